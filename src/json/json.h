@@ -54,6 +54,11 @@ layac_status ly_json_parse(ly_arena *arena, ly_span text, const ly_json **root);
 layac_status ly_json_parse_file(ly_arena *arena, const char *path, layac_status invalid,
                                 const ly_json **root);
 
+/* The same for `*text`, the result of a call that gave `status`, which it frees. A failure is passed on:
+ *
+ *     ly_json_parse_result(arena, layac_model_info(model, &json), &json, &info) */
+layac_status ly_json_parse_result(ly_arena *arena, layac_status status, char **text, const ly_json **root);
+
 /* ---- Looking. Each accepts NULL for a value that is missing. ---- */
 
 /* A member's value, or NULL if it is missing or `object` is no object. Linear in the member count. */
@@ -81,6 +86,15 @@ bool ly_json_to_integer(const ly_json *value, int64_t *integer);
 /* False unless it is an integer or a double. */
 bool ly_json_to_double(const ly_json *value, double *number);
 
+/* A member that needs no checking, as in a response. If it is missing or of another type: 0, false or "". */
+double ly_json_get_double(const ly_json *object, const char *key);
+int64_t ly_json_get_integer(const ly_json *object, const char *key);
+bool ly_json_get_bool(const ly_json *object, const char *key);
+ly_span ly_json_get_text(const ly_json *object, const char *key);
+
+/* The index of the first largest number among an object's members. */
+size_t ly_json_find_largest(const ly_json *object);
+
 /* For messages: "null", "a string", "a list", ... */
 const char *ly_json_type_name(const ly_json *value);
 
@@ -88,6 +102,8 @@ const char *ly_json_type_name(const ly_json *value);
 
 void ly_json_write(ly_buffer *out, const ly_json *value);
 void ly_json_write_string(ly_buffer *out, ly_span text);
+/* A string from any bytes: each that is not UTF-8 becomes U+FFFD. */
+void ly_json_write_bytes(ly_buffer *out, ly_span bytes);
 void ly_json_write_integer(ly_buffer *out, int64_t integer);
 void ly_json_write_double(ly_buffer *out, double number);
 
@@ -102,6 +118,19 @@ void ly_json_put_string(ly_buffer *out, const char *key, const char *text);
 void ly_json_put_integer(ly_buffer *out, const char *key, int64_t integer);
 void ly_json_put_double(ly_buffer *out, const char *key, double number);
 void ly_json_put_bool(ly_buffer *out, const char *key, bool truth);
+void ly_json_put_bytes(ly_buffer *out, const char *key, ly_span bytes);
+/* It writes nothing for a NULL value. */
+void ly_json_put_value(ly_buffer *out, const char *key, const ly_json *value);
+
+/* Writes one member of `object`, if it is there; or all of them. `object` may be NULL. */
+void ly_json_copy_member(ly_buffer *out, const ly_json *object, const char *key);
+void ly_json_copy_members(ly_buffer *out, const ly_json *object);
+
+/* Writes `"key": ` and an opening bracket. */
+void ly_json_open_member(ly_buffer *out, const char *key, char bracket);
+
+/* A string's text, and any other value as JSON, in the arena. Its data is NULL if memory ran out. */
+ly_span ly_json_as_text(ly_arena *arena, const ly_json *value);
 
 /* Python's round(number, decimals), for 0 to 9 decimals: from the exact binary value, ties to even. */
 double ly_json_round(double number, int decimals);

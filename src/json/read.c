@@ -5,6 +5,7 @@
 #include "json/json.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/distinct.h"
 #include "base/error.h"
@@ -373,5 +374,13 @@ layac_status ly_json_parse_file(ly_arena *arena, const char *path, layac_status 
         const char *code = invalid == LAYAC_ERROR_REQUEST ? layac_error_code() : NULL;
         return ly_fail_as(invalid, code, "%s: %s", path, layac_error_message());
     }
+    return status;
+}
+
+layac_status ly_json_parse_result(ly_arena *arena, layac_status status, char **text, const ly_json **root) {
+    *root = NULL;
+    status = status == LAYAC_OK ? ly_json_parse(arena, ly_span_of(*text), root) : status;
+    free(*text);
+    *text = NULL;
     return status;
 }

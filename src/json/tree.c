@@ -1,6 +1,8 @@
 /* Looking at a JSON tree. */
 #include "json/json.h"
 
+#include <math.h>
+
 #include "json/number.h"
 
 const ly_json *ly_json_get(const ly_json *object, const char *key) {
@@ -57,6 +59,41 @@ bool ly_json_to_double(const ly_json *value, double *number) {
         return true;
     }
     return false;
+}
+
+double ly_json_get_double(const ly_json *object, const char *key) {
+    double number = 0;
+    ly_json_to_double(ly_json_get(object, key), &number);
+    return number;
+}
+
+int64_t ly_json_get_integer(const ly_json *object, const char *key) {
+    int64_t integer = 0;
+    ly_json_to_integer(ly_json_get(object, key), &integer);
+    return integer;
+}
+
+bool ly_json_get_bool(const ly_json *object, const char *key) {
+    const ly_json *value = ly_json_get(object, key);
+    return ly_json_is(value, LY_JSON_BOOL) && value->boolean;
+}
+
+ly_span ly_json_get_text(const ly_json *object, const char *key) {
+    const ly_json *value = ly_json_get(object, key);
+    return ly_json_is(value, LY_JSON_STRING) ? value->text : ly_span_of("");
+}
+
+size_t ly_json_find_largest(const ly_json *object) {
+    size_t index = 0;
+    double largest = -HUGE_VAL;
+    for (size_t i = 0; ly_json_is(object, LY_JSON_OBJECT) && i < object->count; i++) {
+        double number = 0;
+        if (ly_json_to_double(&object->members[i].value, &number) && number > largest) {
+            largest = number;
+            index = i;
+        }
+    }
+    return index;
 }
 
 const char *ly_json_type_name(const ly_json *value) {

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/utf8.h"
 #include "json/number.h"
 
 enum { DIGITS_BYTES = 20 };
@@ -35,6 +36,19 @@ void ly_json_write_string(ly_buffer *out, ly_span text) {
         ly_buffer_append(out, text.data + written, text.bytes - written);
     }
     ly_buffer_putc(out, '"');
+}
+
+void ly_json_write_bytes(ly_buffer *out, ly_span bytes) {
+    ly_buffer valid = {0};
+    for (size_t at = 0; at < bytes.bytes; at++) {
+        size_t good = ly_utf8_valid_prefix(bytes.data + at, bytes.bytes - at);
+        ly_buffer_append(&valid, bytes.data + at, good);
+        at += good;
+        ly_buffer_puts(&valid, at < bytes.bytes ? "\xEF\xBF\xBD" : "");
+    }
+    ly_json_write_string(out, ly_buffer_span(&valid));
+    out->failed |= valid.failed;
+    ly_buffer_free(&valid);
 }
 
 void ly_json_write_integer(ly_buffer *out, int64_t integer) {
@@ -158,4 +172,44 @@ void ly_json_put_double(ly_buffer *out, const char *key, double number) {
 void ly_json_put_bool(ly_buffer *out, const char *key, bool truth) {
     ly_json_write_key(out, ly_span_of(key));
     ly_buffer_puts(out, truth ? "true" : "false");
+}
+
+void ly_json_put_bytes(ly_buffer *out, const char *key, ly_span bytes) {
+    ly_json_write_key(out, ly_span_of(key));
+    ly_json_write_bytes(out, bytes);
+}
+
+void ly_json_put_value(ly_buffer *out, const char *key, const ly_json *value) {
+    if (value) {
+        ly_json_write_key(out, ly_span_of(key));
+        ly_json_write(out, value);
+    }
+}
+
+void ly_json_copy_member(ly_buffer *out, const ly_json *object, const char *key) {
+    ly_json_put_value(out, key, ly_json_get(object, key));
+}
+
+void ly_json_copy_members(ly_buffer *out, const ly_json *object) {
+    for (size_t i = 0; ly_json_is(object, LY_JSON_OBJECT) && i < object->count; i++) {
+        ly_json_write_key(out, object->members[i].key);
+        ly_json_write(out, &object->members[i].value);
+    }
+}
+
+void ly_json_open_member(ly_buffer *out, const char *key, char bracket) {
+    ly_json_write_key(out, ly_span_of(key));
+    ly_buffer_putc(out, bracket);
+}
+
+ly_span ly_json_as_text(ly_arena *arena, const ly_json *value) {
+    if (ly_json_is(value, LY_JSON_STRING)) {
+        return value->text;
+    }
+    ly_buffer json = {0};
+    ly_json_write(&json, value);
+    const char *copy = json.failed ? NULL : ly_arena_copy(arena, ly_buffer_span(&json));
+    const ly_span text = {copy, copy ? json.bytes : 0};
+    ly_buffer_free(&json);
+    return text;
 }
