@@ -144,7 +144,7 @@ typedef struct layac_backend {
     size_t size;
     const char *name;
     void *user;
-    /* The plan lasts until `unload`. If `longest` is set, sequences of more tokens run on the CPU. */
+    /* The plan lasts until `unload`. If it sets `longest` above 0, longer sequences run on the CPU. */
     layac_status (*load)(void *user, const layac_plan *plan, void **program, size_t *longest);
     /* Fills an array for each output of the plan. */
     layac_status (*run)(void *program, const layac_batch *batch, float *const *outputs);

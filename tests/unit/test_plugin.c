@@ -122,14 +122,12 @@ static void a_kernel_is_never_ignored(void **state) {
 
 /* ---- Back ends ---- */
 
-enum { LONGEST = 100 };
-
+static size_t longest_taken;
 static size_t sequences_run;
 
 static layac_status load(void *user, const layac_plan *plan, void **program, size_t *longest) {
-    (void)user;
     *program = (void *)plan;
-    *longest = LONGEST;
+    *longest = *(const size_t *)user;
     return LAYAC_OK;
 }
 
@@ -138,12 +136,19 @@ static layac_status run_flat(void *program, const layac_batch *batch, float *con
     const layac_plan *plan = program;
     assert_int_equal(batch->offsets[0], 0);
     assert_true(batch->wanted[batch->wanted_count - 1] < batch->token_count);
-    assert_true(batch->positions[batch->token_count - 1] < LONGEST);
+    assert_true(!longest_taken || batch->positions[batch->token_count - 1] < longest_taken);
     for (size_t i = 0; i < plan->output_count; i++) {
         memset(outputs[i], 0, batch->wanted_count * plan->outputs[i]->width * sizeof(float));
     }
     sequences_run += batch->sequence_count;
     return LAYAC_OK;
+}
+
+static void register_flat(size_t longest) {
+    longest_taken = longest;
+    sequences_run = 0;
+    assert_ok(layac_backend_register(
+        &(layac_backend){sizeof(layac_backend), "flat", &longest_taken, load, run_flat}));
 }
 
 static const char *nth_answer(const char *response, size_t index) {
@@ -157,7 +162,7 @@ static void long_rows_stay_on_the_cpu(void **state) {
     (void)state;
     char *plain = NULL;
     char *custom = NULL;
-    assert_ok(layac_backend_register(&(layac_backend){sizeof(layac_backend), "flat", NULL, load, run_flat}));
+    register_flat(100);
     assert_ok(answer_with("cpu", NULL, &plain));
     assert_ok(answer_with("flat", NULL, &custom));
     assert_int_equal(sequences_run, 2);
@@ -167,6 +172,16 @@ static void long_rows_stay_on_the_cpu(void **state) {
     assert_false(passes_check("flat", NULL));
     layac_free(plain);
     layac_free(custom);
+}
+
+static void a_longest_of_0_is_no_limit(void **state) {
+    (void)state;
+    char *response = NULL;
+    register_flat(0);
+    assert_ok(answer_with("flat", NULL, &response));
+    assert_int_equal(sequences_run, 3);
+    assert_false(passes_check("flat", NULL));
+    layac_free(response);
 }
 
 static void a_plan_outlives_its_handle(void **state) {
@@ -196,7 +211,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_right_kernel_changes_nothing), cmocka_unit_test(a_faulty_kernel_is_caught),
         cmocka_unit_test(a_kernel_is_never_ignored),      cmocka_unit_test(long_rows_stay_on_the_cpu),
-        cmocka_unit_test(a_plan_outlives_its_handle),
+        cmocka_unit_test(a_longest_of_0_is_no_limit),     cmocka_unit_test(a_plan_outlives_its_handle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

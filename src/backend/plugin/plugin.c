@@ -230,6 +230,7 @@ static layac_status bind_device(wrapper *program, const char *name) {
     expect_callback();
     LY_TRY(blame(device.load(device.user, &program->view, &program->device_program, &program->longest),
                  device.name, "loading the model"));
+    program->longest = program->longest ? program->longest : SIZE_MAX;
     program->device = device;
     program->backend.name = device.name;
     return LAYAC_OK;
