@@ -114,8 +114,8 @@ static layac_status copy_to_ref(checker *check, int buffer) {
 static bool is_alike(const ly_step *a, const ly_step *b) {
     return a->kind == b->kind && a->input == b->input && a->output == b->output &&
            a->epilogue == b->epilogue && !a->norm.weight.data == !b->norm.weight.data &&
-           !a->bias.data == !b->bias.data && a->rope_base == b->rope_base && a->window == b->window &&
-           a->uses_spans == b->uses_spans;
+           !a->bias.data == !b->bias.data && a->head_width == b->head_width && a->rope_base == b->rope_base &&
+           a->window == b->window && a->uses_spans == b->uses_spans;
 }
 
 static bool is_first_of_its_shape(const ly_model_traits *traits, size_t index, const char *kernel) {
@@ -175,7 +175,7 @@ static layac_status run_checks(checker *check) {
         return ly_fail(LAYAC_ERROR_ARGUMENT,
                        "the model was opened with no custom kernel or back end to check");
     }
-    make_batch(check, ly_max(1, ly_min(ly_plugin_longest(traits->program), traits->plan->max_positions)));
+    make_batch(check, ly_min(ly_plugin_longest(traits->program), traits->plan->max_positions));
     size_t width = 1;
     for (size_t i = 0; i < traits->plan->buffer_count; i++) {
         width = ly_max(width, traits->plan->buffers[i].width);

@@ -29,7 +29,9 @@ def test_the_example_is_right(layac, tiny, plugin, tmp_path, parallel):
     flags = (*EXACT, "--plugin", plugin)
     result = json.loads(layac("check", "-m", model, *flags, "--json").stdout)
     assert result["passed"]
-    assert len(result["checks"]) == (3 if parallel else 2)
+    # Global, windowed, and the head's, whose heads are wider than the encoder's.
+    shapes = ["encoder.layers.0.attention", "encoder.layers.1.attention", "head.layers.0.attention"]
+    assert [check["name"] for check in result["checks"]] == shapes
     plain, custom = logits(layac, model), logits(layac, model, flags=flags)
     assert custom != plain
     assert custom == pytest.approx(plain, abs=1e-3)
