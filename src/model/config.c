@@ -129,13 +129,14 @@ static layac_status check_plain_rope(const ly_json *parameters, const char *key)
     return LAYAC_OK;
 }
 
-/* `base` holds the default. The new spelling wins over the old. */
+/* `base` holds the default. The new spelling wins over the old, and "rope_scaling" over both. */
 static layac_status read_rope_base(const ly_json *root, const char *kind, const char *old_key, double *base) {
     const ly_json *parameters = ly_json_get(ly_json_get(root, "rope_parameters"), kind);
     LY_TRY(check_plain_rope(parameters, kind));
-    const bool is_new = ly_json_get(parameters, "rope_theta") != NULL;
-    const char *key = is_new ? "rope_theta" : old_key;
-    const ly_json *value = ly_json_get(is_new ? parameters : root, key);
+    const ly_json *value = ly_json_get(ly_json_get(root, "rope_scaling"), "rope_theta");
+    value = value ? value : ly_json_get(parameters, "rope_theta");
+    const char *key = value ? "rope_theta" : old_key;
+    value = value ? value : ly_json_get(root, old_key);
     if (value && !(ly_json_to_double(value, base) && *base >= 1 && *base <= 1e30)) {
         return refuse("\"%s\" of %s must be a number from 1 to 1e30", key, kind);
     }
@@ -151,6 +152,10 @@ layac_status ly_encoder_config_read(const ly_json *root, ly_encoder_config *conf
     LY_TRY(check_number(root, "partial_rotary_factor", 1));
     LY_TRY(check_plain_rope(ly_json_get(root, "rope_scaling"), "rope_scaling"));
     LY_TRY(check_plain_rope(ly_json_get(root, "rope_parameters"), "rope_parameters"));
+    if (ly_json_get(ly_json_get(root, "rope_parameters"), "rope_theta")) {
+        return refuse(
+            "\"rope_parameters\" must give \"rope_theta\" within full_attention and sliding_attention");
+    }
     LY_TRY(read_rope_base(root, "full_attention", "global_rope_theta", &config->full_rope_base));
     LY_TRY(read_rope_base(root, "sliding_attention", "local_rope_theta", &config->sliding_rope_base));
     const ly_json *value = ly_json_get(root, "norm_eps");

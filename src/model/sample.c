@@ -58,6 +58,7 @@ layac_status ly_sample_batch_make(const ly_checkpoint *checkpoint, ly_sample_bat
             sample->offsets[batch->sequence_count] = (uint32_t)batch->token_count;
         }
         ly_buffer_free(&ids);
+        status = status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status;
     }
     return status;
 }

@@ -14,6 +14,7 @@ typedef struct ly_sample_batch {
     uint32_t types[LY_SAMPLE_ROWS];
 } ly_sample_batch;
 
+/* A row that the tokenizer cannot spell is left out, so the batch may be empty. */
 layac_status ly_sample_batch_make(const ly_checkpoint *checkpoint, ly_sample_batch *sample);
 
 #endif

@@ -118,6 +118,13 @@ def test_configs_may_be_saved_on_windows(layac, original, model):
     assert logits(layac, model) == logits(layac, original)
 
 
+def test_the_tokenizer_need_not_spell_every_language(layac, original, model):
+    tokenizer = json.loads((model / TOKENIZER).read_bytes())
+    tokenizer["model"]["vocab"]["unused"] = tokenizer["model"]["vocab"].pop("\xe8")  # It starts much Chinese.
+    (model / TOKENIZER).write_text(json.dumps(tokenizer))
+    assert logits(layac, model) == logits(layac, original)
+
+
 def test_temperatures_are_clamped_with_a_warning(layac, model):
     by_bucket = {"choice:3-5": 0.1006, "choice:2": " 2.5 ", "score:2": "warm", "noul:2": 9}
     change_config(model / AGENT, {"temperature_by_options": by_bucket})
@@ -138,6 +145,12 @@ def test_layer_0_is_global_and_both_bases_are_read(layac, make, spelling):
         run(1, "--sliding-rope-base", 50, "--local-attention", 2) == run(1) != run(1, "--full-rope-base", 50)
     )
     assert run(2, "--sliding-rope-base", 160000) != run(2)
+
+
+def test_a_base_in_rope_scaling_overrides_both(layac, make):
+    model = make()
+    change_config(model / ENCODER, {"rope_scaling": {"rope_type": "default", "rope_theta": 50}})
+    assert logits(layac, model) == logits(layac, make("--full-rope-base", 50, "--sliding-rope-base", 50))
 
 
 @pytest.mark.parametrize("device", ["cpu", "ref"])
@@ -198,6 +211,7 @@ def test_a_file_in_place_of_the_folder(layac, original):
         (ENCODER, {"layer_types": ["full_attention", "linear_attention"]}, '"layer_types"[1]'),
         (ENCODER, {"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}, "yarn"),
         (ENCODER, {"rope_parameters": {"full_attention": {"rope_theta": float("nan")}}}, "rope_theta"),
+        (ENCODER, {"rope_parameters": {"rope_theta": 50}}, "within full_attention"),
         (ENCODER, {"norm_eps": 0}, "norm_eps"),
         (AGENT, {"head_layers": ...}, '"head_layers" is missing'),
         (AGENT, {"option_layout": "diagonal"}, "option_layout"),
