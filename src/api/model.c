@@ -149,6 +149,7 @@ layac_status layac_quantize(const char *path, const char *output_path, const lay
     }
     ly_model_setup setup = setup_of(&known);
     setup.backend = &ly_backend_cpu;
+    setup.detached = false; /* A tensor is known by its place in the file. */
     layac_model *model = NULL;
     LY_TRY(ly_model_read(path, &setup, &model));
     ly_buffer out = {0};

@@ -30,13 +30,13 @@ static const char *default_code(layac_status status) {
 }
 
 /* Messages quote users' text and file names. They end up in JSON and on terminals, so they are kept
- * valid UTF-8, on one line, with no control characters. */
+ * valid UTF-8, on one line, with nothing that steers a display. */
 static void make_printable(char *text) {
     size_t left = strlen(text);
     while (left > 0) {
         uint32_t point = 0;
         size_t bytes = ly_utf8_decode(text, left, &point);
-        if (bytes == 0 || point < 0x20 || (point >= 0x7F && point < 0xA0)) {
+        if (bytes == 0 || ly_point_steers_display(point)) {
             bytes = bytes ? bytes : 1;
             memset(text, point == '\n' || point == '\t' ? ' ' : '?', bytes);
         }

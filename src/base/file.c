@@ -108,6 +108,10 @@ void ly_mapping_expect_scattered(const ly_mapping *mapping) {
 
 layac_status ly_new_file_create(const char *path, ly_new_file *file) {
     static atomic_uint serial;
+    struct stat about;
+    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode)) { /* Renaming would replace even a device. */
+        return ly_fail(LAYAC_ERROR_IO, "cannot write %s: it is not a regular file", path);
+    }
     LY_TRY(ly_path_format(&file->path, "%s", path));
     do {
         LY_TRY(ly_path_format(&file->temporary, "%s.%ld-%u.partial", path, (long)getpid(), serial++));

@@ -46,7 +46,7 @@ typedef struct ly_new_file {
     ly_path temporary;
 } ly_new_file;
 
-/* After success, end it with ly_new_file_finish. */
+/* It replaces only a regular file. After success, end it with ly_new_file_finish. */
 layac_status ly_new_file_create(const char *path, ly_new_file *file);
 layac_status ly_new_file_write(ly_new_file *file, const void *data, size_t bytes);
 
