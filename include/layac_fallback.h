@@ -53,6 +53,7 @@ typedef struct layac_fallback_call {
     double waited_ms;    /* The part of the timeout that has passed already. */
     bool (*cancelled)(void *user); /* As in layac_remote_call. */
     void *user;
+    const layac_taught *taught; /* That of the local job's options, or NULL. */
 } layac_fallback_call;
 
 #define LAYAC_FALLBACK_CALL_INIT                                                                             \
@@ -65,7 +66,7 @@ typedef struct layac_fallback_call {
  *     "needs_review"     true, if the service failed, or is itself below the answer's threshold
  *     "fallback_error"   if it failed: a code of layac_remote_predict, or "breaker_open"
  *
- * The service reads the state as layac_expand gives it. A schema's "values" follow the answers.
+ * The service reads the state as layac_expand_taught gives it. A schema's "values" follow the answers.
  * The service's failure is this function's only if there is no local response. */
 LAYAC_API layac_status layac_fallback_answer(layac_fallback *fallback, const char *request,
                                              size_t request_bytes, const layac_fallback_call *call,

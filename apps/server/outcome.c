@@ -123,7 +123,8 @@ static layac_status ask_fallback(server_call *call, const char *local, bool (*ca
                                          .failure = call->raced_failure[0] ? call->raced_failure : NULL,
                                          .waited_ms = ly_clock_ms() - call->posted_ms,
                                          .cancelled = cancelled,
-                                         .user = call};
+                                         .user = call,
+                                         .taught = call->version->options.taught};
     const ly_buffer *request = &call->exchange.request;
     return layac_fallback_answer(call->service->settings.fallback, request->data, request->bytes, &options,
                                  response);

@@ -229,10 +229,6 @@ static void write_request(server_exchange *exchange) {
     if (exchange->model) {
         ly_json_put_string(out, "model", exchange->model);
     }
-    if (exchange->questions != ly_json_get(body, "questions")) { /* The fallback must see them too. */
-        ly_json_write_key(out, ly_span_of("questions"));
-        ly_json_write(out, exchange->questions);
-    }
     const layac_job_options *usual = &exchange->version->options;
     if (!usual->many_options && !usual->taught && ly_json_is_unset(ly_json_get(body, "many_options"))) {
         /* Options that fit are asked in one row, as laya-serve asks them; but taught ones as they were

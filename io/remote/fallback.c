@@ -88,7 +88,7 @@ typedef struct revision {
     double deadline_ms;
     ly_arena arena;
     const ly_json *questions;
-    const ly_json *expansion; /* What layac_expand gave, or NULL if the request is plain. */
+    const ly_json *expansion; /* What layac_expand_taught gave, or NULL if the request is plain. */
     ly_buffer out;
     int64_t tokens[2]; /* The service's, in and out. */
 } revision;
@@ -339,11 +339,12 @@ static layac_status revise_batch(revision *self, const ly_json *states, const ly
     return LAYAC_OK;
 }
 
-/* Only the library knows what these members make of the states, the questions and the thresholds. */
+/* Only the library knows what these members and a taught file make of the states, the questions and the
+ * thresholds. */
 static layac_status expand(revision *self, ly_span text, const ly_json *request) {
     static const char *const members[] = {"schema", "preset", "clean_mail"};
     self->questions = ly_json_get(request, "questions");
-    bool is_plain = ly_json_is(self->questions, LY_JSON_OBJECT) &&
+    bool is_plain = !self->call.taught && ly_json_is(self->questions, LY_JSON_OBJECT) &&
                     (self->call.local || ly_json_is_unset(ly_json_get(request, "min_confidence")));
     for (size_t i = 0; i < LY_COUNT(members); i++) {
         is_plain &= ly_json_is_unset(ly_json_get(request, members[i]));
@@ -352,7 +353,7 @@ static layac_status expand(revision *self, ly_span text, const ly_json *request)
         return LAYAC_OK;
     }
     char *json = NULL;
-    LY_TRY(layac_expand(text.data, text.bytes, &json));
+    LY_TRY(layac_expand_taught(self->call.taught, text.data, text.bytes, &json));
     layac_status status = ly_json_parse(&self->arena, ly_span_of(json), &self->expansion);
     layac_free(json);
     self->questions = ly_json_get(self->expansion, "questions");

@@ -75,11 +75,12 @@ layac_status layac_questions(const char *request, size_t request_bytes, char **j
     return finish(&work, write_questions(&work, (ly_span){request, request_bytes}), json);
 }
 
-static layac_status write_expansion(workspace *work, ly_span text) {
+static layac_status write_expansion(workspace *work, ly_span text, const layac_taught *taught) {
     ly_expansion *expansion = &work->expansion;
     ly_buffer *out = &work->out;
     ly_request request;
     LY_TRY(ly_expansion_read(&work->arena, text, &work->warnings, expansion));
+    LY_TRY(taught ? ly_expansion_add_taught(&work->arena, expansion, taught) : LAYAC_OK);
     LY_TRY(ly_request_check(&work->arena, expansion->root, &work->warnings, &request));
     LY_TRY(ly_expansion_prepare_states(&work->arena, expansion, &request.states, request.state_count));
     ly_buffer_puts(out, "{\"states\": ");
@@ -101,11 +102,16 @@ static layac_status write_expansion(workspace *work, ly_span text) {
 }
 
 layac_status layac_expand(const char *request, size_t request_bytes, char **json) {
+    return layac_expand_taught(NULL, request, request_bytes, json);
+}
+
+layac_status layac_expand_taught(const layac_taught *taught, const char *request, size_t request_bytes,
+                                 char **json) {
     LY_REQUIRE(json);
     *json = NULL;
     LY_REQUIRE(request);
     workspace work = {0};
-    return finish(&work, write_expansion(&work, (ly_span){request, request_bytes}), json);
+    return finish(&work, write_expansion(&work, (ly_span){request, request_bytes}, taught), json);
 }
 
 layac_status layac_presets(char **json) {

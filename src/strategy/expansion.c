@@ -4,6 +4,7 @@
 #include "base/distinct.h"
 #include "base/error.h"
 #include "decision/request.h"
+#include "strategy/taught/taught.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
@@ -92,6 +93,21 @@ layac_status ly_expansion_read(ly_arena *arena, ly_span text, ly_warnings *warni
     ly_json questions;
     LY_TRY(merge(arena, sources, &questions));
     return ly_expansion_set(arena, expansion, "questions", questions);
+}
+
+layac_status ly_expansion_add_taught(ly_arena *arena, ly_expansion *expansion, const layac_taught *file) {
+    const ly_syllabus *taught = &file->syllabus;
+    if (ly_json_is_unset(ly_json_get(expansion->root, "questions"))) {
+        LY_TRY(ly_expansion_set(arena, expansion, "questions", *taught->questions));
+    }
+    const ly_json *asked = ly_json_get(expansion->root, "questions");
+    for (size_t i = 0; *taught->state_key && !expansion->state_key && i < taught->questions->count; i++) {
+        expansion->state_key =
+            ly_json_find(asked, taught->questions->members[i].key, 0) ? taught->state_key : NULL;
+    }
+    return taught->clean_mail && ly_json_is_unset(ly_json_get(expansion->root, "clean_mail"))
+               ? ly_expansion_set(arena, expansion, "clean_mail", (ly_json){LY_JSON_BOOL, .boolean = true})
+               : LAYAC_OK;
 }
 
 /* ---- States ---- */

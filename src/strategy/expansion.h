@@ -17,6 +17,10 @@ typedef struct ly_expansion {
 /* Parses a request and gathers its questions. It does not check them, or look at the states. */
 layac_status ly_expansion_read(ly_arena *arena, ly_span text, ly_warnings *warnings, ly_expansion *expansion);
 
+/* Where the request does not say, a taught file brings its questions, and reads a text as it was taught to.
+ */
+layac_status ly_expansion_add_taught(ly_arena *arena, ly_expansion *expansion, const layac_taught *file);
+
 /* Replaces the states with what the model is to read: cleaned, and under `state_key`. */
 layac_status ly_expansion_prepare_states(ly_arena *arena, ly_expansion *expansion, const ly_json **states,
                                          size_t count);

@@ -7,7 +7,6 @@
 #include "base/utf8.h"
 #include "strategy/expansion.h"
 #include "strategy/routing/router.h"
-#include "strategy/taught/taught.h"
 
 enum { CAUSE_BYTES_MOST = 1000 };
 
@@ -87,24 +86,6 @@ static layac_status open_router(reception *self) {
     return self->models ? LAYAC_OK : ly_fail_memory();
 }
 
-/* Where the request does not say, a taught file brings its questions, and reads a text as it was taught to.
- */
-static layac_status add_taught(reception *self, const ly_syllabus *taught) {
-    ly_expansion *expansion = &self->expansion;
-    if (ly_json_is_unset(ly_json_get(expansion->root, "questions"))) {
-        LY_TRY(ly_expansion_set(self->arena, expansion, "questions", *taught->questions));
-    }
-    const ly_json *asked = ly_json_get(expansion->root, "questions");
-    for (size_t i = 0; *taught->state_key && !expansion->state_key && i < taught->questions->count; i++) {
-        expansion->state_key =
-            ly_json_find(asked, taught->questions->members[i].key, 0) ? taught->state_key : NULL;
-    }
-    return taught->clean_mail && ly_json_is_unset(ly_json_get(expansion->root, "clean_mail"))
-               ? ly_expansion_set(self->arena, expansion, "clean_mail",
-                                  (ly_json){LY_JSON_BOOL, .boolean = true})
-               : LAYAC_OK;
-}
-
 static layac_status read_request(void *state, ly_arena *arena, ly_span text, ly_warnings *warnings,
                                  ly_request *request) {
     reception *self = state;
@@ -113,7 +94,8 @@ static layac_status read_request(void *state, ly_arena *arena, ly_span text, ly_
     self->warnings = warnings;
     self->request = request;
     LY_TRY(ly_expansion_read(arena, text, warnings, expansion));
-    LY_TRY(self->options->taught ? add_taught(self, &self->options->taught->syllabus) : LAYAC_OK);
+    LY_TRY(self->options->taught ? ly_expansion_add_taught(arena, expansion, self->options->taught)
+                                 : LAYAC_OK);
     if (self->sample && ly_json_is_unset(ly_json_get(expansion->root, "state")) &&
         ly_json_is_unset(ly_json_get(expansion->root, "states"))) {
         LY_TRY(ly_expansion_set(arena, expansion, "state",

@@ -88,6 +88,23 @@ def test_taught_and_other_questions_share_a_server_and_its_fallback(serve, layac
         )
 
 
+def test_the_fallback_reads_the_state_as_it_was_taught(serve, layac, teach, speck, tmp_path):
+    team = {"type": "choice", "instructions": "Who?", "criteria": ["first", "second"]}
+    (tmp_path / "questions.json").write_text(json.dumps({"questions": {"team": team}, "state_key": "mail"}))
+    asking = ("--questions", tmp_path / "questions.json", "--clean-mail")
+    path = teach("first", "second", "--method", "model", "--model", speck, *asking)
+    own = "I was billed twice this month. Please refund me."
+    mail = own + "\n\nOn Mon, 3 May 2021, Ann <ann@example.com> wrote:\n> A secret"
+    with MockService() as service:
+        flags = ("--taught", path, "--fallback", service.url, "--min-confidence", 1)
+        with serve(*flags) as server:
+            assert server.ask({"state": mail})["answers"]["team"]["source"] == "fallback"
+            server.ask({"state": mail, "clean_mail": False})
+        layac("label", *flags, "--model", speck, "--precision", "f32", stdin=json.dumps({"state": mail}))
+    sent = [request["state"] for request in service.requests]
+    assert sent == [{"mail": own}, {"mail": mail}, {"mail": own}]
+
+
 def test_a_file_that_was_taught_on_another_model_is_not_loaded(serve, teach, make_speck, speck):
     path = teach("first", "second", "--method", "model", "--model", speck)
     with serve("--taught", path, env=ADMIN) as server:

@@ -8,6 +8,7 @@ static layac_status ask(const cli_label *label, ly_span members, ly_span state, 
     layac_fallback_call call = LAYAC_FALLBACK_CALL_INIT;
     ly_buffer request = {0};
     call.local = local;
+    call.taught = label->pipeline.options.taught;
     ly_buffer_append(&request, members.data, members.bytes);
     ly_buffer_puts(&request, ", \"state\": ");
     ly_buffer_append(&request, state.data, state.bytes);
