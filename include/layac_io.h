@@ -12,7 +12,7 @@
 #ifndef LAYAC_IO_H
 #define LAYAC_IO_H
 
-#include "layac_registry.h"
+#include "layac_teach.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -35,6 +35,7 @@ typedef struct layac_hub_options {
     layac_progress_fn progress; /* Counts bytes. While it waits for another process, `total` is 0. */
     void (*notice)(void *user, const char *sentence); /* What a person should be told. */
     void *user;                                       /* For both callbacks. */
+    const char *starter; /* The version that "starter" stands for, such as "starter@v1". NULL: the newest. */
 } layac_hub_options;
 
 #define LAYAC_HUB_OPTIONS_INIT                                                                               \
@@ -47,6 +48,11 @@ typedef struct layac_hub_options {
  * entry that was used. A cached model costs a few calls of stat, and no network. */
 LAYAC_API layac_status layac_hub_resolve(const char *model, const layac_hub_options *options, char **path,
                                          char **chosen);
+
+/* For the option `starter`: the version that a taught file was made with, or else the JSON of a calibration;
+ * or else the newest. Either may be NULL. The name is a constant. */
+LAYAC_API layac_status layac_hub_starter_for(const layac_taught *taught, const char *calibration,
+                                             const char **name);
 
 /* A JSON object with the cache's folder, the endpoint, and each name with its path if it is cached. It uses
  * no network. */

@@ -84,12 +84,13 @@ bool cli_model_is_single(const cli_model *settings) {
            (!name || (strcmp(name, "auto") != 0 && cli_model_source(name) == name));
 }
 
-layac_hub_options cli_hub_options(void) {
+layac_hub_options cli_hub_options(const cli_model *settings) {
     static cli_progress downloading = {.counts_bytes = true};
     layac_hub_options hub = LAYAC_HUB_OPTIONS_INIT;
     hub.progress = cli_progress_report;
     hub.notice = pass_notice;
     hub.user = &downloading;
+    hub.starter = settings->starter;
     return hub;
 }
 
@@ -113,7 +114,7 @@ layac_status cli_model_find(cli_model *settings, bool refresh) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s; this command takes one model",
                        settings->value_count > 1 ? "--model is given twice" : "--model asks for routing");
     }
-    layac_hub_options hub = cli_hub_options();
+    layac_hub_options hub = cli_hub_options(settings);
     hub.refresh = refresh;
     return layac_hub_resolve(settings->name, &hub, &settings->path, &settings->chosen);
 }

@@ -15,8 +15,9 @@ typedef struct cli_model {
     const char *precision;
     const char *isa;
     int threads;
-    char kernels[256]; /* Those that each --plugin registered, with commas. */
-    bool detached;     /* As in layac_model_options. No flag sets it. */
+    char kernels[256];   /* Those that each --plugin registered, with commas. */
+    bool detached;       /* As in layac_model_options. No flag sets it. */
+    const char *starter; /* As in layac_hub_options. No flag sets it. */
 
     /* Set by cli_model_open, and released with the group. */
     char *chosen;
@@ -37,7 +38,7 @@ bool cli_model_is_single(const cli_model *settings);
 
 /* What the flags say, with callbacks that tell the user of anything slow. */
 layac_model_options cli_model_options(const cli_model *settings);
-layac_hub_options cli_hub_options(void);
+layac_hub_options cli_hub_options(const cli_model *settings);
 
 /* Finds, downloads and opens the model, and tells the user of anything slow. For `refresh`, see layac_io.h.
  */

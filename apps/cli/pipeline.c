@@ -129,7 +129,7 @@ static layac_status fill(layac_registry *registry, const cli_pipeline *pipeline,
 layac_status cli_pipeline_make_registry(const cli_pipeline *pipeline, const cli_model *model,
                                         layac_registry **registry) {
     const layac_model_options model_options = cli_model_options(model);
-    const layac_hub_options hub_options = cli_hub_options();
+    const layac_hub_options hub_options = cli_hub_options(model);
     LY_TRY(layac_hub_registry(&model_options, &hub_options, registry));
     layac_status status = fill(*registry, pipeline, model);
     if (status != LAYAC_OK) {

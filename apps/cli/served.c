@@ -8,7 +8,7 @@ static layac_status open_registry(cli_served *served, bool needs_model, layac_re
     cli_model *model = &served->model;
     if (needs_model && cli_model_is_single(model) &&
         !model->chosen) { /* A reload keeps to a list's first choice. */
-        const layac_hub_options hub = cli_hub_options();
+        const layac_hub_options hub = cli_hub_options(model);
         LY_TRY(layac_hub_resolve(model->name, &hub, &model->path, &model->chosen));
     }
     LY_TRY(cli_pipeline_make_registry(&served->pipeline, model, registry));

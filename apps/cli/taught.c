@@ -45,11 +45,15 @@ bool cli_taught_spares_model(const cli_taught *taught) {
 layac_status cli_taught_choose_model(const cli_taught *taught, cli_model *model) {
     static const char *const known[] = {"laya", "multilingual", "typed-decisions", "starter"};
     const ly_json *name = ly_json_get(ly_json_get(taught->info, "model"), "name");
+    model->starter = taught->starter;
+    LY_TRY(model->starter ? LAYAC_OK
+                          : layac_hub_starter_for(taught->file, taught->calibration, &model->starter));
     if (!name || model->name) {
         return LAYAC_OK;
     }
+    const char *plain = ly_json_is_text(name, model->starter) ? "starter" : name->text.data;
     for (size_t i = 0; i < LY_COUNT(known); i++) {
-        if (ly_json_is_text(name, known[i])) {
+        if (strcmp(plain, known[i]) == 0) {
             model->name = model->values[model->value_count++] = known[i];
             return LAYAC_OK;
         }

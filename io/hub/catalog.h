@@ -24,6 +24,7 @@ typedef struct ly_hub_entry {
     const char *summary;
     ly_hub_source source;
     const char *starter; /* The adapter to merge into the source, by version; NULL for other models. */
+    const char *hash;    /* Of a starter, as a taught file gives it. */
 } ly_hub_entry;
 
 /* NULL past the last. The first of each kind is its default. */

@@ -58,7 +58,8 @@ static layac_status copy_options(resolver *self, const layac_model_options *mode
     }
     self->model.size = sizeof self->model;
     const char **texts[] = {&self->model.device,  &self->model.precision, &self->model.isa,
-                            &self->model.kernels, &self->model.cache_dir, &self->hub.token};
+                            &self->model.kernels, &self->model.cache_dir, &self->hub.token,
+                            &self->hub.starter};
     for (size_t i = 0; i < LY_COUNT(texts); i++) {
         if (*texts[i] && !(*texts[i] = ly_arena_copy(&self->arena, ly_span_of(*texts[i])))) {
             return ly_fail_memory();

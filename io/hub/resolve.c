@@ -61,10 +61,25 @@ static bool holds_weights(const char *folder) {
     return ly_path_format(&path, "%s/model.safetensors", folder) == LAYAC_OK && access(path.text, F_OK) == 0;
 }
 
+/* The plain name "starter" may stand for an earlier version. */
+static layac_status resolve_name(const ly_hub *hub, const char *name, const ly_hub_entry *entry,
+                                 ly_path *path) {
+    const char *version = entry->starter && !strchr(name, '@') ? hub->options.starter : NULL;
+    const ly_hub_entry *meant = version ? ly_hub_entry_named(LAYAC_HUB_DECISION, version) : entry;
+    if (version && (!meant || !meant->starter)) {
+        return ly_fail_as(LAYAC_ERROR_NOT_FOUND, "unknown_model", "this layac has no starter named \"%.60s\"",
+                          version);
+    }
+    if (meant != entry) {
+        ly_hub_notice(hub, "using %s, which the taught file, calibration or job was made with", version);
+    }
+    return resolve_entry(hub, meant, path);
+}
+
 static layac_status resolve_one(const ly_hub *hub, const char *model, ly_path *path) {
     const ly_hub_entry *entry = ly_hub_entry_named(hub->options.kind, model);
     if (entry && !holds_weights(model)) {
-        return resolve_entry(hub, entry, path);
+        return resolve_name(hub, model, entry, path);
     }
     if (entry) {
         ly_hub_notice(hub, "using the folder ./%s, not the model of that name", model);

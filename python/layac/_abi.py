@@ -91,6 +91,7 @@ class HubOptions(Options):
         progress=ProgressFn,
         notice=NoticeFn,
         user=c_void_p,
+        starter=c_char_p,
     )
 
 
@@ -266,6 +267,7 @@ SIGNATURES = {
     "plugin_check": "!pdp",
     "plugin_load": "!sp",
     "hub_resolve": "!sppp",
+    "hub_starter_for": "!psp",
 }
 
 # Every prediction calls these, and converting an argument is half the cost of a call. Give them only ctypes'

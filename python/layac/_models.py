@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p, c_void_p, cast, pointer
 from typing import Any, NamedTuple
 
 from . import _abi, errors
-from ._codec import encode
+from ._codec import Json, encode
 from ._library import (
     Handle,
     Task,
@@ -40,6 +40,7 @@ class Opener(NamedTuple):
     cache_dir: Path | None = None
     token: str | None = None
     progress: Progress | None = None
+    starter: bytes | None = None  # The version that the name "starter" stands for.
 
     def options(self, task: Task) -> _abi.ModelOptions:
         if not -(2**31) <= self.threads < 2**31:
@@ -61,7 +62,11 @@ class Opener(NamedTuple):
             return source
         task = Task(self.progress)
         options = _abi.HubOptions(
-            kind=kind, token=c_text(self.token or None), progress=task.progress, notice=task.notice
+            kind=kind,
+            token=c_text(self.token or None),
+            progress=task.progress,
+            notice=task.notice,
+            starter=self.starter,
         )
         path = c_char_p()
         task.run(lambda: check(io.hub_resolve(c_text(source), byref(options), byref(path), None)))
@@ -110,6 +115,13 @@ def verify(folder: str, digests: Mapping[str, str]) -> None:
             raise errors.ModelError(
                 f"{name} in {folder} has the SHA-256 {digest.hexdigest()}, not {expected}"
             )
+
+
+def starter_for(taught: Handle | None, calibration: Json | None) -> bytes | None:
+    """The version of the starter that they were made with, or else the newest."""
+    name = c_char_p()
+    check(io.hub_starter_for(taught, None if calibration is None else encode(calibration), byref(name)))
+    return name.value
 
 
 class Registry:

@@ -13,7 +13,7 @@ from . import _abi
 from ._codec import Json, encode
 from ._engine import Job, Target, new_context
 from ._library import Handle, call_for_json, check, lib
-from ._models import DEFAULT_MODEL, Opener, Path, Registry, verify
+from ._models import DEFAULT_MODEL, Opener, Path, Registry, starter_for, verify
 
 if TYPE_CHECKING:
     from .teaching import Taught
@@ -26,7 +26,10 @@ def _language_of(code: object) -> str:
 
 
 class Setup:
-    """Without a `source`, the model is the one that `taught` needs, or else the default."""
+    """Without a `source`, the model is the one that `taught` needs, or else the default.
+
+    `calibration` only tells which version "starter" means; `calibrated` applies one.
+    """
 
     def __init__(
         self,
@@ -35,14 +38,16 @@ class Setup:
         digests: Mapping[str, str] | None,
         embedder: Path | None,
         taught: Path | Taught | None,
+        calibration: Json | None,
     ) -> None:
-        self.opener, self.embedder = opener, embedder
+        self.embedder = embedder
         self._given = (source, digests, taught)
         self.taught = None
         if taught is not None:
             from .teaching import Taught
 
             self.taught = taught if isinstance(taught, Taught) else Taught(taught)
+        self.opener = opener = opener._replace(starter=self._starter_for(calibration))
         if source is None:
             source = self.taught.model_name() if self.taught else DEFAULT_MODEL
         self.source = "laya" if source in (None, DEFAULT_MODEL) else str(source)
@@ -59,6 +64,16 @@ class Setup:
         if self.taught:
             check(lib.taught_check(self.taught._handle, self.registry.handle, self.pinned))
 
+    def _starter_for(self, calibration: Json | None) -> bytes | None:
+        return starter_for(self.taught._handle if self.taught else None, calibration)
+
+    def suited_to(self, calibration: Json) -> Setup:
+        """Itself, unless its model is the starter and the calibration is for another version of that."""
+        if "starter" not in self.source.lower() or self._starter_for(calibration) == self.opener.starter:
+            return self
+        source, digests, taught = self._given
+        return Setup(self.opener, source, digests, self.embedder, taught, calibration)
+
     def renew_registry(self) -> None:
         self.registry = Registry(self.opener)
         self.registry.set(_abi.DECISION, "model", self.source, self.pinned)
@@ -74,7 +89,7 @@ class Setup:
         if source is None and digests is None:
             digests = old_digests
         source = old_source if source is None else os.path.expanduser(source)
-        setup = Setup(self.opener, source, digests, self.embedder, taught)
+        setup = Setup(self.opener, source, digests, self.embedder, taught, self.calibration)
         setup.calibration, setup._calibrations = self.calibration, self._calibrations
         return setup
 

@@ -45,6 +45,12 @@ WARNINGS_OF_A_BATCH = 20
 _warn = partial(log, WARNING)
 
 
+def _read_calibration(path: Path) -> Json:
+    from .calibrate import read_file
+
+    return read_file(path)
+
+
 class Agent(Predictor):
     """A model that answers questions. Any number of threads and event loops may share it.
 
@@ -95,11 +101,10 @@ class Agent(Predictor):
         self._engine = Engine()
         self._engine.calls_python = opener != opener.for_embedders()
         source = name_source(self.model_id, subfolder, revision) if given else None
-        setup = Setup(opener, source, expected_sha256, embedder, taught)
+        fitted = None if calibration is None else _read_calibration(calibration)
+        setup = Setup(opener, source, expected_sha256, embedder, taught, fitted)
         self.lang_temperatures = dict(lang_temperatures or {})
-        self._current: Setup | None = setup.calibrated(None, self.lang_temperatures)
-        if calibration is not None:
-            self.load_calibration(calibration)
+        self._current: Setup | None = setup.calibrated(fitted, self.lang_temperatures)
         log(INFO, f"loaded {self!r}")
 
     def _after_fork(self) -> None:
@@ -356,9 +361,9 @@ class Agent(Predictor):
 
     def load_calibration(self, path: Path) -> None:
         """Uses a calibration file of upstream's, or of `layac calibrate`."""
-        from .calibrate import read_file
-
-        self._recalibrate(read_file(path))
+        calibration = _read_calibration(path)
+        with self._changing:
+            self._current = self._setup.suited_to(calibration).calibrated(calibration, self.lang_temperatures)
 
     def save_calibration(self, path: Path) -> None:
         """The file appears only when it is whole. Upstream can read it."""

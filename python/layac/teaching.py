@@ -11,7 +11,7 @@ from . import _abi
 from ._codec import Json, Questions, check_many, check_state, decode, encode, with_text_keys
 from ._engine import new_context
 from ._library import WARNING, Handle, Task, c_text, call_for_json, check, create, lib, log, take_bytes
-from ._models import Opener, Path, Progress, Registry
+from ._models import Opener, Path, Progress, Registry, starter_for
 from .evals import read_cases
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ class Taught:
         """The decision model that it needs, if any."""
         if self.info["model"] is None:
             return None
-        if (name := self.info["model"]["name"]) not in _OWN_NAMES:
+        name = self.info["model"]["name"]
+        if name not in _OWN_NAMES and name.encode() != starter_for(self._handle, None):
             raise ValueError(f"the taught file needs the model {name!r}; give load() its path")
         return str(name)
 

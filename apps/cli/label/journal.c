@@ -49,6 +49,21 @@ static layac_status read_line(cli_journal *journal, ly_arena *arena, const ly_js
     return status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status;
 }
 
+layac_status cli_journal_starter(const cli_label *label, ly_arena *arena, const char **starter) {
+    ly_path path;
+    LY_TRY(ly_path_format(&path, "%s" CLI_JOURNAL_SUFFIX, label->target.text));
+    cli_journal journal = {0};
+    const ly_json *header = NULL;
+    layac_status status = LAYAC_OK;
+    if (cli_input_open(path.text, &journal.stored) == LAYAC_OK) {
+        status = read_line(&journal, arena, &header);
+        cli_input_close(&journal.stored);
+    }
+    const ly_json *name = ly_json_get(header, "starter");
+    *starter = ly_json_is(name, LY_JSON_STRING) ? name->text.data : header ? "starter@v1" : NULL;
+    return status;
+}
+
 static layac_status refuse(const cli_journal *journal, const char *cause) {
     return ly_fail(LAYAC_ERROR_REQUEST, "cannot resume: %s. To start again, delete %s", cause,
                    journal->file.path.text);
@@ -100,7 +115,7 @@ static layac_status keep_first(cli_journal *journal, uint64_t bytes) {
                                                           : ly_file_fail("write", journal->file.path.text);
 }
 
-static layac_status begin(cli_journal *journal, cli_identity identity) {
+static layac_status begin(cli_journal *journal, cli_identity identity, const char *starter) {
     journal->has_rows = false;
     LY_TRY(keep_first(journal, 0));
     ly_buffer *out = &journal->pending;
@@ -110,6 +125,7 @@ static layac_status begin(cli_journal *journal, cli_identity identity) {
     put_hash(out, "input", identity.input);
     put_hash(out, "questions", identity.questions);
     put_hash(out, "model", identity.model);
+    ly_json_put_string(out, "starter", starter);
     ly_buffer_puts(out, "}\n");
     return cli_journal_flush(journal);
 }
@@ -138,7 +154,7 @@ layac_status cli_journal_open(cli_journal *journal, const cli_label *label) {
     if (label->resume) {
         cli_say("there is nothing to resume; starting from the first row");
     }
-    return begin(journal, identity);
+    return begin(journal, identity, label->model.starter);
 }
 
 void cli_journal_close(cli_journal *journal, bool finished) {

@@ -7,8 +7,11 @@
  *
  * Version 1 is JSON Lines. The hashes are those of identity.h, in hexadecimal.
  *
- *     {"format": "layac-label", "version": 1, "input": HASH, "questions": HASH, "model": HASH}
- *     {"row": HASH, "outcome": {...}}      for each row that has a state; see outcome.h */
+ *     {"format": "layac-label", "version": 1, "input": HASH, "questions": HASH, "model": HASH, "starter":
+ * NAME}
+ *     {"row": HASH, "outcome": {...}}      for each row that has a state; see outcome.h
+ *
+ * "starter" is the version that this name stood for. Without it, that was starter@v1. */
 #ifndef CLI_LABEL_JOURNAL_H
 #define CLI_LABEL_JOURNAL_H
 
@@ -27,6 +30,10 @@ typedef struct cli_journal {
     bool has_rows;
     ly_buffer pending;
 } cli_journal;
+
+/* Before the model is opened: the version of the starter that the stored job began with, or NULL if there is
+ * no such job. */
+layac_status cli_journal_starter(const cli_label *label, ly_arena *arena, const char **starter);
 
 /* Without --resume, it refuses to replace one that holds rows. Close it even after a failure. */
 layac_status cli_journal_open(cli_journal *journal, const cli_label *label);

@@ -173,6 +173,8 @@ static layac_status label_table(cli_label *label, cli_operands operands) {
     LY_TRY(settle_output(label));
     LY_TRY(label->review ? check_review(label) : LAYAC_OK);
     LY_TRY(cli_fallback_open(&label->fallback));
+    cli_taught *taught = &label->pipeline.taught;
+    LY_TRY(label->resume ? cli_journal_starter(label, &taught->arena, &taught->starter) : LAYAC_OK);
     LY_TRY(cli_pipeline_open(&label->pipeline, &label->model, CLI_FOR_PEOPLE));
     return cli_label_run(label);
 }
