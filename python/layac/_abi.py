@@ -200,7 +200,7 @@ class Batch(Structure):
     )
 
 
-# In a signature, the first letter is the result. A "!" is a layac_status, which is checked.
+# In a signature, the first letter is the result. A "!" is a layac_status, for the caller to check.
 LETTERS: dict[str, Any] = {
     "!": c_int,
     "b": c_bool,
@@ -241,6 +241,7 @@ SIGNATURES = {
     "registry_info": "!pp",
     "route": "!szpp",
     "questions": "!szp",
+    "expand": "!szp",
     "presets": "!p",
     "mail_clean": "!szp",
     "embed_width": "zp",

@@ -39,6 +39,10 @@ def encode(value: object) -> bytes:
         raise ValueError("a value holds itself, or is nested too deeply") from None
 
 
+def encode_lines(values: Iterable[object] | None) -> bytes | None:
+    return None if values is None else b"".join(encode(value) + b"\n" for value in values)
+
+
 def decode(text: bytes) -> Any:
     return _read(text.decode(), 0)[0]
 
@@ -48,8 +52,9 @@ def _by_text(keys: Iterable[Any], what: str, kinds: Any) -> dict[str, Any]:
     for key in keys:
         if not isinstance(key, kinds):
             raise ValueError(f"{key!r} cannot be {what}; use a string or a number")
-        if by_text.setdefault(str(key), key) is not key:
-            raise ValueError(f"{by_text[str(key)]!r} and {key!r} read the same as {what}; change one")
+        text = key if isinstance(key, str) else str(key)  # Of an Enum of strings, JSON has the value.
+        if by_text.setdefault(text, key) is not key:
+            raise ValueError(f"{by_text[text]!r} and {key!r} read the same as {what}; change one")
     return by_text
 
 
@@ -114,6 +119,15 @@ def check_many(states: object, name: str = "states") -> None:
         raise TypeError(f"{name} is a whole table; give one column, or its rows as a list of dicts")
 
 
+def is_missing(value: Any) -> bool:
+    """What None, NumPy, pandas and Arrow leave in an empty cell."""
+    if hasattr(value, "as_py") or hasattr(value, "tolist"):
+        value = _plain(value)
+    if isinstance(value, float):
+        return value != value
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
+
+
 def check_state(state: Any, where: str = "state") -> Any:
     """The state as a plain value. The model would read a missing one as the word "NaN"."""
     if type(state) is str:
@@ -127,7 +141,7 @@ def check_state(state: Any, where: str = "state") -> Any:
         return state.to_dict()  # A row of a table. As a list, it would lose its columns' names.
     if hasattr(state, "tolist"):
         state = state.tolist()
-    if state is None or (isinstance(state, float) and state != state) or (pandas and state is pandas.NA):
+    if is_missing(state):
         raise TypeError(f"{where} is missing ({state}); give a string, a dict or a list")
     return state
 

@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p, c_void_p, cast, pointer
 from typing import Any, NamedTuple
 
 from . import _abi, errors
-from ._codec import Json, encode
+from ._codec import Json, encode, encode_lines
 from ._library import (
     Handle,
     Task,
@@ -183,7 +183,7 @@ def quantize(
         raise ValueError(f"bits is {bits!r}; give 8 or 4")
     opener = Opener(threads=threads, token=token, progress=progress)
     path, task = c_text(opener.find(model)), Task(progress)
-    lines = None if requests is None else b"".join(encode(request) + b"\n" for request in requests)
+    lines = encode_lines(requests)
     how = opener.options(task)
     options = _abi.QuantizeOptions(
         bits=bits, requests=lines, requests_bytes=len(lines or b""), model=cast(pointer(how), c_void_p)

@@ -7,11 +7,16 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Se
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from ._codec import Json, Questions, check_many
+from ._codec import Json, Questions, check_many, check_state, encode, with_text_keys
+from ._library import call_for_json, lib
 from .hooks import Functions, HookRegistry
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+# What the command does, and so do the calls that upstream lacks.
+WHOLE_INPUT: Json = {"long_input": "scan", "many_options": "auto"}
 
 
 class Settings(TypedDict, total=False):
@@ -64,6 +69,14 @@ def check_count(name: str, value: object) -> int:
     return value
 
 
+def expand(state: Any, questions: Questions | None, options: Mapping[str, Any]) -> Json:
+    """{"states", "questions"}: a call as the library asks it, in plain JSON. A bad question raises here."""
+    request = {key: options.get(key) for key in ("schema", "preset", "clean_mail")}
+    text = encode(request | {"state": check_state(state), "questions": with_text_keys(questions or {})[0]})
+    asked: Json = call_for_json(lib.expand, text, len(text))
+    return asked
+
+
 class Predictor(HookRegistry, ABC):
     @abstractmethod
     def predict(self, state: Any, questions: Questions | None = None) -> Json: ...
@@ -97,8 +110,7 @@ class Predictor(HookRegistry, ABC):
             question = {"type": kind, "instructions": question, "criteria": choices}
         elif choices is not None:
             raise TypeError("choices go with a question that is a string")
-        options = {"long_input": "scan", "many_options": "auto", **options}
-        result = self.predict(state, {"answer": question}, **options)
+        result = self.predict(state, {"answer": question}, **WHOLE_INPUT | options)
         found = result["answers"]["answer"]
         if found["type"] == "score":
             levels = list(found["probabilities"].values())

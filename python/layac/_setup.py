@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 from . import _abi
 from ._codec import Json, encode
 from ._engine import Job, Target, new_context
-from ._library import Handle, call_for_json, check, lib
+from ._library import WARNING, Handle, call_for_json, check, lib, log
 from ._models import DEFAULT_MODEL, Opener, Path, Registry, starter_for, verify
 
 if TYPE_CHECKING:
     from .teaching import Taught
 
 TEMPERATURE_KEYS = ("temperature", "temperature_by_options")
+BUDGET_KEYS = ("max_len", "head_max_len")
 
 
 def _language_of(code: object) -> str:
@@ -47,10 +48,10 @@ class Setup:
             from .teaching import Taught
 
             self.taught = taught if isinstance(taught, Taught) else Taught(taught)
-        self.opener = opener = opener._replace(starter=self._starter_for(calibration))
         if source is None:
             source = self.taught.model_name() if self.taught else DEFAULT_MODEL
         self.source = "laya" if source in (None, DEFAULT_MODEL) else str(source)
+        self.opener = opener = opener._replace(starter=self._starter_for(calibration))
 
         self.pinned: Handle | None = None  # None if only a question that was not taught would need it.
         if source is not None:
@@ -60,19 +61,21 @@ class Setup:
             self.pinned = opener.open(path)
         self.calibration: Json | None = None
         self._calibrations: dict[str | None, bytes] = {}  # By language.
+        self.lent_config: Json | None = None
         self.renew_registry()
         if self.taught:
             check(lib.taught_check(self.taught._handle, self.registry.handle, self.pinned))
 
     def _starter_for(self, calibration: Json | None) -> bytes | None:
+        if "starter" not in self.source.lower():  # Asking would load libcurl.
+            return None
         return starter_for(self.taught._handle if self.taught else None, calibration)
 
     def suited_to(self, calibration: Json) -> Setup:
         """Itself, unless its model is the starter and the calibration is for another version of that."""
-        if "starter" not in self.source.lower() or self._starter_for(calibration) == self.opener.starter:
+        if self._starter_for(calibration) == self.opener.starter:
             return self
-        source, digests, taught = self._given
-        return Setup(self.opener, source, digests, self.embedder, taught, calibration)
+        return self.reloaded(None, None, calibration)
 
     def renew_registry(self) -> None:
         self.registry = Registry(self.opener)
@@ -84,13 +87,16 @@ class Setup:
     def model(self) -> Handle:
         return self.pinned or self.registry.get(_abi.DECISION)
 
-    def reloaded(self, source: Path | None, digests: Mapping[str, str] | None) -> Setup:
+    def reloaded(
+        self, source: Path | None, digests: Mapping[str, str] | None, calibration: Json | None
+    ) -> Setup:
         old_source, old_digests, taught = self._given
         if source is None and digests is None:
             digests = old_digests
         source = old_source if source is None else os.path.expanduser(source)
-        setup = Setup(self.opener, source, digests, self.embedder, taught, self.calibration)
-        setup.calibration, setup._calibrations = self.calibration, self._calibrations
+        setup = Setup(self.opener, source, digests, self.embedder, taught, calibration)
+        if budgets := self.changed_budgets():
+            setup.lend_config().update(budgets)
         return setup
 
     def calibrated(self, calibration: Json | None, by_language: Mapping[str, Json | None]) -> Setup:
@@ -101,6 +107,8 @@ class Setup:
         for code, own in by_language.items():
             if not isinstance(code, str) or not isinstance(own, dict | None):
                 raise ValueError("lang_temperatures must map the code of a language to a dict")
+            for key in (own or {}).keys() - TEMPERATURE_KEYS:
+                log(WARNING, f"{key!r} in lang_temperatures[{code!r}] is unknown and was ignored")
             usual = setup.read_calibration()
             members = {key: (own or {}).get(key) for key in TEMPERATURE_KEYS}
             if members["temperature"] is None:
@@ -152,8 +160,21 @@ class Setup:
     def read_config(self) -> Json:
         info = self.describe()
         if os.path.isfile(info["path"]):
-            budgets = {key: info[key] for key in ("max_len", "head_max_len")}
+            budgets = {key: info[key] for key in BUDGET_KEYS}
             return {**budgets, "temperature_by_options": info["temperatures"]}
         with open(os.path.join(info["path"], "rl_agent_config.json"), "rb") as file:
             config: Json = json.load(file)
         return config
+
+    def lend_config(self) -> Json:
+        """The one dict that `Agent.cfg` gives. Upstream's users raise the budgets by writing to it."""
+        if self.lent_config is None:
+            config = self.read_config()
+            self._own_budgets = {key: config.get(key) for key in BUDGET_KEYS}
+            self.lent_config = config
+        return self.lent_config
+
+    def changed_budgets(self) -> Json:
+        if (config := self.lent_config) is None:
+            return {}
+        return {key: config.get(key) for key, own in self._own_budgets.items() if config.get(key) != own}

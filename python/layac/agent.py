@@ -17,7 +17,7 @@ from ._library import INFO, WARNING, log
 from ._models import DEFAULT_MODEL, Opener, Path, Progress, name_source
 from ._predictor import Options, Predictor, Settings, check_count
 from ._progress import Listener, reported
-from ._setup import TEMPERATURE_KEYS, Setup
+from ._setup import BUDGET_KEYS, TEMPERATURE_KEYS, Setup
 from .hooks import Chain, Functions, PredictContext
 
 if TYPE_CHECKING:
@@ -132,7 +132,9 @@ class Agent(Predictor):
         Calls that are running end on the old weights, and later ones get the new. A failure changes nothing.
         """
         with self._changing:
-            self._current = self._setup.reloaded(model_id_or_path, expected_sha256)
+            calibration = self._setup.calibration
+            setup = self._setup.reloaded(model_id_or_path, expected_sha256, calibration)
+            self._current = setup.calibrated(calibration, self.lang_temperatures)
             if model_id_or_path is not None:
                 self.model_id = self.model_id_or_path = os.fspath(model_id_or_path)
                 self.subfolder = None
@@ -149,8 +151,12 @@ class Agent(Predictor):
 
     @property
     def cfg(self) -> Json:
-        """The checkpoint's rl_agent_config.json. A quantized file gives only budgets and temperatures."""
-        return self._setup.read_config()
+        """The checkpoint's rl_agent_config.json. A quantized file gives only budgets and temperatures.
+
+        Its "max_len" and "head_max_len" may be changed, for the calls that set none.
+        """
+        with self._changing:
+            return self._setup.lend_config()
 
     def __repr__(self) -> str:
         if not (setup := self._current) or not setup.pinned:
@@ -369,7 +375,7 @@ class Agent(Predictor):
         """The file appears only when it is whole. Upstream can read it."""
         from .calibrate import write_file
 
-        config = {key: value for key, value in self.cfg.items() if key not in TEMPERATURE_KEYS}
+        config = {key: it for key, it in self._setup.read_config().items() if key not in TEMPERATURE_KEYS}
         identity = {"model_id_or_path": self.model_id, "subfolder": self.subfolder, "config": config}
         write_file(path, self._setup.read_calibration() | {"version": 2} | identity)
 
@@ -404,6 +410,8 @@ def _request(
         rows = bool(request.pop("rows", False))
         if unknown := options.keys() - _SETTINGS - {"rows"}:
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    if setup.lent_config:
+        request |= {key: it for key, it in setup.changed_budgets().items() if request.get(key) is None}
     if isinstance(questions, dict):
         request["questions"], keys = _codec.with_text_keys(questions)
     elif questions is not None or not (
@@ -460,7 +468,7 @@ def open_context(states: list[Any], questions: Any, options: Json, **members: An
         from .structured import questions_from_json_schema
 
         questions = questions_from_json_schema(options["schema"]) | (questions or {})
-    budgets = {key: options.get(key) for key in ("max_len", "head_max_len")}
+    budgets = {key: options.get(key) for key in BUDGET_KEYS}
     return PredictContext(states, questions, **budgets, **members)
 
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from . import _abi, errors
 from ._codec import Json, Questions, encode, with_text_keys
-from ._library import call_for_bytes, call_for_json, check, create, lib
+from ._library import WARNING, call_for_bytes, call_for_json, check, create, lib, log
 from ._models import Path
+from ._predictor import WHOLE_INPUT
 from ._progress import Listener, reported
 from .agent import Agent
 from .router import Router
@@ -73,7 +74,7 @@ def evaluate(
     keywords in REPORT_SETTINGS set the gate, and the rest go to `predict`.
     """
     settings = encode({key: options.pop(key) for key in REPORT_SETTINGS if key in options})
-    options = {"long_input": "scan", "many_options": "auto", **options}
+    options = WHOLE_INPUT | options
     if questions is None and isinstance(runner, Agent) and (taught := runner._setup.taught):
         questions = taught.questions
     evaluation = create(lib.eval_create, lib.eval_free)
@@ -87,6 +88,8 @@ def evaluate(
         except errors.RequestError as error:
             error.args = (f"line {case['line']}: {error}" if "line" in case else f"case {index}: {error}",)
             raise
+    if not isinstance(runner, Router) and any(case.get("model") for case in ready):
+        log(WARNING, "cases name their models, but one agent answers all; a Router obeys them")
     call_for_bytes(lib.eval_report, evaluation, settings)  # Bad settings fail before the long part.
     for is_rival, side in enumerate([runner] if against is None else [runner, against]):
         for index, case in enumerate(reported(ready, len(ready), progress)):

@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._codec import Json, Questions, check_many, decode, each_state, encode, restore_keys, with_text_keys
+from ._codec import (
+    Json,
+    Questions,
+    check_many,
+    decode,
+    each_state,
+    encode,
+    is_missing,
+    restore_keys,
+    with_text_keys,
+)
 from ._models import Path
+from ._predictor import WHOLE_INPUT, expand
 from .agent import Agent
 
 try:
@@ -21,17 +33,21 @@ Columns = dict[str, Any]  # A name to its Arrow type.
 
 def _columns_of(questions: Questions) -> Columns:
     """As `layac label` names them. Fixed types let a block with no answers join the others."""
-    columns = {}
+    columns = []
     for name, question in questions.items():
-        columns[name] = pyarrow.bool_() if question["type"] == "noul" else pyarrow.string()
-        columns[f"{name}_confidence"] = pyarrow.float64()
+        columns.append((name, pyarrow.bool_() if question["type"] == "noul" else pyarrow.string()))
+        columns.append((f"{name}_confidence", pyarrow.float64()))
         if question["type"] != "choice":
-            columns[f"{name}_score"] = pyarrow.float64()
-    return columns | {"status": pyarrow.string()}
+            columns.append((f"{name}_score", pyarrow.float64()))
+    columns.append(("status", pyarrow.string()))
+    [(name, count)] = Counter(name for name, _ in columns).most_common(1)
+    if count > 1:
+        raise ValueError(f"two of the added columns would be named {name!r}; rename that question")
+    return dict(columns)
 
 
 def _cells(result: Json) -> Json:
-    cells: Json = {"status": "ok"}
+    cells, status = {}, "ok"
     for name, answer in result["answers"].items():
         kind = answer["type"]
         if kind == "score":
@@ -40,34 +56,38 @@ def _cells(result: Json) -> Json:
         else:
             cells[name] = str(answer["choice"]) if kind == "choice" else answer["noul"] >= 0.5
         cells[f"{name}_confidence"] = answer["answer_confidence"]
-        cells[f"{name}_score"] = answer.get(kind) if kind != "choice" else None
+        if kind != "choice":
+            cells[f"{name}_score"] = answer[kind]
         if answer.get("abstention") == "abstained":
-            cells["status"] = "abstained"
-    return cells
+            status = "abstained"
+    dropped = result.get("usage", {}).get("state_tokens_dropped")
+    return cells | {"status": f"{status} ({dropped} tokens not read)" if dropped else status}
 
 
 def _is_empty(value: object) -> bool:
-    return value is None or value != value or (isinstance(value, str) and not value.strip())
+    return is_missing(value) or (isinstance(value, str) and not value.strip())
 
 
 class _Actor:
     """It loads the model once, and holds nothing else, so Ray can give its batch to another."""
 
-    def __init__(self, load: Json, questions: Questions | None, options: Json, text: Any = None) -> None:
-        self._agent = Agent(**load)
-        self._questions, self._options, self._text = questions, options, text
+    def __init__(self, load: Json, options: Json, questions: Questions) -> None:
+        self._agent, self._options, self._questions = Agent(**load), options, questions
 
     def _predict(self, states: list[Any]) -> list[Json]:
         return self._agent.predict_batch(states, self._questions, **self._options)
 
 
 class _TableActor(_Actor):
+    def __init__(self, load: Json, options: Json, questions: Questions, text: Any, added: Columns) -> None:
+        super().__init__(load, options, questions)
+        self._text, self._added = text, added
+
     def __call__(self, table: Any) -> Any:
         names = [self._text] if isinstance(self._text, str) else list(self._text)
         if lacking := set(names) - set(table.column_names):
             raise ValueError(f"there is no column {min(lacking)!r}; set text= to one of {table.column_names}")
-        added = _columns_of(self._questions or {})
-        if taken := set(added) & set(table.column_names):
+        if taken := set(self._added) & set(table.column_names):
             raise ValueError(f"the data has a column {min(taken)!r} already; rename it, or the question")
         rows = table.select(names).to_pylist()
         filled = [index for index, row in enumerate(rows) if not all(map(_is_empty, row.values()))]
@@ -75,7 +95,7 @@ class _TableActor(_Actor):
         cells: list[Json] = [{"status": "empty"}] * len(rows)
         for index, result in zip(filled, self._predict(states), strict=True):
             cells[index] = _cells(result)
-        for name, kind in added.items():
+        for name, kind in self._added.items():
             table = table.append_column(name, pyarrow.array([row.get(name) for row in cells], kind))
         return table
 
@@ -107,7 +127,7 @@ def _map(
     # Ray gives an actor whole blocks, and a file of many rows may be a single one.
     return dataset.repartition(target_num_rows_per_block=batch_size).map_batches(
         actor,
-        fn_constructor_args=(how, arguments[0], options, *arguments[1:]),
+        fn_constructor_args=(how, options, *arguments),
         compute=ray.data.ActorPoolStrategy(min_size=least, max_size=most),
         batch_format="pyarrow",
         batch_size=batch_size,
@@ -133,14 +153,11 @@ def _read(path: str, text: str | Sequence[str]) -> Any:
     )
 
 
-def _check(questions: object) -> Questions:
-    """Refuses here what would otherwise fail on every actor."""
+def _check(questions: object, options: Json) -> Json:
+    """Gives all that is asked, and refuses here what would otherwise fail on every actor."""
     if not isinstance(questions, dict):
         raise TypeError(f"questions is {type(questions).__name__}; give a dict of id to question")
-    for name, question in questions.items():
-        if not isinstance(question, dict) or question.get("type") not in ("choice", "score", "noul"):
-            raise ValueError(f'the question {name!r} needs a "type" of choice, score or noul')
-    return with_text_keys(questions)[0]
+    return dict(expand("", questions, options)["questions"])
 
 
 def label(
@@ -158,14 +175,15 @@ def label(
     state an object. With `output`, the job runs now, writes a folder of files and gives None. A path that
     ends with ".csv" means CSV, and any other Parquet. docs/python.md describes the other keywords.
     """
-    questions = _check(questions)
+    if not (asked := _check(questions, options)):
+        raise ValueError("give a question to label with; those of a file are layac.Taught(path).questions")
+    added = _columns_of(asked)
     if isinstance(data, str | os.PathLike):
         data = _read(os.fspath(data), text)
     elif not isinstance(data, ray.data.Dataset):
         check_many(data, "data")
         data = ray.data.from_items([row if isinstance(row, dict) else {text: row} for row in data])
-    options = {"long_input": "scan", "many_options": "auto", **options}
-    labelled = _map(data, _TableActor, (questions, text), **options)
+    labelled = _map(data, _TableActor, (with_text_keys(questions)[0], text, added), **WHOLE_INPUT | options)
     if keep_order:
         labelled.context.execution_options.preserve_order = True
     if output is None:
@@ -181,9 +199,11 @@ def predict_batch(states: Iterable[Any], questions: Questions, **options: Any) -
     rows = [{"index": index, "json": encode(state)} for index, state in enumerate(each_state(states))]
     if not rows:
         return []
-    done = _map(ray.data.from_items(rows), _ListActor, (_check(questions),), **options).take_all()
+    _check(questions, options)
+    questions, keys = with_text_keys(questions)
+    done = _map(ray.data.from_items(rows), _ListActor, (questions,), **options).take_all()
     results = [decode(row["json"]) for row in sorted(done, key=lambda row: row["index"])]
-    if keys := with_text_keys(questions)[1]:
+    if keys:
         for result in results:
             restore_keys(result, keys)
     return results

@@ -16,6 +16,7 @@ from ._codec import Json, Questions, check_many, check_state, encode
 from ._library import WARNING, call_for_json, lib, log
 from ._models import DEFAULT_MODEL, Path, Registry, name_source
 from ._predictor import Predictor, Settings
+from ._setup import BUDGET_KEYS
 from .agent import Agent, check_skipped, open_context, read_context
 from .hooks import Chain, Functions, PredictContext, within_router
 
@@ -37,7 +38,8 @@ STANDALONE_MODELS: dict[str, Source] = {
 }
 
 _ROUTING_KEYS = ("model", "task", "lang", "lang_guess")
-REQUEST_KEYS = (*_ROUTING_KEYS, "max_len", "head_max_len")
+_STATE_KEYS = ("clean_mail", "preset")  # They change what the model reads, and so what routing must.
+REQUEST_KEYS = (*_ROUTING_KEYS, *BUDGET_KEYS)
 
 
 class RouteDecision(dict[str, Any]):
@@ -269,7 +271,7 @@ class Router(Predictor):
     def _route(self, chain: Chain, state: Any, questions: Questions | None, given: Json) -> RouteDecision:
         if not isinstance(questions, dict | None):
             raise TypeError(f"questions is {type(questions).__name__}; give a dict of id to question")
-        request = {key: given.get(key) for key in _ROUTING_KEYS}
+        request = {key: given.get(key) for key in _ROUTING_KEYS + _STATE_KEYS}
         is_named = request["model"] is not None or request["task"] is not None
         own_guess, usual_guess = (
             None if is_named else guess(state) if callable(guess) else guess
@@ -335,7 +337,7 @@ class Router(Predictor):
         given = {"model": model, "task": task, "lang": lang, "lang_guess": lang_guess}
         ctx = open_context([state], questions, options, router=self)
         with chain.around([ctx]):
-            decision = self._route(chain, state, ctx.questions, given)
+            decision = self._route(chain, state, ctx.questions, options | given)
             ctx.decision, ctx.model = dict(decision), decision.model
             ctx.agent, ctx.started_at = self.load(decision.model), perf_counter()
             chain.fire("on_predict_start", ctx)
@@ -358,7 +360,7 @@ class Router(Predictor):
         if self._has_hooks(options) or options.get("schema") is not None:
             return await asyncio.to_thread(self.predict, state, questions, **options)
         given = {key: options.pop(key, None) for key in _ROUTING_KEYS}
-        decision = self._route(Chain(self, {}), check_state(state), questions, given)
+        decision = self._route(Chain(self, {}), check_state(state), questions, options | given)
         agent = self._touch(decision.model) or await asyncio.to_thread(self.load, decision.model)
         result = await agent.apredict(state, questions, _language(given["lang"], decision), **options)
         return {**result, "routing": dict(decision)}
@@ -371,16 +373,13 @@ class Router(Predictor):
         A request may also have any of REQUEST_KEYS.
         """
         chain, requests = Chain(self, options), _checked(requests)
-        decisions = [self._route(chain, each["state"], each["questions"], each) for each in requests]
-        contexts = [
-            open_context(
-                [each["state"]], each["questions"], options | each, router=self, decision=dict(decision)
-            )
-            for each, decision in zip(requests, decisions, strict=True)
-        ]
+        contexts = []
         by_model: dict[str, list[tuple[PredictContext, str | None]]] = {}
-        for request, decision, ctx in zip(requests, decisions, contexts, strict=True):
-            ctx.model = self.resolve(decision.model)
+        for request in requests:
+            state, given = request["state"], options | request
+            contexts.append(ctx := open_context([state], request["questions"], given, router=self))
+            decision = self._route(chain, state, ctx.questions, given)
+            ctx.decision, ctx.model = dict(decision), self.resolve(decision.model)
             by_model.setdefault(ctx.model, []).append((ctx, _language(request.get("lang"), decision)))
         for name, group in by_model.items():
             self._answer(chain, self.load(name), group, {"batch_size": batch_size, **options})
@@ -432,7 +431,7 @@ def _checked(requests: Iterable[Json]) -> list[Json]:
             raise ValueError(f"requests[{index}] has no {min(lacking)!r}")
         if not isinstance(request["questions"], dict):
             raise TypeError(f"the questions of requests[{index}] must be a dict of id to question")
-        own = {key: request[key] for key in ("questions", *REQUEST_KEYS) if key in request}
+        own = {key: request[key] for key in ("questions", *REQUEST_KEYS) if request.get(key) is not None}
         checked.append({"state": check_state(request["state"], f"the state of requests[{index}]"), **own})
         given.update(request)
     for key in sorted(given.intersection(Settings.__annotations__).difference(REQUEST_KEYS)):

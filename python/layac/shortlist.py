@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from operator import mul
 from typing import Any
 
-from ._codec import Json, Questions, check_state
-from ._predictor import check_count
+from ._codec import Json, Questions
+from ._predictor import check_count, expand
 
 EmbedFn = Callable[[list[str]], Any]
 
@@ -32,11 +32,12 @@ def predict_shortlist(
     `embed_fn` maps a list of texts to a vector for each. Without it, the agent's sentence embedder does.
     """
     method: Json = {"method": "shortlist", "rule": "upstream", "k": check_count("k", k)}
-    if embed_fn is not None and isinstance(questions, dict):
+    if embed_fn is not None and isinstance(questions, dict | None):
+        asked = expand(state, questions, options)
         method["scores"] = {
-            str(name): _cosines(embed_fn, check_state(state), question)
-            for name, question in questions.items()
-            if _count_options(question) > k
+            name: _cosines(embed_fn, asked["states"][0], question)
+            for name, question in asked["questions"].items()
+            if question["type"] == "choice" and len(question["criteria"]) > k
         }
     result: Json = agent.predict(state, questions, many_options=method, **options)
     result.setdefault("shortlist", {})
@@ -47,12 +48,6 @@ def embed_fn_from_agent(agent: Any, max_length: int = 512, batch_size: int = 32)
     """The agent's sentence embedder, in place of upstream's mean of the decision model's encoder."""
     check_count("max_length", max_length)
     return lambda texts: agent.embed(texts, max_len=max_length, truncate=True)
-
-
-def _count_options(question: Any) -> int:
-    """0 for anything but a choice. The library names the fault of one that is malformed."""
-    is_choice = isinstance(question, dict) and question.get("type") == "choice"
-    return len(question["criteria"]) if is_choice and isinstance(question.get("criteria"), dict | list) else 0
 
 
 def _text(value: Any) -> str:

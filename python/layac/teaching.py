@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p
 from typing import TYPE_CHECKING, Any
 
 from . import _abi
-from ._codec import Json, Questions, check_many, check_state, decode, encode, with_text_keys
+from ._codec import Json, Questions, check_many, check_state, decode, encode, is_missing, with_text_keys
 from ._engine import new_context
 from ._library import WARNING, Handle, Task, c_text, call_for_json, check, create, lib, log, take_bytes
 from ._models import Opener, Path, Progress, Registry, starter_for
@@ -76,7 +76,9 @@ def _request(examples: Examples, questions: Questions | None, clean_mail: bool) 
             if name not in given and asked.setdefault(name, question) != question:
                 raise ValueError(f"{source}: the question {name!r} differs from that of an earlier example")
         state = check_state(case.get("state"), f"the state of {source}")
-        cases.append({"state": state, "expected": case.get("expected"), "source": source})
+        if isinstance(golds := case.get("expected"), dict):  # A NaN would become the label "NaN".
+            golds = {name: None if is_missing(gold) else gold for name, gold in golds.items()}
+        cases.append({"state": state, "expected": golds, "source": source})
     return encode({"questions": asked, "examples": cases, "clean_mail": clean_mail})
 
 

@@ -1,6 +1,8 @@
 """What the Python package adds to upstream's surface."""
 
+import asyncio
 import ctypes
+import enum
 import json
 import math
 import pickle
@@ -13,7 +15,7 @@ import pytest
 
 import layac as laya
 from conftest import ROOT, Program
-from engine import CHOICE, NOUL, send
+from engine import CHOICE, NOUL, change_config, send
 from layac import _abi, errors
 from package import EXACT, in_process, run_python
 
@@ -125,6 +127,60 @@ def test_a_router_names_the_settings_that_a_request_cannot_have(agent, caplog):
     assert [record.message.split()[0] for record in caplog.records] == ["min_confidence"]
 
 
+def test_a_router_reads_what_the_model_will(agent):
+    router = laya.Router(auto_task_detection=True)
+    for name in laya.DEFAULT_MODELS:
+        router.attach(name, agent)
+
+    def models(state, questions, **options):
+        results = [
+            router.predict(state, questions, **options),
+            asyncio.run(router.apredict(state, questions, **options)),
+            *router.predict_batch([{"state": state, "questions": questions}], **options),
+        ]
+        return {result["routing"]["model"] for result in results}
+
+    mail = "Where is the card that I ordered? I have been waiting for it.\n\nOn 3 Mar 2025, Bo wrote:\n"
+    mail += "> Ich habe die Rechnung zweimal bekommen und das ist nicht in Ordnung.\n"
+    assert (models(mail, ASKED), models(mail, ASKED, clean_mail=True)) == ({"multilingual"}, {"english"})
+    workflow = ("urgency", "action", "category", "churn_risk", "needs_human")
+    schema = {"properties": {name: {"type": "boolean"} for name in workflow}}
+    assert models("Hi", {}, schema=schema) == {"typed-decisions"}
+    [result] = router.predict_batch([{"state": mail, "questions": {"q": NOUL}, "max_len": None}], max_len=48)
+    assert result["usage"]["input_tokens"] == 48
+
+
+def test_the_budgets_of_cfg_can_be_changed_as_upstream(tiny):
+    agent, text = laya.load(tiny, **EXACT), "word " * 200
+    usual, short = agent.predict(text, ASKED), agent.predict(text, ASKED, max_len=64, head_max_len=40)
+    own = agent.cfg["max_len"]
+    assert agent.predict(text, ASKED) == usual != short
+    agent.cfg["max_len"], agent.cfg["head_max_len"] = 64, 40
+    assert agent.predict(text, ASKED) == agent.predict(text, ASKED, on_predict_end=lambda ctx: None) == short
+    assert agent.predict(text, ASKED, max_len=own)["usage"]["input_tokens"] > 2 * 64
+    agent.reload()
+    assert agent.predict_batch([text], ASKED) == [short]
+
+
+def test_a_language_takes_its_other_temperatures_from_the_model_in_use(tiny, tmp_path, caplog):
+    other = shutil.copytree(tiny, tmp_path / "other")
+    change_config(other / "rl_agent_config.json", {"temperature": [0.5, 0.5, 0.5]})
+    how = {"lang_temperatures": {"de": {"temperatures": [3, 3, 3]}}, **EXACT}
+    agent = laya.load(tiny, **how)
+    assert "'temperatures' in lang_temperatures['de'] is unknown" in caplog.text
+    before = agent.predict("Hi", ASKED, "de")
+    agent.reload(other)
+    assert agent.predict("Hi", ASKED, "de") == laya.load(other, **how).predict("Hi", ASKED, "de") != before
+
+
+def test_an_enum_of_strings_is_read_by_its_values_beside_any_question(agent):
+    team = enum.Enum("Team", {"A": "billing", "B": "sales"}, type=str)
+    question = CHOICE | {"criteria": dict.fromkeys(team)}
+    plain = agent.predict("Hi", {"q": CHOICE | {"criteria": ["billing", "sales"]}})["answers"]["q"]
+    for others in ({}, {1: NOUL}):
+        assert agent.predict("Hi", {"q": question, **others})["answers"]["q"] == plain
+
+
 def test_a_row_keeps_its_names_and_any_nan_is_missing(agent):
     import pandas
 
@@ -222,17 +278,35 @@ def test_embed(agent, tiny_embedder):
     assert by_function["shortlist"]["team"]["scores"] == pytest.approx(shortlist["scores"], abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("questions", "options", "last"),
+    [
+        ({"q": CHOICE | {"criteria": ("a", "b", "c")}}, {}, "c"),
+        ({"q": CHOICE | {"criteria": np.array(["a", "b", "c"])}}, {}, "c"),
+        ({}, {"schema": {"properties": {"q": {"enum": ["a", "b", "c"]}}}}, "c"),
+        (None, {"preset": "triage"}, "other"),
+    ],
+)
+def test_embed_fn_ranks_the_options_wherever_they_come_from(agent, questions, options, last):
+    def prefer_the_last(texts):
+        return [[1, 0], *[[0, 1]] * (len(texts) - 2), [1, 0]]
+
+    result = laya.predict_shortlist(agent, "Hi", questions, prefer_the_last, k=2, **options)
+    [shortlist] = result["shortlist"].values()
+    assert (shortlist["labels"][0], shortlist["scores"]) == (last, [1, 0])
+
+
 def test_quantize(agent, tiny, tmp_path):
     request = {"state": TEXTS[0], "questions": ASKED}
     report = laya.quantize(tiny, tmp_path / "model.q8", requests=[request], threads=1)
-    assert (tmp_path / "model.q8").stat().st_size in report.values()
+    assert (tmp_path / "model.q8").stat().st_size == report["bytes"]
     small = laya.load(tmp_path / "model.q8", threads=1)
     assert small.info["precision"] == "int8"
     noul = [each.predict(**request)["answers"]["refund"]["noul"] for each in (agent, small)]
     assert noul[0] == pytest.approx(noul[1], abs=0.05)
 
 
-def test_evaluate(agent, tmp_path):
+def test_evaluate(agent, tmp_path, caplog):
     file = tmp_path / "cases.jsonl"
     file.write_text("# cases\n\n" + "\n".join(map(json.dumps, CASES[:6])))
     report = agent.evaluate(
@@ -242,6 +316,8 @@ def test_evaluate(agent, tmp_path):
     assert report["accuracy"] == pytest.approx(np.mean(right), abs=1e-4)
     assert report["gate"]["passed"] == all(right) and report["against"]["agreement"] == 1
     assert "<svg" in (tmp_path / "page.html").read_text()
+    agent.evaluate([CASES[0] | {"model": "multilingual"}], {"refund": NOUL})
+    assert "one agent answers all" in caplog.text
     file.write_text('\n{"state": "a", "expected": {"refund": "perhaps"}}')
     with pytest.raises(ValueError, match="line 2"):
         agent.evaluate(file, {"refund": NOUL})
@@ -262,6 +338,15 @@ def test_teach(layac, tiny_embedder, tmp_path):
     laya.teach([(text, label.upper()) for text, label in pairs], method="embedder", **how).save(file)
     agent.reload()
     assert agent.predict(TEXTS[1])["answers"]["label"]["choice"] == "WHERE"
+
+
+def test_an_empty_cell_is_no_label(tiny_embedder):
+    import pandas
+
+    labels = ["a", "b"] * 3 + [None, math.nan, np.float32("nan"), pandas.NA]
+    pairs = [(f"Text {i}", label) for i, label in enumerate(labels)]
+    taught = laya.teach(pairs, method="embedder", embedder=tiny_embedder, **EXACT)
+    assert taught.questions["label"]["criteria"] == ["a", "b"]
 
 
 def test_calibrate(layac, tiny, tmp_path):

@@ -106,6 +106,30 @@ def test_parquet_in_and_csv_out(agent, tiny, tmp_path):
     assert sorted((row["body"], float(row["soon_score"]), row["soon"]) for row in rows) == expected
 
 
+def test_every_answer_has_its_columns_and_a_loss_is_in_the_status(agent, tiny):
+    questions, text = {"team_score": NOUL, "team": CHOICE}, "word " * 100
+    how = {"schema": {"properties": {"late": {"type": "boolean"}}}, "long_input": "truncate", "max_len": 64}
+    [row] = laya.ray.label([text], questions, model=tiny, **how, **POOL | {"actors": 1}).take_all()
+    result = agent.predict(text, questions, **how)
+    for name in ("late", "team_score"):
+        assert row[name] == (result["answers"][name]["noul"] >= 0.5)
+    assert row["status"] == f"ok ({result['usage']['state_tokens_dropped']} tokens not read)"
+
+
+@pytest.mark.parametrize(
+    ("questions", "words"),
+    [
+        ({"status": NOUL}, "named 'status'"),
+        ({"a": NOUL, "a_score": CHOICE}, "named 'a_score'"),
+        ({}, "give a question"),
+        ({"q": CHOICE | {"criteria": ["a", "a"]}}, "repeats"),
+    ],
+)
+def test_bad_questions_start_no_actor(questions, words):
+    with pytest.raises(ValueError, match=words):
+        laya.ray.label(TEXTS, questions)
+
+
 def test_the_ray_serve_example(tiny, monkeypatch):
     from ray import serve
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import errors
-from .._codec import Json, encode
+from .._codec import Json, encode_lines
 from .._library import Task, call_for_json, lib
 from .._models import Opener
 
@@ -91,7 +91,7 @@ def export(
         raise errors.ArgumentError(f"bits is {bits!r}; give 8, 6 or 4, or None for fp16")
     if not sizes or not all(type(size) is int and 2 <= size <= LENGTH_MOST for size in sizes):
         raise errors.ArgumentError(f"lengths is {sizes!r}; give numbers of tokens from 2 to {LENGTH_MOST}")
-    lines = None if requests is None else b"".join(encode(request) + b"\n" for request in requests)
+    lines = encode_lines(requests)
     _need_coremltools()
     from ..agent import Agent
     from ..backend import plan_of
