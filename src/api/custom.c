@@ -52,8 +52,7 @@ void ly_custom_describe(const layac_model *model, ly_buffer *out) {
             is_new = ly_plugin_kernel(traits->backend, traits->program, earlier) != kernel;
         }
         if (is_new && !opened) {
-            ly_json_write_key(out, ly_span_of("custom_kernels"));
-            ly_buffer_putc(out, '[');
+            ly_json_open_member(out, "custom_kernels", '[');
             opened = true;
         }
         if (is_new) {

@@ -33,18 +33,13 @@ layac_status layac_eval_record(layac_eval *eval, size_t index, const layac_eval_
     return ly_eval_record(eval, index, &known);
 }
 
-static layac_status hand_over(layac_status status, ly_buffer *out, char **text) {
-    status = status == LAYAC_OK ? ly_buffer_take(out, text) : status;
-    ly_buffer_free(out);
-    return status;
-}
-
 layac_status layac_eval_report(const layac_eval *eval, const char *settings, char **report) {
     LY_REQUIRE(report);
     *report = NULL;
     LY_REQUIRE(eval);
     ly_buffer out = {0};
-    return hand_over(ly_report_write(eval, ly_span_of(settings ? settings : "{}"), &out), &out, report);
+    return ly_buffer_finish(&out, ly_report_write(eval, ly_span_of(settings ? settings : "{}"), &out),
+                            report);
 }
 
 layac_status layac_eval_page(const char *report, size_t report_bytes, char **html) {
@@ -52,7 +47,7 @@ layac_status layac_eval_page(const char *report, size_t report_bytes, char **htm
     *html = NULL;
     LY_REQUIRE(report);
     ly_buffer out = {0};
-    return hand_over(ly_page_write((ly_span){report, report_bytes}, &out), &out, html);
+    return ly_buffer_finish(&out, ly_page_write((ly_span){report, report_bytes}, &out), html);
 }
 
 layac_status layac_eval_question(const char *name, const char *const *values, size_t count, char **question) {
@@ -63,5 +58,5 @@ layac_status layac_eval_question(const char *name, const char *const *values, si
         LY_REQUIRE(values && values[i]);
     }
     ly_buffer out = {0};
-    return hand_over(ly_gold_write_question(name, values, count, &out), &out, question);
+    return ly_buffer_finish(&out, ly_gold_write_question(name, values, count, &out), question);
 }

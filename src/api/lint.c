@@ -18,8 +18,6 @@ layac_status layac_lint(layac_context *context, layac_model *model, const char *
     layac_job *job = NULL;
     layac_status status = ly_lint_create(model, (ly_span){request, request_bytes}, &settings, &report, &job);
     status = status == LAYAC_OK ? ly_context_run(context, job) : status;
-    status = status == LAYAC_OK ? ly_buffer_take(&report, json) : status;
     layac_job_free(job);
-    ly_buffer_free(&report);
-    return status;
+    return ly_buffer_finish(&report, status, json);
 }

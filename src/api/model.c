@@ -157,9 +157,7 @@ layac_status layac_quantize(const char *path, const char *output_path, const lay
         ly_quantize(model, settings.bits ? settings.bits : 8,
                     (ly_span){settings.requests, settings.requests_bytes}, output_path, &out);
     ly_model_release(model);
-    status = status == LAYAC_OK && report ? ly_buffer_take(&out, report) : status;
-    ly_buffer_free(&out);
-    return status;
+    return ly_buffer_finish(&out, status, report);
 }
 
 layac_status layac_model_drift(layac_model *model, const char *requests, size_t requests_bytes, char **json) {

@@ -95,12 +95,8 @@ static layac_status compare(checker *check, int buffer, const char *name, const 
     ly_buffer_putc(out, '{');
     ly_json_put_string(out, "name", name);
     ly_json_put_string(out, "by", by);
-    if (isnan(error)) {
-        ly_json_write_key(out, ly_span_of("error"));
-        ly_buffer_puts(out, "null");
-    } else {
-        ly_json_put_double(out, "error", error);
-    }
+    ly_json_put_value(out, "error",
+                      &(ly_json){isnan(error) ? LY_JSON_NULL : LY_JSON_DOUBLE, .number = error});
     ly_json_put_bool(out, "passed", passed);
     ly_buffer_putc(out, '}');
     return LAYAC_OK;
@@ -176,10 +172,7 @@ static layac_status run_checks(checker *check) {
                        "the model was opened with no custom kernel or back end to check");
     }
     make_batch(check, ly_min(ly_plugin_longest(traits->program), traits->plan->max_positions));
-    size_t width = 1;
-    for (size_t i = 0; i < traits->plan->buffer_count; i++) {
-        width = ly_max(width, traits->plan->buffers[i].width);
-    }
+    const size_t width = ly_plan_widest(traits->plan);
     check->got = calloc(2 * width * TOKENS_MOST, sizeof(float));
     if (!check->got) {
         return ly_fail_memory();
@@ -202,21 +195,16 @@ layac_status layac_plugin_check(layac_model *model, double tolerance, char **jso
     ly_buffer *out = &check.checks;
     ly_buffer_putc(out, '{');
     ly_json_put_double(out, "tolerance", check.tolerance);
-    ly_json_write_key(out, ly_span_of("checks"));
-    ly_buffer_putc(out, '[');
+    ly_json_open_member(out, "checks", '[');
     layac_status status = run_checks(&check);
     ly_buffer_putc(out, ']');
     ly_json_put_bool(out, "passed", !check.failed);
     ly_buffer_putc(out, '}');
-    if (status == LAYAC_OK) {
-        status = ly_buffer_take(out, json);
-    }
     if (check.tested) {
         check.traits->backend->scratch_free(check.tested);
     }
     ly_backend_ref.scratch_free(check.ref);
     ly_backend_ref.unload(check.ref_program);
     free(check.got);
-    ly_buffer_free(out);
-    return status;
+    return ly_buffer_finish(out, status, json);
 }

@@ -12,8 +12,6 @@ layac_status layac_records_fit(const char *request, size_t request_bytes, const 
     ly_arena arena = {0};
     ly_buffer out = {0};
     layac_status status = ly_records_fit(&arena, (ly_span){request, request_bytes}, calibration, &out);
-    status = status == LAYAC_OK ? ly_buffer_take(&out, json) : status;
-    ly_buffer_free(&out);
     ly_arena_free(&arena);
-    return status;
+    return ly_buffer_finish(&out, status, json);
 }

@@ -2,7 +2,6 @@
 #include "strategy/registry.h"
 
 #include "base/arguments.h"
-#include "base/utf8.h"
 #include "json/json.h"
 
 static layac_status open_path(void *user, layac_model_kind kind, const char *source, layac_model **model) {
@@ -91,7 +90,7 @@ static layac_status describe_kind(layac_registry *registry, layac_model_kind kin
         ly_json_put_string(out, "kind", kind == LAYAC_MODEL_EMBEDDER ? "embedder" : "decision");
         ly_json_write_key(out, ly_span_of("source"));
         if (source) { /* A path need not be UTF-8. */
-            ly_json_write_string(out, (ly_span){source, ly_utf8_valid_prefix(source, strlen(source))});
+            ly_json_write_bytes(out, ly_span_of(source));
         } else {
             ly_buffer_puts(out, "null");
         }
@@ -111,7 +110,5 @@ layac_status layac_registry_info(layac_registry *registry, char **json) {
     layac_status status = describe_kind(registry, LAYAC_MODEL_DECISION, &out);
     status = status == LAYAC_OK ? describe_kind(registry, LAYAC_MODEL_EMBEDDER, &out) : status;
     ly_buffer_puts(&out, "]}");
-    status = status == LAYAC_OK ? ly_buffer_take(&out, json) : status;
-    ly_buffer_free(&out);
-    return status;
+    return ly_buffer_finish(&out, status, json);
 }

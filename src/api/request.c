@@ -17,11 +17,9 @@ typedef struct workspace {
 } workspace;
 
 static layac_status finish(workspace *work, layac_status status, char **json) {
-    status = status == LAYAC_OK ? ly_buffer_take(&work->out, json) : status;
-    ly_buffer_free(&work->out);
     ly_warnings_free(&work->warnings);
     ly_arena_free(&work->arena);
-    return status;
+    return ly_buffer_finish(&work->out, status, json);
 }
 
 static layac_status write_routes(workspace *work, ly_span text, const layac_job_options *options) {
@@ -120,8 +118,7 @@ layac_status layac_presets(char **json) {
     ly_buffer_putc(&out, '{');
     const ly_preset *preset = NULL;
     for (size_t i = 0; (preset = ly_preset_at(i)); i++) {
-        ly_json_write_key(&out, ly_span_of(preset->name));
-        ly_buffer_putc(&out, '{');
+        ly_json_open_member(&out, preset->name, '{');
         ly_json_put_string(&out, "summary", preset->summary);
         ly_json_put_string(&out, "state_key", preset->state_key);
         ly_buffer_printf(&out, ", \"questions\": %s}", preset->questions);

@@ -16,8 +16,7 @@ void layac_free(void *memory) {
 }
 
 static void put_precisions(ly_buffer *out, const char *key, unsigned precisions) {
-    ly_json_write_key(out, ly_span_of(key));
-    ly_buffer_putc(out, '[');
+    ly_json_open_member(out, key, '[');
     for (ly_precision precision = LY_PRECISION_F32; precision <= LY_PRECISION_INT4; precision++) {
         if (precisions & 1U << precision) {
             ly_json_write_comma(out);
@@ -29,8 +28,7 @@ static void put_precisions(ly_buffer *out, const char *key, unsigned precisions)
 
 /* `probed` is the result of the probe that has just run. */
 static void put_device(ly_buffer *out, const char *name, layac_status probed, const ly_backend_facts *facts) {
-    ly_json_write_key(out, ly_span_of(name));
-    ly_buffer_putc(out, '{');
+    ly_json_open_member(out, name, '{');
     ly_json_put_bool(out, "available", probed == LAYAC_OK);
     if (probed == LAYAC_OK) {
         ly_json_put_string(out, "processor", facts->device);
@@ -55,16 +53,14 @@ layac_status layac_system_info(char **json) {
     ly_buffer_putc(&out, '{');
     ly_json_put_string(&out, "version", LAYAC_VERSION);
 
-    ly_json_write_key(&out, ly_span_of("devices"));
-    ly_buffer_putc(&out, '{');
+    ly_json_open_member(&out, "devices", '{');
     put_device(&out, "cpu", ly_backend_cpu.probe(&options, &facts), &facts);
     const layac_status gpu_status = ly_device_probe_gpu(&options, &gpu, &facts);
     put_device(&out, ly_device_gpu_name(), gpu_status, &facts);
     ly_buffer_putc(&out, '}');
     ly_json_put_string(&out, "default_device", gpu_status == LAYAC_OK ? ly_device_gpu_name() : "cpu");
 
-    ly_json_write_key(&out, ly_span_of("limits"));
-    ly_buffer_putc(&out, '{');
+    ly_json_open_member(&out, "limits", '{');
     ly_json_put_integer(&out, "request_bytes", LY_REQUEST_BYTES_MOST);
     ly_json_put_integer(&out, "json_depth", LY_REQUEST_DEPTH_MOST);
     ly_json_put_integer(&out, "states", LY_STATES_MOST);

@@ -19,10 +19,8 @@ static layac_status learn(layac_status (*step)(ly_teacher *, ly_buffer *, ly_buf
     layac_status status = ly_teacher_open(&teacher, examples);
     status = status == LAYAC_OK ? step(&teacher, file, &text) : status;
     status = status == LAYAC_OK ? ly_buffer_status(file) : status;
-    status = status == LAYAC_OK ? ly_buffer_take(&text, report) : status;
-    ly_buffer_free(&text);
     ly_teacher_close(&teacher);
-    return status;
+    return ly_buffer_finish(&text, status, report);
 }
 
 layac_status layac_teach(layac_context *context, layac_model *model, const char *examples,
@@ -58,7 +56,5 @@ layac_status layac_calibrate(layac_context *context, layac_model *model, const c
     ly_buffer file = {0};
     layac_status status =
         learn(ly_calibrate, context, model, (ly_span){examples, examples_bytes}, options, &file, report);
-    status = status == LAYAC_OK ? ly_buffer_take(&file, calibration) : status;
-    ly_buffer_free(&file);
-    return status;
+    return ly_buffer_finish(&file, status, calibration);
 }

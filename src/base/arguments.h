@@ -14,7 +14,8 @@
     } while (0)
 
 /* Copies the members that both the caller and the library know over the defaults in `options`. `given` may
- * be NULL. A newer caller's further members must be zero, so that no setting is ignored in silence. */
+ * be NULL. A newer caller's further members must be zero, so that no setting is ignored in silence. A member
+ * that is appended must lie past the old size: an older caller may have left anything in the padding. */
 static inline layac_status ly_options_read(const void *given, void *options, size_t options_bytes) {
     if (!given) {
         return LAYAC_OK;

@@ -64,6 +64,11 @@ void ly_buffer_truncate(ly_buffer *buffer, size_t bytes) {
     }
 }
 
+void ly_buffer_reset(ly_buffer *buffer) {
+    ly_buffer_truncate(buffer, 0);
+    buffer->failed = false;
+}
+
 void ly_buffer_drop_front(ly_buffer *buffer, size_t bytes) {
     if (bytes > 0) {
         memmove(buffer->data, buffer->data + bytes, buffer->bytes - bytes);
@@ -88,6 +93,12 @@ layac_status ly_buffer_take(ly_buffer *buffer, char **text) {
     *text = buffer->data;
     *buffer = (ly_buffer){0};
     return LAYAC_OK;
+}
+
+layac_status ly_buffer_finish(ly_buffer *buffer, layac_status status, char **text) {
+    status = status == LAYAC_OK && text ? ly_buffer_take(buffer, text) : status;
+    ly_buffer_free(buffer);
+    return status;
 }
 
 void ly_buffer_free(ly_buffer *buffer) {

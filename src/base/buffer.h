@@ -28,6 +28,9 @@ void ly_buffer_printf(ly_buffer *buffer, const char *format, ...) __attribute__(
 /* Keeps the first `bytes` bytes, and the memory. */
 void ly_buffer_truncate(ly_buffer *buffer, size_t bytes);
 
+/* Empties it for another use: it keeps the memory, and forgets a failure. */
+void ly_buffer_reset(ly_buffer *buffer);
+
 /* Removes the first `bytes` bytes, and moves the rest up. */
 void ly_buffer_drop_front(ly_buffer *buffer, size_t bytes);
 
@@ -39,6 +42,10 @@ layac_status ly_buffer_status(const ly_buffer *buffer);
 
 /* Hands the contents over as a string to free(), and empties the buffer, also on failure. */
 layac_status ly_buffer_take(ly_buffer *buffer, char **text);
+
+/* Takes the contents if `status` is LAYAC_OK and `text` is not NULL; else frees them. Returns the first
+ * failure. */
+layac_status ly_buffer_finish(ly_buffer *buffer, layac_status status, char **text);
 
 void ly_buffer_free(ly_buffer *buffer);
 

@@ -99,11 +99,29 @@ void ly_mapping_evict(const void *data, size_t bytes) {
     madvise((char *)data - into_page, bytes + into_page, MADV_DONTNEED);
 }
 
-void ly_mapping_expect_scattered(const ly_mapping *mapping) {
-    madvise((void *)mapping->contents.data, mapping->contents.bytes, MADV_RANDOM);
-#ifdef MADV_NOHUGEPAGE
-    madvise((void *)mapping->contents.data, mapping->contents.bytes, MADV_NOHUGEPAGE);
+enum { NO_ADVICE = -1 };
+#ifndef MADV_HUGEPAGE
+#define MADV_HUGEPAGE NO_ADVICE
+#define MADV_NOHUGEPAGE NO_ADVICE
 #endif
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ NO_ADVICE
+#endif
+
+static bool advise(const ly_mapping *mapping, int advice) {
+    return advice != NO_ADVICE &&
+           madvise((void *)mapping->contents.data, mapping->contents.bytes, advice) == 0;
+}
+
+void ly_mapping_expect(const ly_mapping *mapping, ly_mapping_use use) {
+    if (use == LY_MAPPING_SCATTERED) {
+        advise(mapping, MADV_RANDOM);
+        advise(mapping, MADV_NOHUGEPAGE);
+    } else if (use == LY_MAPPING_HUGE) {
+        advise(mapping, MADV_HUGEPAGE);
+    } else if (!advise(mapping, MADV_POPULATE_READ)) {
+        advise(mapping, MADV_WILLNEED);
+    }
 }
 
 layac_status ly_new_file_create(const char *path, ly_new_file *file) {
@@ -148,4 +166,11 @@ layac_status ly_file_write(const char *path, ly_span contents) {
     ly_new_file file;
     LY_TRY(ly_new_file_create(path, &file));
     return ly_new_file_finish(&file, ly_new_file_write(&file, contents.data, contents.bytes));
+}
+
+layac_status ly_file_check_writable(const char *path) {
+    ly_new_file trial;
+    LY_TRY(ly_new_file_create(path, &trial));
+    ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
+    return LAYAC_OK;
 }

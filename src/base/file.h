@@ -36,8 +36,14 @@ void ly_mapping_close(ly_mapping *mapping);
 /* Drops part of a mapping from this process's resident memory. It stays readable. */
 void ly_mapping_evict(const void *data, size_t bytes);
 
-/* Says that only scattered bits of a mapping will be read, so that their neighbours need not be fetched. */
-void ly_mapping_expect_scattered(const ly_mapping *mapping);
+typedef enum ly_mapping_use {
+    LY_MAPPING_SCATTERED, /* Only bits will be read, so their neighbours need not be fetched. */
+    LY_MAPPING_HUGE,      /* What comes from the disk should arrive in huge pages. */
+    LY_MAPPING_WHOLE      /* Page all of it in now: one call costs far less than many faults. */
+} ly_mapping_use;
+
+/* A hint, which a system may lack. */
+void ly_mapping_expect(const ly_mapping *mapping, ly_mapping_use use);
 
 /* A file that is written under a temporary name, and appears at its own only when it is whole. */
 typedef struct ly_new_file {
@@ -56,5 +62,8 @@ layac_status ly_new_file_finish(ly_new_file *file, layac_status status);
 
 /* All three of the above, for contents that are at hand. */
 layac_status ly_file_write(const char *path, ly_span contents);
+
+/* Finds out early whether a new file could be made there. It leaves nothing. */
+layac_status ly_file_check_writable(const char *path);
 
 #endif

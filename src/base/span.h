@@ -56,6 +56,14 @@ static inline bool ly_span_is_blank(ly_span text) {
     return i == text.bytes;
 }
 
+/* The value of a hexadecimal digit, or -1. */
+static inline int ly_hex_digit(char digit) {
+    const int letter = digit | 0x20;
+    return digit >= '0' && digit <= '9'     ? digit - '0'
+           : letter >= 'a' && letter <= 'f' ? letter - 'a' + 10
+                                            : -1;
+}
+
 static inline size_t ly_min(size_t a, size_t b) {
     return a < b ? a : b;
 }

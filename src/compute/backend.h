@@ -8,7 +8,7 @@
 #include "compute/plan.h"
 #include "layac.h"
 
-/* Raise it when this header, plan.h or tensor.h changes: a module built for another is refused. */
+/* Raise it when a type of this header, plan.h or tensor.h changes: a module built for another is refused. */
 enum { LY_BACKEND_ABI = 2 };
 
 /* The precision of the matrix products. Integer ones use a quantized tensor as it is stored. */

@@ -101,6 +101,15 @@ static inline size_t ly_plan_buffer_bytes(const ly_plan *plan, int buffer, const
     return ly_plan_buffer_rows(plan, buffer, batch) * plan->buffers[buffer].width * sizeof(float);
 }
 
+/* The width of the widest buffer, and at least 1. */
+static inline size_t ly_plan_widest(const ly_plan *plan) {
+    size_t width = 1;
+    for (size_t i = 0; i < plan->buffer_count; i++) {
+        width = plan->buffers[i].width > width ? plan->buffers[i].width : width;
+    }
+    return width;
+}
+
 /* The cosine and sine for one position, head_width / 2 of each, with upstream's f32 rounding of the angle. */
 void ly_rope_angles(double base, size_t head_width, size_t position, float *cosines, float *sines);
 

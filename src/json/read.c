@@ -75,15 +75,11 @@ static layac_status keep_text(reader *in, ly_span text, ly_span *kept) {
 static bool accept_hex(reader *in, uint32_t *unit) {
     *unit = 0;
     for (int i = 0; i < 4; i++, in->at++) {
-        char digit = peek(in);
-        char letter = (char)(digit | 0x20);
-        if (digit >= '0' && digit <= '9') {
-            *unit = *unit << 4 | (uint32_t)(digit - '0');
-        } else if (letter >= 'a' && letter <= 'f') {
-            *unit = *unit << 4 | (uint32_t)(letter - 'a' + 10);
-        } else {
+        const int digit = ly_hex_digit(peek(in));
+        if (digit < 0) {
             return false;
         }
+        *unit = *unit << 4 | (uint32_t)digit;
     }
     return true;
 }

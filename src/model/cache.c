@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -176,16 +175,6 @@ static layac_status make(const lookup *search, const char *problem, ly_cache_ent
     return report(search, SAVED);
 }
 
-/* One call costs far less than a fault for every few pages. */
-static void page_in(const ly_mapping *mapping) {
-#ifdef MADV_POPULATE_READ
-    if (madvise((void *)mapping->contents.data, mapping->contents.bytes, MADV_POPULATE_READ) == 0) {
-        return;
-    }
-#endif
-    madvise((void *)mapping->contents.data, mapping->contents.bytes, MADV_WILLNEED);
-}
-
 static layac_status find_or_make(lookup *search, ly_cache_entry *entry) {
     if (!search->cache->folder.text[0]) {
         return make(search, "", entry);
@@ -217,7 +206,7 @@ layac_status ly_cache_get(const ly_cache *cache, const ly_cache_recipe *recipe, 
     if (status != LAYAC_OK) {
         ly_cache_entry_close(entry);
     } else if (recipe->read_whole && entry->outcome != LY_CACHE_UNSAVED) {
-        page_in(&entry->mapping);
+        ly_mapping_expect(&entry->mapping, LY_MAPPING_WHOLE);
     }
     return status;
 }

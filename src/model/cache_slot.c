@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -131,11 +130,9 @@ bool ly_cache_slot_load(const ly_cache_slot *slot, uint64_t key, ly_cache_entry 
     ly_mapping file;
     label about;
     bool sound = ly_mapping_open(slot->entry.text, &file) == LAYAC_OK;
-#ifdef MADV_HUGEPAGE
-    if (sound) { /* What comes from the disk then arrives in huge pages, which later starts map at no cost. */
-        madvise((void *)file.contents.data, file.contents.bytes, MADV_HUGEPAGE);
+    if (sound) { /* Later starts map huge pages at no cost. */
+        ly_mapping_expect(&file, LY_MAPPING_HUGE);
     }
-#endif
     sound = sound && read_label(&file, &about) && about.key == key;
     const ly_span contents = {file.contents.data, sound ? file.contents.bytes - sizeof about : 0};
     if (sound && !has_stamp(slot, file.identity)) {

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/utf8.h"
 #include "model/detach.h"
 #include "model/digest.h"
 #include "model/opening.h"
@@ -140,7 +139,7 @@ layac_status ly_model_compile(layac_model *model, ly_precision precision, bool k
                                  &model->program));
     ly_mapping_evict(checkpoint->weights.mapping.contents.data, checkpoint->weights.mapping.contents.bytes);
     if (kept) { /* From now on, only rows of the embedding and a few small tensors are read. */
-        ly_mapping_expect_scattered(&checkpoint->weights.mapping);
+        ly_mapping_expect(&checkpoint->weights.mapping, LY_MAPPING_SCATTERED);
     }
     traits->program = model->program;
     traits->serial = atomic_fetch_add(&compiled, 1);
@@ -229,12 +228,6 @@ void ly_model_release(layac_model *model) {
 
 /* ---- Describing ---- */
 
-/* For text that may hold a path, which need not be UTF-8: it is written up to its first bad byte. */
-static void put_valid_text(ly_buffer *out, const char *key, const char *text) {
-    ly_json_write_key(out, ly_span_of(key));
-    ly_json_write_string(out, (ly_span){text, ly_utf8_valid_prefix(text, strlen(text))});
-}
-
 size_t ly_model_operations_per_token(const layac_model *model) {
     const ly_plan *plan = &model->checkpoint.plan;
     size_t operations = 0;
@@ -268,14 +261,12 @@ static void describe_shapes(const layac_model *model, ly_buffer *out) {
 }
 
 static void describe_temperatures(const ly_decision_config *decision, ly_buffer *out) {
-    ly_json_write_key(out, ly_span_of("temperatures"));
-    ly_buffer_putc(out, '{');
+    ly_json_open_member(out, "temperatures", '{');
     for (size_t bucket = 0; bucket <= ly_bucket_of(LY_NOUL, 2); bucket++) { /* A noul has two options. */
         ly_json_put_double(out, ly_bucket_name(bucket), decision->temperatures[bucket]);
     }
     ly_buffer_putc(out, '}');
-    ly_json_write_key(out, ly_span_of("clamped_temperatures"));
-    ly_buffer_putc(out, '[');
+    ly_json_open_member(out, "clamped_temperatures", '[');
     for (size_t bucket = 0; bucket <= ly_bucket_of(LY_NOUL, 2); bucket++) {
         if (decision->temperature_clamped[bucket]) {
             ly_json_write_comma(out);
@@ -292,22 +283,22 @@ static void describe_device(const layac_model *model, ly_buffer *out) {
     const ly_cache_entry *entry = traits->backend->pack ? &model->image : &model->checkpoint.tokenizer_image;
     ly_json_put_string(out, "device", traits->backend->name);
     if (model->device_note) {
-        put_valid_text(out, "device_note", model->device_note);
+        ly_json_put_bytes(out, "device_note", ly_span_of(model->device_note));
     }
-    put_valid_text(out, "processor", traits->facts.device);
+    ly_json_put_bytes(out, "processor", ly_span_of(traits->facts.device));
     ly_json_put_string(out, "kernels", traits->facts.kernels);
     ly_json_put_string(out, "precision", ly_precision_name(traits->precision));
     ly_json_put_integer(out, "threads", traits->facts.threads);
     ly_json_put_integer(out, "packed_bytes", (int64_t)model->image.contents.bytes);
     ly_json_put_string(out, "cache", outcomes[entry->outcome]);
     if (entry->problem[0]) {
-        put_valid_text(out, "cache_note", entry->problem);
+        ly_json_put_bytes(out, "cache_note", ly_span_of(entry->problem));
     }
 }
 
 void ly_model_describe(const layac_model *model, ly_buffer *out) {
     const ly_checkpoint *checkpoint = &model->checkpoint;
-    put_valid_text(out, "path", checkpoint->path);
+    ly_json_put_bytes(out, "path", ly_span_of(checkpoint->path));
     ly_json_put_string(out, "kind", checkpoint->is_embedder ? "embedder" : "decision");
     if (checkpoint->is_embedder) {
         describe_shapes(model, out);
@@ -317,10 +308,7 @@ void ly_model_describe(const layac_model *model, ly_buffer *out) {
         describe_shapes(model, out);
         describe_temperatures(&checkpoint->decision, out);
     }
-    if (checkpoint->quantization) {
-        ly_json_write_key(out, ly_span_of("quantization"));
-        ly_json_write(out, checkpoint->quantization);
-    }
+    ly_json_put_value(out, "quantization", checkpoint->quantization);
     describe_device(model, out);
     if (model->remarks.bytes > 1) { /* They follow an opening brace. */
         ly_buffer_printf(out, ", %s", model->remarks.data + 1);

@@ -140,8 +140,7 @@ static bool take_turn(ly_scheduler *scheduler, layac_job *job, gathering *batch)
 
 /* A job that is passed over, for its model or for want of room, keeps its place. So it soon leads a batch. */
 static void gather(ly_scheduler *scheduler, gathering *batch) {
-    ly_buffer_truncate(&scheduler->entries, 0);
-    scheduler->entries.failed = false;
+    ly_buffer_reset(&scheduler->entries);
     bool added = true;
     while (added && !batch->full && !ly_list_is_empty(&scheduler->queue)) {
         added = false;
@@ -191,9 +190,8 @@ static layac_status read_outputs(ly_scheduler *scheduler, const ly_model_traits 
 static layac_status reserve_outputs(ly_scheduler *scheduler, const ly_plan *plan, const ly_batch *rows) {
     for (size_t i = 0; i < plan->output_count; i++) {
         ly_buffer *output = &scheduler->outputs[i];
-        ly_buffer_truncate(output, 0);
-        output->failed = false;
-        ly_buffer_extend(output, rows->wanted_count * plan->buffers[plan->outputs[i]].width * sizeof(float));
+        ly_buffer_reset(output);
+        ly_buffer_extend(output, ly_plan_buffer_bytes(plan, plan->outputs[i], rows));
         LY_TRY(ly_buffer_status(output));
     }
     return LAYAC_OK;

@@ -75,13 +75,9 @@ static bool touches_word(ly_span text, size_t start, size_t end) {
            (end < text.bytes && ly_character_of(ly_character_next(text, &end)).word);
 }
 
-static bool is_space(uint32_t point) {
-    return ly_character_of(point).kind == LY_KIND_SPACE;
-}
-
 static size_t strip_left(const ly_added_scan *scan, size_t start) {
     size_t before = start;
-    while (start > scan->taken && is_space(ly_character_previous(scan->text, &before))) {
+    while (start > scan->taken && ly_character_is_space(ly_character_previous(scan->text, &before))) {
         start = before;
     }
     return ly_max(start, scan->taken);
@@ -91,7 +87,7 @@ static size_t strip_left(const ly_added_scan *scan, size_t start) {
 static size_t strip_right(ly_added_scan *scan, size_t end) {
     end = ly_max(end, scan->space_end);
     size_t after = end;
-    while (end < scan->text.bytes && is_space(ly_character_next(scan->text, &after))) {
+    while (end < scan->text.bytes && ly_character_is_space(ly_character_next(scan->text, &after))) {
         end = after;
     }
     scan->space_end = end;

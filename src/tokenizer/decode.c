@@ -70,21 +70,13 @@ static void append_byte_level(ly_buffer *out, ly_span token) {
     }
 }
 
-static int hex_digit(char digit) {
-    if (digit >= '0' && digit <= '9') {
-        return digit - '0';
-    }
-    int letter = (uint8_t)digit | 0x20;
-    return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : -1;
-}
-
 /* The byte of a token such as <0x0A>, or -1. */
 static int fallback_byte(ly_span token) {
     if (token.bytes != 6 || memcmp(token.data, "<0x", 3) != 0 || token.data[5] != '>') {
         return -1;
     }
-    int high = hex_digit(token.data[3]);
-    int low = hex_digit(token.data[4]);
+    int high = ly_hex_digit(token.data[3]);
+    int low = ly_hex_digit(token.data[4]);
     return high < 0 || low < 0 ? -1 : high * 16 + low;
 }
 

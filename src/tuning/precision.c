@@ -144,12 +144,10 @@ static layac_status settle(layac_model *model, ly_precision precision, const cha
 static layac_status follow(layac_model *model, const verdict *result, bool is_new) {
     ly_buffer *out = ly_model_remarks(model);
     size_t failures = 0;
-    ly_json_write_key(out, ly_span_of("proof"));
-    ly_buffer_putc(out, '{');
+    ly_json_open_member(out, "proof", '{');
     for (size_t i = 0; i < EXACT; i++) {
         if (result->drifts[i].answers > 0) {
-            ly_json_write_key(out, ly_span_of(CANDIDATES[i].name));
-            ly_buffer_putc(out, '{');
+            ly_json_open_member(out, CANDIDATES[i].name, '{');
             ly_drift_describe(&result->drifts[i], out);
             ly_buffer_putc(out, '}');
             failures += !result->drifts[i].passed;

@@ -50,10 +50,7 @@ static layac_status check_output(const char *path) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the output's path is empty");
     }
     LY_TRY(check_replaceable(path));
-    ly_new_file trial;
-    LY_TRY(ly_new_file_create(path, &trial));
-    ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
-    return LAYAC_OK;
+    return ly_file_check_writable(path);
 }
 
 static layac_status check_requests(const quantizing *self) {

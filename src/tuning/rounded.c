@@ -129,11 +129,8 @@ static layac_status prepare(pass *self, ly_batcher *batcher) {
     if (self->batch.token_count == 0) {
         return ly_fail(LAYAC_ERROR_MODEL, "the model's max_len is too small for the built-in questions");
     }
-    size_t width = 0;
-    for (size_t i = 0; i < self->traits->plan->buffer_count; i++) {
-        width = ly_max(width, self->traits->plan->buffers[i].width);
-    }
-    self->inputs = calloc(self->batch.token_count + 2, ly_max(width, 1) * sizeof *self->inputs);
+    self->inputs =
+        calloc(self->batch.token_count + 2, ly_plan_widest(self->traits->plan) * sizeof *self->inputs);
     return self->inputs ? self->traits->backend->scratch_create(self->traits->program, &self->scratch)
                         : ly_fail_memory();
 }

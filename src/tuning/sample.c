@@ -26,17 +26,6 @@ typedef struct errand {
 
 typedef layac_status (*errand_fn)(void *user, errand *work);
 
-static ly_span text_of(ly_arena *arena, const ly_json *state) {
-    if (state->type == LY_JSON_STRING) {
-        return state->text;
-    }
-    ly_buffer text = {0};
-    ly_json_write(&text, state);
-    const ly_span copy = {text.failed ? NULL : ly_arena_copy(arena, ly_buffer_span(&text)), text.bytes};
-    ly_buffer_free(&text);
-    return copy;
-}
-
 static layac_status start_embedding(layac_model *model, ly_span line, errand *work) {
     const ly_json *root = NULL;
     LY_TRY(ly_json_parse(&work->arena, line, &root));
@@ -59,7 +48,7 @@ static layac_status start_embedding(layac_model *model, ly_span line, errand *wo
         return ly_fail_memory();
     }
     for (size_t i = 0; i < count; i++) {
-        const ly_span text = text_of(&work->arena, state ? state : &states->items[i]);
+        const ly_span text = ly_json_as_text(&work->arena, state ? state : &states->items[i]);
         if (!text.data) {
             return ly_fail_memory();
         }

@@ -79,8 +79,7 @@ static layac_status follow(layac_model *model, const ly_cache_entry *entry) {
         return ly_fail(LAYAC_ERROR_DEVICE, "%s", reason);
     }
     ly_buffer *out = ly_model_remarks(model);
-    ly_json_write_key(out, ly_span_of("device_check"));
-    ly_buffer_putc(out, '{');
+    ly_json_open_member(out, "device_check", '{');
     ly_drift_describe(drift, out);
     ly_buffer_putc(out, '}');
     return ly_buffer_status(out);

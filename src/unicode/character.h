@@ -19,6 +19,11 @@ typedef struct ly_character {
 
 ly_character ly_character_of(uint32_t point);
 
+/* White_Space. Python's str.isspace also takes U+001C to U+001F. */
+static inline bool ly_character_is_space(uint32_t point) {
+    return ly_character_of(point).kind == LY_KIND_SPACE;
+}
+
 /* Reads the code point at `*at`, which is inside `text`, and steps past it. It always makes progress: a byte
  * that starts no valid character reads as U+FFFD. */
 static inline uint32_t ly_character_next(ly_span text, size_t *at) {

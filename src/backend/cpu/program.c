@@ -69,9 +69,7 @@ static layac_status bind_steps(ly_program *program, ly_precision precision) {
     if (!program->steps) {
         return ly_fail_memory();
     }
-    for (size_t buffer = 0; buffer < plan->buffer_count; buffer++) {
-        program->row_floats = ly_max(program->row_floats, ly_padded_width(plan->buffers[buffer].width));
-    }
+    program->row_floats = ly_padded_width(ly_plan_widest(plan));
     size_t end = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         const ly_step *step = &plan->steps[i];

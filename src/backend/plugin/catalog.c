@@ -127,11 +127,6 @@ layac_status layac_plugin_load(const char *path, char **kernels) {
     LY_REQUIRE(path);
     ly_buffer names = {0};
     layac_status status = initialize(path, &names);
-    if (status != LAYAC_OK) {
-        status = ly_fail_within(status, "cannot load the plug-in %s", path);
-    } else if (kernels) {
-        status = ly_buffer_take(&names, kernels);
-    }
-    ly_buffer_free(&names);
-    return status;
+    status = status == LAYAC_OK ? status : ly_fail_within(status, "cannot load the plug-in %s", path);
+    return ly_buffer_finish(&names, status, kernels);
 }

@@ -35,12 +35,8 @@ typedef struct wrapper_scratch {
 
 /* Empties the buffer and gives it room, or returns NULL. */
 static void *refill(ly_buffer *buffer, size_t bytes) {
-    ly_buffer_truncate(buffer, 0);
-    void *room = ly_buffer_extend(buffer, bytes);
-    if (!room) {
-        ly_buffer_free(buffer);
-    }
-    return room;
+    ly_buffer_reset(buffer);
+    return ly_buffer_extend(buffer, bytes);
 }
 
 static layac_status view_batch(wrapper_scratch *scratch, const ly_batch *batch, layac_batch *view) {
