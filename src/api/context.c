@@ -46,8 +46,10 @@ bool layac_context_step(layac_context *context) {
 }
 
 void layac_context_last_batch(const layac_context *context, size_t *rows, size_t *tokens) {
-    if (rows && tokens) {
+    if (rows) {
         *rows = context ? context->scheduler.last_rows : 0;
+    }
+    if (tokens) {
         *tokens = context ? context->scheduler.last_tokens : 0;
     }
 }

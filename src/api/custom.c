@@ -25,21 +25,16 @@ layac_status ly_custom_read(layac_model_options *options, const char **device) {
     return LAYAC_OK;
 }
 
-layac_status ly_custom_attach(const char *device, const char *kernels, layac_model **model) {
+layac_status ly_custom_attach(const char *device, const char *kernels, layac_model *model) {
     if (!device && !kernels) {
         return LAYAC_OK;
     }
-    const ly_model_traits *traits = ly_model_traits_of(*model);
+    const ly_model_traits *traits = ly_model_traits_of(model);
     const ly_backend *backend = traits->backend;
     ly_program *program = (ly_program *)traits->program;
-    const layac_status status = ly_plugin_wrap(traits->plan, device, kernels, &backend, &program);
-    if (status == LAYAC_OK) {
-        ly_model_adopt(*model, backend, program);
-    } else {
-        ly_model_release(*model);
-        *model = NULL;
-    }
-    return status;
+    LY_TRY(ly_plugin_wrap(traits->plan, device, kernels, &backend, &program));
+    ly_model_adopt(model, backend, program);
+    return LAYAC_OK;
 }
 
 void ly_custom_describe(const layac_model *model, ly_buffer *out) {

@@ -8,8 +8,8 @@
  * options, for the sequences that it declines. */
 layac_status ly_custom_read(layac_model_options *options, const char **device);
 
-/* Either name may be NULL. On failure it releases the model. */
-layac_status ly_custom_attach(const char *device, const char *kernels, layac_model **model);
+/* Either name may be NULL. */
+layac_status ly_custom_attach(const char *device, const char *kernels, layac_model *model);
 
 /* Adds "custom_kernels" to the members of layac_model_info, if there are any. */
 void ly_custom_describe(const layac_model *model, ly_buffer *out);

@@ -7,8 +7,6 @@
 #include "api/device.h"
 #include "backend/cpu/cpu.h"
 #include "base/arguments.h"
-#include "base/error.h"
-#include "base/utf8.h"
 #include "layac_backend.h"
 #include "tuning/precision.h"
 #include "tuning/quantize.h"
@@ -37,30 +35,28 @@ static layac_status parse_precision(const char *name, ly_precision *precision) {
                    "unknown precision \"%.40s\": use auto, f32, f16, bf16, int8 or int4", name);
 }
 
-/* Opens the model on the back end that the setup names. */
-static layac_status open_there(const wishes *wish, layac_model **model) {
-    LY_TRY(ly_model_read(wish->path, &wish->setup, model));
-    const layac_status status = wish->auto_precision
-                                    ? ly_precision_choose(*model)
-                                    : ly_precision_apply(*model, wish->setup.options.precision);
+static layac_status drop_on_failure(layac_status status, layac_model **model) {
     if (status != LAYAC_OK) {
-        ly_model_release(*model);
+        layac_model_release(*model);
         *model = NULL;
     }
     return status;
+}
+
+/* Opens the model on the back end that the setup names. */
+static layac_status open_there(const wishes *wish, layac_model **model) {
+    LY_TRY(ly_model_read(wish->path, &wish->setup, model));
+    return drop_on_failure(wish->auto_precision ? ly_precision_choose(*model)
+                                                : ly_precision_apply(*model, wish->setup.options.precision),
+                           model);
 }
 
 static layac_status open_on_gpu(const wishes *wish, layac_model **model) {
     LY_TRY(open_there(wish, model));
     ly_model_setup trusted = wish->setup;
     trusted.backend = &ly_backend_cpu;
-    const layac_status status =
-        ly_device_needs_trial(wish->setup.backend) ? ly_trial_pass(*model, &trusted) : LAYAC_OK;
-    if (status != LAYAC_OK) {
-        ly_model_release(*model);
-        *model = NULL;
-    }
-    return status;
+    return drop_on_failure(
+        ly_device_needs_trial(wish->setup.backend) ? ly_trial_pass(*model, &trusted) : LAYAC_OK, model);
 }
 
 /* The GPU may be missing, lack the precision or the model's shapes, be full, or fail its trial. A fault of
@@ -116,18 +112,15 @@ static layac_status open_built_in(const char *path, layac_model_options known, l
 }
 
 layac_status layac_model_open(const char *path, const layac_model_options *options, layac_model **model) {
-    if (model) {
-        *model = NULL;
-    }
-    if (!path || !model) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_model_open needs a path and a place for the model");
-    }
+    LY_REQUIRE(model);
+    *model = NULL;
+    LY_REQUIRE(path);
     layac_model_options known;
     LY_TRY(read_options(options, &known));
     const char *custom_device = NULL;
     LY_TRY(ly_custom_read(&known, &custom_device));
     LY_TRY(open_built_in(path, known, model));
-    return ly_custom_attach(custom_device, known.kernels, model);
+    return drop_on_failure(ly_custom_attach(custom_device, known.kernels, *model), model);
 }
 
 layac_status layac_quantize(const char *path, const char *output_path, const layac_quantize_options *options,
@@ -156,7 +149,7 @@ layac_status layac_quantize(const char *path, const char *output_path, const lay
     layac_status status =
         ly_quantize(model, settings.bits ? settings.bits : 8,
                     (ly_span){settings.requests, settings.requests_bytes}, output_path, &out);
-    ly_model_release(model);
+    layac_model_release(model);
     return ly_buffer_finish(&out, status, report);
 }
 
@@ -174,26 +167,10 @@ layac_status layac_model_drift(layac_model *model, const char *requests, size_t 
     return ly_buffer_take(&out, json);
 }
 
-layac_model *layac_model_retain(layac_model *model) {
-    if (model) {
-        ly_model_retain(model);
-    }
-    return model;
-}
-
-void layac_model_release(layac_model *model) {
-    if (model) {
-        ly_model_release(model);
-    }
-}
-
 layac_status layac_model_info(const layac_model *model, char **json) {
-    if (json) {
-        *json = NULL;
-    }
-    if (!model || !json) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_model_info needs a model and a place for the result");
-    }
+    LY_REQUIRE(json);
+    *json = NULL;
+    LY_REQUIRE(model);
     ly_buffer out = {0};
     ly_buffer_putc(&out, '{');
     ly_model_describe(model, &out);
@@ -216,27 +193,19 @@ layac_status layac_model_measure_peak(const layac_model *model, double *per_seco
 
 layac_status layac_tokenize(const layac_model *model, const char *text, size_t text_bytes, uint32_t **ids,
                             size_t *count) {
-    if (ids && count) {
-        *ids = NULL;
-        *count = 0;
-    }
-    if (!model || (!text && text_bytes > 0) || !ids || !count) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_tokenize needs a model, text and places for the result");
-    }
+    LY_REQUIRE(ids);
+    *ids = NULL;
+    LY_REQUIRE(count);
+    *count = 0;
+    LY_REQUIRE(model);
+    LY_REQUIRE(text || text_bytes == 0);
     const ly_span span = {text ? text : "", text_bytes};
-    const size_t valid_bytes = ly_utf8_valid_prefix(span.data, span.bytes);
-    if (valid_bytes < span.bytes) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "the text is not valid UTF-8 at byte %zu", valid_bytes);
-    }
     ly_buffer out = {0};
-    layac_status status = ly_tokenizer_encode(ly_model_traits_of(model)->tokenizer, span, &out, NULL);
+    const layac_status status = ly_tokenizer_encode(ly_model_traits_of(model)->tokenizer, span, &out, NULL);
     const size_t found = out.bytes / sizeof **ids;
     char *taken = NULL;
-    if (status == LAYAC_OK) {
-        status = ly_buffer_take(&out, &taken);
-    }
-    ly_buffer_free(&out);
+    LY_TRY(ly_buffer_finish(&out, status, &taken));
     *ids = (uint32_t *)taken;
-    *count = taken ? found : 0;
-    return status;
+    *count = found;
+    return LAYAC_OK;
 }

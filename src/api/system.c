@@ -3,7 +3,7 @@
 
 #include "api/device.h"
 #include "backend/cpu/cpu.h"
-#include "base/error.h"
+#include "base/arguments.h"
 #include "decision/limits.h"
 #include "model/model.h"
 
@@ -43,9 +43,7 @@ static void put_device(ly_buffer *out, const char *name, layac_status probed, co
 }
 
 layac_status layac_system_info(char **json) {
-    if (!json) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_system_info needs a place for the result");
-    }
+    LY_REQUIRE(json);
     const ly_backend_options options = {0};
     const ly_backend *gpu = NULL;
     ly_backend_facts facts = {0};

@@ -200,7 +200,7 @@ layac_status ly_model_read(const char *path, const ly_model_setup *setup, layac_
     atomic_init(&(*model)->references, 1);
     layac_status status = read_into(*model, path, setup);
     if (status != LAYAC_OK) {
-        ly_model_release(*model);
+        layac_model_release(*model);
         *model = NULL;
     }
     return status;
@@ -212,12 +212,15 @@ void ly_model_adopt(layac_model *model, const ly_backend *backend, ly_program *p
     model->traits.program = model->program = program;
 }
 
-void ly_model_retain(layac_model *model) {
-    atomic_fetch_add(&model->references, 1);
+layac_model *layac_model_retain(layac_model *model) {
+    if (model) {
+        atomic_fetch_add(&model->references, 1);
+    }
+    return model;
 }
 
-void ly_model_release(layac_model *model) {
-    if (atomic_fetch_sub(&model->references, 1) > 1) {
+void layac_model_release(layac_model *model) {
+    if (!model || atomic_fetch_sub(&model->references, 1) > 1) {
         return;
     }
     free_program(model);

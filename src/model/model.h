@@ -67,9 +67,6 @@ const char *ly_precision_name(ly_precision precision);
 /* Before the model is shared: replaces its back end and program with a pair that owns the old program. */
 void ly_model_adopt(layac_model *model, const ly_backend *backend, ly_program *program);
 
-void ly_model_retain(layac_model *model);
-void ly_model_release(layac_model *model);
-
 /* Writes the members of layac_model_info into an object that the caller has opened. */
 void ly_model_describe(const layac_model *model, ly_buffer *out);
 

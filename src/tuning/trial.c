@@ -26,7 +26,7 @@ static layac_status answer_exactly(const trial *self, ly_outcomes *exact) {
     if (status == LAYAC_OK) {
         status = ly_sample_answer(self->sample, judge, "One-time check: CPU", exact);
     }
-    ly_model_release(judge);
+    layac_model_release(judge);
     return status;
 }
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/arguments.h"
 #include "base/half.h"
 #include "weights/safetensors.h"
 
@@ -190,9 +190,9 @@ static layac_status read_weights(ly_arena *arena, const char *path, ly_mapping *
 
 layac_status layac_adapter_merge(const char *encoder_path, const char *adapter_path,
                                  const char *output_path) {
-    if (!encoder_path || !adapter_path || !output_path) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_adapter_merge needs three paths");
-    }
+    LY_REQUIRE(encoder_path);
+    LY_REQUIRE(adapter_path);
+    LY_REQUIRE(output_path);
     merger merge = {{0}};
     ly_mapping encoder = {0};
     ly_mapping adapter = {0};
