@@ -21,7 +21,8 @@ typedef struct candidate {
     const char *description;
 } candidate;
 
-/* The fastest is first. The last needs no trial. */
+/* The fastest is first, so none may be less exact than one before it. The last needs no trial. One that has a
+ * precision's name is also what naming that precision gives. */
 static const candidate CANDIDATES[] = {
     {"int8", LY_PRECISION_INT8, NO_FLOATS, "int8"},
     {"mixed-light", LY_PRECISION_INT8, EARLY_ATTENTION, "int8 with its first layers' attention in f32"},
@@ -29,7 +30,7 @@ static const candidate CANDIDATES[] = {
     {"bf16", LY_PRECISION_BF16, EARLY_STEPS, "bf16"},
     {"f32", LY_PRECISION_F32, NO_FLOATS, "f32"}};
 
-enum { EXACT = LY_COUNT(CANDIDATES) - 1, BF16 = EXACT - 1 };
+enum { EXACT = LY_COUNT(CANDIDATES) - 1 };
 
 /* What the cache keeps. */
 typedef struct verdict {
@@ -55,13 +56,11 @@ static ly_precision stored_precision(const ly_plan *plan) {
 
 static void mark_floats(layac_model *model, const candidate *choice) {
     ly_checkpoint *checkpoint = ly_model_checkpoint(model);
-    if (checkpoint->mixture || choice->floats != NO_FLOATS) {
-        checkpoint->mixture = choice->floats != NO_FLOATS ? choice->name : NULL;
-        for (size_t i = 0; i < ly_early_step_count(&checkpoint->plan); i++) {
-            ly_step *step = &checkpoint->plan.steps[i];
-            step->keep_float = choice->floats == EARLY_STEPS ||
-                               (choice->floats == EARLY_ATTENTION && step->epilogue == LY_EPILOGUE_ROPE);
-        }
+    checkpoint->mixture = choice->floats != NO_FLOATS ? choice->name : NULL;
+    for (size_t i = 0; i < ly_early_step_count(&checkpoint->plan); i++) {
+        ly_step *step = &checkpoint->plan.steps[i];
+        step->keep_float = choice->floats == EARLY_STEPS ||
+                           (choice->floats == EARLY_ATTENTION && step->epilogue == LY_EPILOGUE_ROPE);
     }
 }
 
@@ -96,8 +95,10 @@ layac_status ly_precision_apply(layac_model *model, ly_precision precision) {
     if (precision == LY_PRECISION_INT4 && stored == LY_PRECISION_F32) {
         LY_TRY(use_4_bits(model));
     }
-    if (precision == LY_PRECISION_BF16) { /* It stands behind `mixed`, so it must be no less exact. */
-        mark_floats(model, &CANDIDATES[BF16]);
+    for (size_t i = 0; i < LY_COUNT(CANDIDATES); i++) {
+        if (strcmp(CANDIDATES[i].name, ly_precision_name(precision)) == 0) {
+            mark_floats(model, &CANDIDATES[i]);
+        }
     }
     return ly_model_compile(model, precision, true);
 }
