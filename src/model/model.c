@@ -10,7 +10,7 @@
 #include "model/detach.h"
 #include "model/digest.h"
 #include "model/opening.h"
-#include "model/sample.h"
+#include "model/packing_rows.h"
 #include "model/scratch.h"
 
 struct layac_model {
@@ -97,8 +97,8 @@ static layac_status pack(void *user, ly_cache_entry *entry) {
     const ly_backend *backend = model->traits.backend;
     const ly_plan *plan = &model->checkpoint.plan;
     void *image = NULL;
-    ly_sample_batch sample;
-    LY_TRY(ly_sample_batch_make(&model->checkpoint, &sample));
+    ly_packing_rows sample;
+    LY_TRY(ly_packing_rows_make(&model->checkpoint, &sample));
     ly_backend_options options = model->options;
     options.sample = sample.batch.token_count ? &sample.batch : NULL;
     LY_TRY(ly_cache_entry_allocate(entry, backend->image_bytes(plan, &options), &image));

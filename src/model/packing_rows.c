@@ -1,5 +1,5 @@
 /* The rows look like questions, and share no text with those that prove a precision. */
-#include "model/sample.h"
+#include "model/packing_rows.h"
 
 #include "base/error.h"
 #include "model/model.h"
@@ -8,7 +8,7 @@
 static const struct {
     ly_question_type type;
     const char *text;
-} ROWS[LY_SAMPLE_ROWS] = {
+} ROWS[LY_PACKING_ROWS] = {
     {LY_CHOICE,
      "^choice question: Which desk should read this?|# lost property# timetables# fares: prices "
      "and passes|I left a green umbrella on the 7:42 train to Leeds, and nobody answers the phone.|"},
@@ -40,22 +40,22 @@ static layac_status encode(const ly_checkpoint *checkpoint, const char *text, ly
     return ly_buffer_status(ids);
 }
 
-layac_status ly_sample_batch_make(const ly_checkpoint *checkpoint, ly_sample_batch *sample) {
-    ly_batch *batch = &sample->batch;
-    *batch = (ly_batch){0, 0, 0, sample->ids, sample->offsets, sample->types, sample->offsets};
-    sample->offsets[0] = 0;
+layac_status ly_packing_rows_make(const ly_checkpoint *checkpoint, ly_packing_rows *rows) {
+    ly_batch *batch = &rows->batch;
+    *batch = (ly_batch){0, 0, 0, rows->ids, rows->offsets, rows->types, rows->offsets};
+    rows->offsets[0] = 0;
     layac_status status = LAYAC_OK;
-    for (size_t row = 0; row < LY_SAMPLE_ROWS && status == LAYAC_OK; row++) {
+    for (size_t row = 0; row < LY_PACKING_ROWS && status == LAYAC_OK; row++) {
         ly_buffer ids = {0};
         status = encode(checkpoint, ROWS[row].text, &ids);
         const size_t count = ly_min(ids.bytes / sizeof(uint32_t),
-                                    ly_min(LY_SAMPLE_ROW_TOKENS_MOST, checkpoint->plan.max_positions));
+                                    ly_min(LY_PACKING_ROW_TOKENS_MOST, checkpoint->plan.max_positions));
         if (status == LAYAC_OK && count > 0) {
-            memcpy(sample->ids + batch->token_count, ids.data, count * sizeof(uint32_t));
+            memcpy(rows->ids + batch->token_count, ids.data, count * sizeof(uint32_t));
             batch->token_count += count;
-            sample->types[batch->sequence_count] = ROWS[row].type;
+            rows->types[batch->sequence_count] = ROWS[row].type;
             batch->wanted_count = ++batch->sequence_count;
-            sample->offsets[batch->sequence_count] = (uint32_t)batch->token_count;
+            rows->offsets[batch->sequence_count] = (uint32_t)batch->token_count;
         }
         ly_buffer_free(&ids);
         status = status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status;
