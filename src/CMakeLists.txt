@@ -1,7 +1,5 @@
-# liblayac, shared and static. Every .c file under src/ is part of it, except the back-end modules.
+# liblayac, shared and static. Every .c file under src/ is part of it; the back-end modules are C++.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/src/backend/cuda/")
-
 include(backend/cpu/kernels/kernels.cmake)
 list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/kernels/")
 list(APPEND sources ${kernel_sources})
@@ -36,7 +34,7 @@ endforeach()
 # The cache is keyed on the code that shapes its entries, so that no build reads an image that another laid out.
 file(GLOB_RECURSE shaping CONFIGURE_DEPENDS
      backend/cpu/* backend/mlx/* base/* compute/* json/* model/* tokenizer/* tuning/* unicode/* weights/*)
-list(FILTER shaping INCLUDE REGEX "\\.(c|cpp|h|inc|jsonl)$")
+list(FILTER shaping INCLUDE REGEX "\\.(c|cpp|h|jsonl)$")
 set(fingerprint ${CMAKE_CURRENT_BINARY_DIR}/generated/fingerprint.h)
 add_custom_command(
   OUTPUT ${fingerprint}

@@ -50,10 +50,6 @@ struct ly_json_member {
  * "invalid_json", and the line and column. A leading byte-order mark is skipped. Linear time. */
 layac_status ly_json_parse(ly_arena *arena, ly_span text, const ly_json **root);
 
-/* The same for a file. Errors name it, and bad contents fail with `invalid`. */
-layac_status ly_json_parse_file(ly_arena *arena, const char *path, layac_status invalid,
-                                const ly_json **root);
-
 /* The same for `*text`, the result of a call that gave `status`, which it frees. A failure is passed on:
  *
  *     ly_json_parse_result(arena, layac_model_info(model, &json), &json, &info) */

@@ -9,7 +9,6 @@
 
 #include "base/distinct.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/utf8.h"
 #include "json/number.h"
 
@@ -356,20 +355,6 @@ layac_status ly_json_parse(ly_arena *arena, ly_span text, const ly_json **root) 
     ly_buffer_free(&in.children);
     ly_buffer_free(&in.scratch);
     *root = status == LAYAC_OK ? value : NULL;
-    return status;
-}
-
-layac_status ly_json_parse_file(ly_arena *arena, const char *path, layac_status invalid,
-                                const ly_json **root) {
-    *root = NULL;
-    ly_mapping file = {0};
-    LY_TRY(ly_mapping_open(path, &file));
-    layac_status status = ly_json_parse(arena, file.contents, root);
-    ly_mapping_close(&file);
-    if (status == LAYAC_ERROR_REQUEST) {
-        const char *code = invalid == LAYAC_ERROR_REQUEST ? layac_error_code() : NULL;
-        return ly_fail_as(invalid, code, "%s: %s", path, layac_error_message());
-    }
     return status;
 }
 

@@ -61,7 +61,11 @@ static layac_status embed(void *user, const ly_gist_order *order) {
 
 static layac_status load_vectors(ly_arena *arena, const char *texts_path, const char *path) {
     const ly_json *list = NULL;
-    LY_TRY(ly_json_parse_file(arena, texts_path, LAYAC_ERROR_REQUEST, &list));
+    ly_mapping json;
+    LY_TRY(ly_mapping_open(texts_path, &json));
+    const layac_status parsed = ly_json_parse(arena, json.contents, &list);
+    ly_mapping_close(&json);
+    LY_TRY(parsed);
     for (size_t i = 0, number = 0; i < list->count; i++) {
         LY_TRY(ly_names_number(&texts, 0, list->items[i].text, &number));
     }

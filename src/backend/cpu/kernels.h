@@ -34,7 +34,6 @@ typedef struct ly_tile {
 
 /* A kernel, its packer and its tile size. */
 typedef struct ly_gemm {
-    const char *name;
     size_t tile_rows;
     size_t panel_columns;
     size_t value_bytes; /* 4: f32; 2: bf16; 1: int8. */

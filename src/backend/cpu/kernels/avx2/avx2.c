@@ -19,7 +19,7 @@ static void widen_q4(const void *stored, size_t bytes, const uint8_t levels[16],
 }
 
 void ly_kernels_fill_avx2(ly_kernels *kernels) {
-    fill_floats(kernels, "gemm_f32_avx2", "gemm_bf16_avx2");
+    fill_floats(kernels);
     fill_int8(kernels);
     kernels->widen_q4 = widen_q4;
 }

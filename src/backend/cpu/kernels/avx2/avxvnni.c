@@ -20,7 +20,7 @@ static size_t peak(size_t rounds) {
 }
 
 void ly_kernels_fill_avxvnni(ly_kernels *kernels) {
-    kernels->int8 = gemm_of("gemm_int8_avxvnni", ROWS, VECTORS, 1);
+    kernels->int8 = gemm_of(ROWS, VECTORS, 1);
     kernels->int8.weight_offset = 128;
     kernels->int8.pack_input = pack_for_unsigned;
     kernels->int8.multiply = multiply;

@@ -69,7 +69,7 @@ static ly_row_scale pack_int8(const float *row, size_t chunks, float weight_norm
 }
 
 static void fill_int8(ly_kernels *kernels) {
-    kernels->int8 = gemm_of("gemm_int8_avx2", INT8_ROWS, INT8_VECTORS, 1);
+    kernels->int8 = gemm_of(INT8_ROWS, INT8_VECTORS, 1);
     kernels->int8.input_chunk_bytes = INPUT_CHUNK_BYTES;
     kernels->int8.weight_offset = 128;
     kernels->int8.narrow_sums = true;

@@ -17,9 +17,8 @@ static void widen_q4(const void *stored, size_t bytes, const uint8_t levels[16],
 
 void ly_kernels_fill_avx512(ly_kernels *kernels) {
     ly_kernels_fill_avx2(kernels); /* For its int8 input, which suits a wider panel as it is. */
-    fill_floats(kernels, "gemm_f32_avx512", "gemm_bf16_avx512");
+    fill_floats(kernels);
     kernels->widen_q4 = widen_q4;
-    kernels->int8.name = "gemm_int8_avx512";
     kernels->int8.panel_columns = (size_t)INT8_VECTORS * LANES;
     kernels->int8.multiply = multiply_int8;
     kernels->int8.peak = peak_int8;

@@ -19,7 +19,7 @@ static size_t peak(size_t rounds) {
 }
 
 void ly_kernels_fill_avx512bf16(ly_kernels *kernels) {
-    ly_gemm gemm = gemm_of("gemm_bf16_avx512bf16", ROWS, VECTORS, 2);
+    ly_gemm gemm = gemm_of(ROWS, VECTORS, 2);
     gemm.pack_input = kernels->bf16.pack_input;
     gemm.multiply = multiply;
     gemm.peak = peak;

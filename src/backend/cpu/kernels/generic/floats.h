@@ -70,12 +70,12 @@ static void widen_f16(const void *stored, size_t bytes, void *out) {
     }
 }
 
-static void fill_floats(ly_kernels *kernels, const char *f32_name, const char *bf16_name) {
-    kernels->f32 = gemm_of(f32_name, FLOAT_ROWS, FLOAT_VECTORS, 4);
+static void fill_floats(ly_kernels *kernels) {
+    kernels->f32 = gemm_of(FLOAT_ROWS, FLOAT_VECTORS, 4);
     kernels->f32.pack_input = pack_f32;
     kernels->f32.multiply = multiply_f32;
     kernels->f32.peak = peak_f32;
-    kernels->bf16 = gemm_of(bf16_name, WIDENED_ROWS, FLOAT_VECTORS, 2);
+    kernels->bf16 = gemm_of(WIDENED_ROWS, FLOAT_VECTORS, 2);
     kernels->bf16.pack_input = pack_bf16;
     kernels->bf16.multiply = multiply_widened;
     kernels->bf16.peak = peak_f32;

@@ -84,9 +84,8 @@ INLINE void multiply_tile(const ly_tile *tile, size_t tile_rows, size_t vectors,
 }
 
 /* The record of a kernel that is made from multiply_tile. */
-INLINE ly_gemm gemm_of(const char *name, size_t tile_rows, size_t vectors, size_t value_bytes) {
-    return (ly_gemm){.name = name,
-                     .tile_rows = tile_rows,
+INLINE ly_gemm gemm_of(size_t tile_rows, size_t vectors, size_t value_bytes) {
+    return (ly_gemm){.tile_rows = tile_rows,
                      .panel_columns = vectors * LANES,
                      .value_bytes = value_bytes,
                      .word_bytes = 4,

@@ -16,7 +16,7 @@ static size_t peak(size_t rounds) {
 }
 
 void ly_kernels_fill_dotprod(ly_kernels *kernels) {
-    kernels->int8 = gemm_of("gemm_int8_dotprod", LANE_ROWS, LANE_VECTORS, 1);
+    kernels->int8 = gemm_of(LANE_ROWS, LANE_VECTORS, 1);
     kernels->int8.pack_input = pack_for_signed;
     kernels->int8.multiply = multiply_by_lane;
     kernels->int8.peak = peak;

@@ -63,7 +63,7 @@ static size_t peak(size_t rounds) {
 }
 
 void ly_kernels_fill_i8mm(ly_kernels *kernels) {
-    kernels->int8 = gemm_of("gemm_int8_i8mm", ROWS, COLUMN_PAIRS / 2, 1);
+    kernels->int8 = gemm_of(ROWS, COLUMN_PAIRS / 2, 1);
     kernels->int8.word_bytes = WORD_BYTES;
     kernels->int8.paired_rows = true;
     kernels->int8.pack_input = pack_paired;

@@ -35,9 +35,9 @@ static void widen_q4(const void *stored, size_t bytes, const uint8_t levels[16],
 }
 
 void ly_kernels_fill_neon(ly_kernels *kernels) {
-    fill_floats(kernels, "gemm_f32_neon", "gemm_bf16_neon");
+    fill_floats(kernels);
     kernels->f32.multiply = multiply_by_lane;
-    kernels->int8 = gemm_of("gemm_int8_neon", INT8_ROWS, INT8_VECTORS, 1);
+    kernels->int8 = gemm_of(INT8_ROWS, INT8_VECTORS, 1);
     kernels->int8.pack_input = pack_for_signed;
     kernels->int8.multiply = multiply_int8;
     kernels->int8.native = false;

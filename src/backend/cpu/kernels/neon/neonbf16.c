@@ -16,7 +16,7 @@ static size_t peak(size_t rounds) {
 }
 
 void ly_kernels_fill_neonbf16(ly_kernels *kernels) {
-    ly_gemm gemm = gemm_of("gemm_bf16_neonbf16", LANE_ROWS, LANE_VECTORS, 2);
+    ly_gemm gemm = gemm_of(LANE_ROWS, LANE_VECTORS, 2);
     gemm.pack_input = kernels->bf16.pack_input;
     gemm.multiply = multiply_by_lane;
     gemm.peak = peak;
