@@ -75,7 +75,7 @@ static layac_status check_holds_no_corrections(const char *path) {
     bool has_column = layac_table_open(path, &options, &table) == LAYAC_OK &&
                       layac_table_find(table, name, &column) == LAYAC_OK;
     while (has_column && !corrected && layac_table_next(table, &row) == LAYAC_OK && row) {
-        corrected = row->cells[column].bytes > 0;
+        corrected = row->problem || row->cells[column].bytes > 0; /* Only a person's edit spoils a row. */
         layac_free(row);
     }
     layac_table_close(table);
