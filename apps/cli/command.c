@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "cli/terminal.h"
 
 enum { MOST_GUESSED_BYTES = 32 };
@@ -104,6 +105,50 @@ static layac_status set_text(const cli_flag *flag, const char *text, const char 
     return LAYAC_OK;
 }
 
+static layac_status check_word(const cli_flag *flag, const char *text) {
+    cli_guess guess = {ly_span_of(text)};
+    if (ly_span_is_among(guess.word, flag->words)) {
+        return LAYAC_OK;
+    }
+    ly_buffer list = {0};
+    for (const char *const *word = flag->words; *word; word++) {
+        cli_guess_offer(&guess, *word);
+        ly_buffer_printf(&list, "%s%s", word == flag->words ? "" : word[1] ? ", " : " or ", *word);
+    }
+    ly_buffer_printf(&list, ", not \"%.60s\"", text);
+    if (guess.best) {
+        ly_buffer_printf(&list, "; did you mean %s?", guess.best);
+    }
+    const layac_status status =
+        ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes %s", flag->name, ly_buffer_span(&list).data);
+    ly_buffer_free(&list);
+    return status;
+}
+
+layac_status cli_flag_add_name(const char *flag, const char *name, const char **names, size_t *count,
+                               size_t most) {
+    if (*count == most) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s may be given %zu times at most", flag, most);
+    }
+    if (name[ly_utf8_valid_prefix(name, strlen(name))] != '\0') {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s %s is not UTF-8", flag, name);
+    }
+    names[(*count)++] = name;
+    return LAYAC_OK;
+}
+
+layac_status cli_flag_read_number(const char *flag, const char *text, double most, double *number) {
+    if (!text) {
+        return LAYAC_OK;
+    }
+    char *end = NULL;
+    *number = strtod(text, &end);
+    return end > text && *end == '\0' && *number >= 0 && *number <= most
+               ? LAYAC_OK
+               : ly_fail(LAYAC_ERROR_ARGUMENT, "%s needs a number from 0 to %.0f, not \"%.60s\"", flag, most,
+                         text);
+}
+
 static layac_status take_flag(parser *parse, const char *argument) {
     char *settings = NULL;
     const cli_flag *flag = find_flag(parse, argument, &settings);
@@ -125,9 +170,10 @@ static layac_status take_flag(parser *parse, const char *argument) {
         }
         values[i] = parse->arguments[parse->at++];
     }
-    return flag->kind == CLI_TEXT    ? set_text(flag, values[0], member)
+    LY_TRY(flag->kind == CLI_WORD ? check_word(flag, values[0]) : LAYAC_OK);
+    return flag->kind == CLI_CALL    ? flag->take(settings, values)
            : flag->kind == CLI_COUNT ? set_count(flag, values[0], member)
-                                     : flag->take(settings, values);
+                                     : set_text(flag, values[0], member);
 }
 
 /* Operands are moved to the front of the arguments. */

@@ -21,6 +21,7 @@ typedef enum cli_exit {
 typedef enum cli_flag_kind {
     CLI_SWITCH, /* Sets a bool. */
     CLI_TEXT,   /* Sets a const char *. */
+    CLI_WORD,   /* The same, to one of `words`. */
     CLI_COUNT,  /* Sets an int, to 1 or more. */
     CLI_CALL    /* Calls `take`. The only kind that may be repeated. */
 } cli_flag_kind;
@@ -34,8 +35,11 @@ typedef struct cli_flag {
     cli_flag_kind kind;
     size_t offset; /* Of the member that it sets, in the group's settings. */
     layac_status (*take)(void *settings, const char *const *values);
-    const char *letter; /* "-m", or NULL. */
+    const char *letter;       /* "-m", or NULL. */
+    const char *const *words; /* The values that a shell offers, or NULL for files. NULL ends them. */
 } cli_flag;
+
+#define CLI_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Flags that set one struct. Several commands may share a group. */
 typedef struct cli_group {
@@ -69,6 +73,13 @@ typedef struct cli_command {
 cli_exit cli_command_run(const cli_command *command, char **arguments, size_t count);
 
 void cli_command_help(const cli_command *command, FILE *out);
+
+/* For the `take` of a flag that names a column each time that it is given. */
+layac_status cli_flag_add_name(const char *flag, const char *name, const char **names, size_t *count,
+                               size_t most);
+
+/* Reads a flag's number, from 0 to `most`. A NULL text leaves `*number` as it is. */
+layac_status cli_flag_read_number(const char *flag, const char *text, double most, double *number);
 
 /* Finds what a mistyped word was meant to be. Start from {word}, offer each candidate, then read `best`. */
 typedef struct cli_guess {

@@ -3,26 +3,18 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/utf8.h"
+#include "cli/target.h"
 
 enum { SKIPPED_SAID = 5, SENTENCE_COLUMNS = 96 };
 
 /* ---- Flags ---- */
 
 static layac_status take_gold(void *settings, const char *const *values) {
-    cli_examples *examples = settings;
-    if (examples->gold_count == CLI_GOLDS_MOST) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--gold may be given %d times at most", CLI_GOLDS_MOST);
-    }
-    examples->golds[examples->gold_count++] = values[0];
-    return values[0][ly_utf8_valid_prefix(values[0], strlen(values[0]))] == '\0'
-               ? LAYAC_OK
-               : ly_fail(LAYAC_ERROR_ARGUMENT, "--gold %s is not UTF-8", values[0]);
+    return cli_golds_add(&((cli_examples *)settings)->golds, values[0]);
 }
 
 static const cli_flag flags[] = {
@@ -70,31 +62,6 @@ static layac_status read_max_error(const char *text, double *share) {
                          text);
 }
 
-/* A mistake here should not come to light after the work. */
-static layac_status check_output(const cli_examples *examples, cli_operands operands) {
-    const char *output = examples->output;
-    struct stat about;
-    if (!output || !*output || strcmp(output, "-") == 0 ||
-        (stat(output, &about) == 0 && !S_ISREG(about.st_mode))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "name a plain file for the result, with -o");
-    }
-    const char *const others[] = {examples->questions.file, examples->questions.schema_file,
-                                  examples->model.name, examples->pipeline.embedder};
-    bool is_input = ly_file_is_same(NULL, STDIN_FILENO, output);
-    for (size_t i = 0; i < operands.count + LY_COUNT(others); i++) {
-        const char *input = i < operands.count ? operands.items[i] : others[i - operands.count];
-        is_input |= input && ly_file_is_same(input, -1, output);
-    }
-    if (is_input) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s is an input, and would be overwritten; name another file",
-                       output);
-    }
-    ly_new_file trial;
-    LY_TRY(ly_new_file_create(output, &trial));
-    (void)ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
-    return LAYAC_OK;
-}
-
 static layac_status check_flags(cli_examples *examples, cli_operands operands) {
     const cli_questions *questions = &examples->questions;
     if (questions->min_confidence || questions->max_len > 0 || questions->head_max_len > 0) {
@@ -108,23 +75,24 @@ static layac_status check_flags(cli_examples *examples, cli_operands operands) {
     }
     LY_TRY(examples->max_error ? read_max_error(examples->max_error, &examples->options.max_error)
                                : LAYAC_OK);
-    return check_output(examples, operands);
+    /* An earlier calibration may be replaced by its update. */
+    const cli_sources sources = {operands, questions, &examples->pipeline, &examples->model};
+    return cli_target_check(&sources, "-o", examples->output);
 }
 
 /* ---- Tables ---- */
 
 typedef struct loader {
     cli_examples *examples;
-    ly_span ids[CLI_GOLDS_MOST];
-    const char *names[CLI_GOLDS_MOST + 1]; /* Of the gold columns. */
+
     bool names_files;
     size_t count;
 
     /* Of the current file. A review file has one gold column, and one that names the question. */
     cli_rows rows;
-    size_t columns[CLI_GOLDS_MOST];
     bool is_review;
     size_t id_column;
+    size_t correction_column;
     size_t skipped;
 } loader;
 
@@ -133,13 +101,13 @@ static bool find_review_columns(loader *in) {
     size_t unused = 0;
     return table && layac_table_find(table, "model_answer", &unused) == LAYAC_OK &&
            layac_table_find(table, "question_id", &in->id_column) == LAYAC_OK &&
-           layac_table_find(table, "correct_answer", &in->columns[0]) == LAYAC_OK;
+           layac_table_find(table, "correct_answer", &in->correction_column) == LAYAC_OK;
 }
 
 static layac_status open_file(loader *in, cli_operands operand) {
     cli_rows *rows = &in->rows;
     *rows = in->examples->rows;
-    layac_status status = cli_rows_open(rows, operand, in->names);
+    layac_status status = cli_rows_open(rows, operand, in->examples->golds.names);
     ly_buffer cause = {0};
     ly_buffer_puts(&cause, layac_error_message());
     in->is_review = find_review_columns(in);
@@ -155,57 +123,38 @@ static layac_status open_file(loader *in, cli_operands operand) {
     if (status != LAYAC_OK || in->is_review) {
         return status;
     }
-    for (size_t i = 0; i < in->examples->gold_count; i++) {
-        LY_TRY(layac_table_find(rows->table, in->names[i], &in->columns[i]));
-        for (size_t text = 0; text < rows->text_count; text++) {
-            if (rows->columns[text] == in->columns[i]) {
-                return ly_fail(LAYAC_ERROR_ARGUMENT,
-                               "\"%s\" is both --text and --gold, so the model would read the answer",
-                               in->names[i]);
-            }
-        }
-    }
-    return in->examples->gold_count > 0
-               ? LAYAC_OK
+    return in->examples->golds.count > 0
+               ? cli_golds_find(&in->examples->golds, rows)
                : ly_fail(LAYAC_ERROR_ARGUMENT, "say which column holds the right answers, with --gold");
-}
-
-static ly_span text_of(const layac_table_cell *cell) {
-    return cell->bytes > 0 ? (ly_span){cell->text, cell->bytes} : ly_span_of("");
 }
 
 /* With neither --gold nor a question, a review file says what there is to learn. */
 static bool is_asked(const loader *in, ly_span id) {
     const ly_json *all = in->examples->questions.all;
-    bool found = ly_json_get(all, id.data) || (!all && in->examples->gold_count == 0 && id.bytes > 0);
-    for (size_t i = 0; i < in->examples->gold_count; i++) {
-        found |= ly_span_equal(in->ids[i], id);
+    bool found = ly_json_get(all, id.data) || (!all && in->examples->golds.count == 0 && id.bytes > 0);
+    for (size_t i = 0; i < in->examples->golds.count; i++) {
+        found |= ly_span_equal(in->examples->golds.ids[i], id);
     }
     return found;
 }
 
 /* Returns why the row is of no use, or NULL. */
 static const char *put_expected(const loader *in, const layac_table_row *row, ly_buffer *out) {
-    const char *problem = "it has no gold answer";
-    ly_buffer_puts(out, ", \"expected\": {");
-    for (size_t i = 0; i < (in->is_review ? 1 : in->examples->gold_count); i++) {
-        const ly_span id = in->is_review ? text_of(&row->cells[in->id_column]) : in->ids[i];
-        const ly_span gold = text_of(&row->cells[in->columns[i]]);
-        if (!is_asked(in, id)) {
+    const cli_golds *golds = &in->examples->golds;
+    cli_golds correction;
+    if (in->is_review) {
+        correction = (cli_golds){
+            .count = 1, .ids = {cli_rows_text(row, in->id_column)}, .columns = {in->correction_column}};
+        golds = &correction;
+        if (!is_asked(in, correction.ids[0])) {
             return "its question_id is none of the questions";
         }
-        if (!ly_span_is_blank(gold)) {
-            ly_json_write_key(out, id);
-            ly_json_write_string(out, gold);
-            problem = NULL;
-        }
     }
-    ly_buffer_putc(out, '}');
-    return problem;
+    return cli_golds_put_expected(golds, row, out) ? NULL : "it has no gold answer";
 }
 
 static layac_status add_row(loader *in, const layac_table_row *row) {
-    if (row->blank || (in->is_review && !row->problem && row->cells[in->columns[0]].bytes == 0)) {
+    if (row->blank || (in->is_review && !row->problem && row->cells[in->correction_column].bytes == 0)) {
         return LAYAC_OK;
     }
     const char *name = layac_table_describe(in->rows.table)->name;
@@ -215,21 +164,13 @@ static layac_status add_row(loader *in, const layac_table_row *row) {
                           in->names_files ? ", " : "", row->line));
     ly_buffer *out = &in->examples->text;
     const size_t start = out->bytes;
-    char *state = NULL;
-    const layac_status status = cli_rows_state(&in->rows, row, &state);
-    LY_TRY(status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status);
     ly_json_write_comma(out);
     ly_buffer_puts(out, "{\"state\": ");
-    const layac_table_cell *first = state ? &row->cells[in->rows.columns[0]] : NULL;
-    if (first && in->rows.text_count == 1 && !first->is_json) {
-        cli_questions_write_state(&in->examples->questions, text_of(first), out);
-    } else {
-        ly_buffer_puts(out, state ? state : "");
-    }
-    const char *problem = state ? put_expected(in, row, out) : layac_error_message();
+    const layac_status status = cli_rows_write_state(&in->rows, &in->examples->questions, row, out);
+    LY_TRY(status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status);
+    const char *problem = status == LAYAC_OK ? put_expected(in, row, out) : layac_error_message();
     ly_json_put_string(out, "source", source.text);
     ly_buffer_putc(out, '}');
-    layac_free(state);
     in->count += !problem;
     if (problem) {
         ly_buffer_truncate(out, start);
@@ -266,25 +207,13 @@ static layac_status read_file(loader *in, cli_operands operand) {
 
 static layac_status read_files(cli_examples *examples, cli_operands operands) {
     cli_questions *questions = &examples->questions;
-    LY_TRY(cli_questions_asked(questions) ? cli_questions_load(questions)
-                                          : cli_questions_load_settings(questions));
+    LY_TRY(cli_questions_load_any(questions));
+    LY_TRY(cli_golds_pair(&examples->golds, questions->all));
     loader in = {examples, .names_files = operands.count > 1};
-    for (size_t i = 0; i < examples->gold_count; i++) {
-        LY_TRY(cli_questions_pair_gold(questions, examples->golds, examples->gold_count, i, &in.ids[i],
-                                       &in.names[i]));
-        for (size_t earlier = 0; earlier < i; earlier++) {
-            if (ly_span_equal(in.ids[earlier], in.ids[i])) {
-                return ly_fail(LAYAC_ERROR_ARGUMENT, "the question \"%s\" has two gold columns",
-                               in.ids[i].data);
-            }
-        }
-    }
     ly_buffer *out = &examples->text;
     ly_buffer_puts(out, "{\"questions\": ");
-    ly_json_write(out, questions->all ? questions->all : &(ly_json){LY_JSON_NULL});
-    if (questions->preset) { /* For its state key. */
-        ly_json_put_string(out, "preset", questions->preset);
-    }
+    ly_json_write(out, questions->all);
+    cli_questions_put_preset(questions, out);
     cli_questions_put_settings(questions, out);
     ly_buffer_puts(out, ", \"examples\": [");
     for (size_t i = 0; i < ly_max(operands.count, 1); i++) {

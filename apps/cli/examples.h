@@ -2,16 +2,15 @@
 #ifndef CLI_EXAMPLES_H
 #define CLI_EXAMPLES_H
 
+#include "cli/golds.h"
 #include "cli/pipeline.h"
 #include "cli/progress.h"
-#include "cli/rows.h"
 #include "cli/terminal.h"
 
-enum { CLI_GOLDS_MOST = 64, CLI_EXAMPLE_FILES_MOST = 256 };
+enum { CLI_EXAMPLE_FILES_MOST = 256 };
 
 typedef struct cli_examples {
-    const char *golds[CLI_GOLDS_MOST];
-    size_t gold_count;
+    cli_golds golds;
     const char *max_error;
     const char *output;
     bool json;

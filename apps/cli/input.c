@@ -16,8 +16,22 @@ const char *cli_input_name(const char *path) {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
+layac_status cli_input_claim(const char *path) {
+    static bool claimed;
+    if (strcmp(path, "-") != 0) {
+        return LAYAC_OK;
+    }
+    if (claimed) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT,
+                       "standard input cannot give two things; name a file for one of them");
+    }
+    claimed = true;
+    return LAYAC_OK;
+}
+
 layac_status cli_input_open(const char *path, cli_input *input) {
-    *input = (cli_input){.name = cli_input_name(path)};
+    *input = (cli_input){.name = cli_input_name(path), .fd = -1};
+    LY_TRY(cli_input_claim(path));
     input->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     return input->fd < 0 ? ly_file_fail("open", input->name) : LAYAC_OK;
 }

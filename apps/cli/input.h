@@ -19,6 +19,10 @@ typedef struct cli_input {
     bool skipping;  /* The rest of a line that is too long. */
 } cli_input;
 
+/* Fails if the path is "-", and standard input has been given to another reader, which would leave it empty.
+ */
+layac_status cli_input_claim(const char *path);
+
 /* The path "-" is standard input. Close it even after a failure. */
 layac_status cli_input_open(const char *path, cli_input *input);
 void cli_input_close(cli_input *input);

@@ -41,9 +41,10 @@ static const cli_flag flags[] = {
      "commas uses the first that can be had. Default: laya. To route by language, give auto, or repeat the "
      "flag with NAME=MODEL, as in english=./en or de=./german",
      CLI_CALL, .take = take_model, .letter = "-m"},
-    {"--device", "DEVICE", "auto, cpu, cuda, cuda:N or mlx", CLI_TEXT, offsetof(cli_model, device)},
+    {"--device", "DEVICE", "auto, cpu, cuda, cuda:N or mlx", CLI_TEXT, offsetof(cli_model, device),
+     .words = CLI_WORDS("auto", "cpu", "cuda", "mlx")},
     {"--precision", "NAME", "auto, f32, bf16, int8 or int4; on a GPU, f16", CLI_TEXT,
-     offsetof(cli_model, precision)},
+     offsetof(cli_model, precision), .words = CLI_WORDS("auto", "f32", "f16", "bf16", "int8", "int4")},
     {"--threads", "N", "Default: one for each physical core", CLI_COUNT, offsetof(cli_model, threads)},
     {"--isa", "NAME", "The newest instruction set to use, such as avx2", CLI_TEXT, offsetof(cli_model, isa)},
     {"--plugin", "FILE", "A library of custom kernels, which are all used, or of back ends for --device",

@@ -14,11 +14,12 @@ static const cli_flag flags[] = {
     {"--long-input", "POLICY",
      "For a text that does not fit: scan it in windows, truncate it, or refuse it. Default: scan; for JSON "
      "requests and lint, truncate",
-     CLI_TEXT, offsetof(cli_pipeline, long_input)},
+     CLI_WORD, offsetof(cli_pipeline, long_input), .words = CLI_WORDS("scan", "truncate", "refuse")},
     {"--many-options", "METHOD",
      "For a long list of labels: auto, shortlist, tournament, or fit them in one row. Default: auto; for "
      "JSON requests and lint, fit",
-     CLI_TEXT, offsetof(cli_pipeline, many_options)},
+     CLI_WORD, offsetof(cli_pipeline, many_options),
+     .words = CLI_WORDS("auto", "shortlist", "tournament", "fit")},
     {"--stability", NULL,
      "Ask a close call again in other orders of its options, average, and say whether it held", CLI_SWITCH,
      offsetof(cli_pipeline, stability)},
@@ -139,24 +140,8 @@ layac_status cli_pipeline_make_registry(const cli_pipeline *pipeline, const cli_
     return status;
 }
 
-/* Checked here, so that a slip costs no download. */
-static layac_status check_word(const char *flag, const char *word, const char *const *known) {
-    cli_guess guess = {ly_span_of(word ? word : known[0])};
-    for (const char *const *each = known; *each; each++) {
-        if (ly_span_is(guess.word, *each)) {
-            return LAYAC_OK;
-        }
-        cli_guess_offer(&guess, *each);
-    }
-    return ly_fail(LAYAC_ERROR_ARGUMENT, "%s cannot be \"%.60s\"%s%s%s", flag, guess.word.data,
-                   guess.best ? "; did you mean " : "", guess.best ? guess.best : "", guess.best ? "?" : "");
-}
-
 layac_status cli_pipeline_read(cli_pipeline *pipeline, cli_model *model, cli_audience audience) {
-    LY_TRY(check_word("--long-input", pipeline->long_input,
-                      (const char *const[]){"scan", "truncate", "refuse", NULL}));
-    LY_TRY(check_word("--many-options", pipeline->many_options,
-                      (const char *const[]){"auto", "shortlist", "tournament", "fit", NULL}));
+
     layac_job_options *options = &pipeline->options;
     *options = (layac_job_options)LAYAC_JOB_OPTIONS_INIT;
     options->long_input = pipeline->long_input || audience != CLI_FOR_PEOPLE ? pipeline->long_input : "scan";

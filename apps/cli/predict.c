@@ -37,10 +37,6 @@ static const cli_flag flags[] = {
 
 static const cli_group group = {"Input and output", flags};
 
-static bool is_standard_input(const char *path) {
-    return path && strcmp(path, "-") == 0;
-}
-
 static layac_status read_text(const predict_settings *settings, cli_operands operands, ly_buffer *text) {
     if (operands.count > 0 && strcmp(operands.items[0], "-") != 0) {
         const char *given = operands.items[0];
@@ -55,11 +51,7 @@ static layac_status read_text(const predict_settings *settings, cli_operands ope
         return ly_buffer_status(text);
     }
     const char *path = settings->file ? settings->file : "-";
-    if (is_standard_input(path) &&
-        (is_standard_input(settings->questions.file) || is_standard_input(settings->questions.schema_file))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "standard input cannot give both the text and the questions");
-    }
-    if (is_standard_input(path) && isatty(STDIN_FILENO)) {
+    if (strcmp(path, "-") == 0 && isatty(STDIN_FILENO)) {
         cli_say("type the text, then Ctrl-D");
     }
     return cli_input_read_all(path, text);

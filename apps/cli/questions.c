@@ -2,6 +2,7 @@
 #include "cli/questions.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/utf8.h"
 #include "cli/input.h"
 #include "cli/terminal.h"
@@ -70,7 +71,7 @@ static const cli_flag flags[] = {
     {"--schema", "FILE", "A JSON Schema of enums, booleans and small ranges, to fill with values", CLI_TEXT,
      offsetof(cli_questions, schema_file)},
     {"--preset", "NAME", "Ready questions: triage, email, guard, moderation or router", CLI_TEXT,
-     offsetof(cli_questions, preset)},
+     offsetof(cli_questions, preset), .words = CLI_WORDS("triage", "email", "guard", "moderation", "router")},
     {"--clean-mail", NULL, "Remove quoted history, the signature and legal notices first, and say what went",
      CLI_SWITCH, offsetof(cli_questions, clean_mail)},
     {"--min-confidence", "P", "Abstain where the likeliest answer has a probability below P", CLI_TEXT,
@@ -98,6 +99,17 @@ bool cli_questions_asked(const cli_questions *questions) {
 bool cli_questions_given(const cli_questions *questions) {
     return cli_questions_asked(questions) || questions->next_id || questions->min_confidence ||
            questions->clean_mail || questions->max_len > 0 || questions->head_max_len > 0;
+}
+
+bool cli_questions_read_from(const cli_questions *questions, const char *path) {
+    bool found = (questions->file && ly_file_is_same(questions->file, -1, path)) ||
+                 (questions->schema_file && ly_file_is_same(questions->schema_file, -1, path));
+    const asked_question *asked = (const asked_question *)(const void *)questions->asked.data;
+    for (size_t i = 0; i < questions->asked.bytes / sizeof *asked; i++) {
+        found |=
+            asked[i].labels && asked[i].labels[0] == '@' && ly_file_is_same(asked[i].labels + 1, -1, path);
+    }
+    return found;
 }
 
 /* ---- Labels ---- */
@@ -336,7 +348,7 @@ static layac_status write_all(cli_questions *questions, ly_buffer *out) {
     return ly_buffer_status(out);
 }
 
-layac_status cli_questions_load_settings(cli_questions *questions) {
+static layac_status load_settings(cli_questions *questions) {
     LY_TRY(check_no_id_waits(questions));
     const char *given = questions->min_confidence;
     if (!given) {
@@ -374,12 +386,10 @@ static layac_status expand(cli_questions *questions) {
     return status;
 }
 
-layac_status cli_questions_load(cli_questions *questions) {
-    LY_TRY(cli_questions_load_settings(questions));
+layac_status cli_questions_load_any(cli_questions *questions) {
+    LY_TRY(load_settings(questions));
     if (!cli_questions_asked(questions)) {
-        return ly_fail(
-            LAYAC_ERROR_ARGUMENT,
-            "ask a question, with --choice, --score, --noul, --questions, --schema, --preset or --taught");
+        return LAYAC_OK;
     }
     ly_buffer text = {0};
     layac_status status = write_all(questions, &text);
@@ -396,33 +406,11 @@ layac_status cli_questions_load(cli_questions *questions) {
     return questions->taught ? expand(questions) : LAYAC_OK;
 }
 
-layac_status cli_questions_pair_gold(const cli_questions *questions, const char *const *golds, size_t count,
-                                     size_t index, ly_span *question, const char **column) {
-    const ly_json *all = questions->all;
-    const char *value = golds[index];
-    ly_span id = {value, strcspn(value, "=")};
-    *column = value;
-    *question = ly_span_of(value);
-    if (!all) {
-        return LAYAC_OK;
-    }
-    size_t found = 0;
-    while (found < all->count && !ly_span_equal(all->members[found].key, id)) {
-        found++;
-    }
-    if (found < all->count) {
-        *column += value[id.bytes] == '=' ? id.bytes + 1 : 0;
-    } else if (all->count == count) {
-        found = index;
-    } else {
-        return ly_fail(
-            LAYAC_ERROR_ARGUMENT,
-            "which question does --gold %s answer? Give one --gold for each question, in their order, "
-            "or name it, as in --gold %s=%s",
-            value, all->members[0].key.data, value);
-    }
-    *question = all->members[found].key;
-    return LAYAC_OK;
+layac_status cli_questions_load(cli_questions *questions) {
+    LY_TRY(cli_questions_load_any(questions));
+    return questions->all ? LAYAC_OK
+                          : ly_fail(LAYAC_ERROR_ARGUMENT, "ask a question, with --choice, --score, --noul, "
+                                                          "--questions, --schema, --preset or --taught");
 }
 
 /* ---- Requests ---- */
@@ -456,11 +444,15 @@ void cli_questions_put_settings(const cli_questions *questions, ly_buffer *out) 
     }
 }
 
-void cli_questions_put_members(const cli_questions *questions, ly_buffer *out) {
-    put_value(out, "schema", questions->schema);
+void cli_questions_put_preset(const cli_questions *questions, ly_buffer *out) {
     if (questions->preset) {
         ly_json_put_string(out, "preset", questions->preset);
     }
+}
+
+void cli_questions_put_members(const cli_questions *questions, ly_buffer *out) {
+    put_value(out, "schema", questions->schema);
+    cli_questions_put_preset(questions, out);
     put_value(out, "questions", questions->own);
     cli_questions_put_settings(questions, out);
 }

@@ -37,13 +37,11 @@ layac_status cli_questions_load(cli_questions *questions);
 /* Whether a flag asks a question, and is not only a setting such as --max-len. */
 bool cli_questions_asked(const cli_questions *questions);
 
-/* The part of cli_questions_load that needs no question. */
-layac_status cli_questions_load_settings(cli_questions *questions);
+/* For a command that can do without a question. `all` stays NULL if there is none. */
+layac_status cli_questions_load_any(cli_questions *questions);
 
-/* The question and the column of one --gold: that of ID=COLUMN or ID; else the question in the same place, if
- * there are as many. With no questions, the column names its own. */
-layac_status cli_questions_pair_gold(const cli_questions *questions, const char *const *golds, size_t count,
-                                     size_t index, ly_span *question, const char **column);
+/* Whether a flag reads this file. */
+bool cli_questions_read_from(const cli_questions *questions, const char *path);
 
 /* Writes the request that asks them of a text. */
 void cli_questions_write_request(const cli_questions *questions, ly_span text, ly_buffer *out);
@@ -54,8 +52,11 @@ void cli_questions_write_state(const cli_questions *questions, ly_span text, ly_
 /* Writes every member but the state into a request that the caller opens and closes. */
 void cli_questions_put_members(const cli_questions *questions, ly_buffer *out);
 
-/* The same without the questions, for a row that brings its own. It needs only cli_questions_load_settings.
+/* The same without the questions, for a row that brings its own.
  */
 void cli_questions_put_settings(const cli_questions *questions, ly_buffer *out);
+
+/* A request whose questions are written out from `all` still needs this, for the preset's state key. */
+void cli_questions_put_preset(const cli_questions *questions, ly_buffer *out);
 
 #endif

@@ -15,19 +15,11 @@ static void each_flag(const cli_command *command, flag_writer write) {
     }
 }
 
-/* What to offer for a flag's value, with spaces between; NULL to offer files. */
-static const char *words_for(const cli_flag *flag) {
-    static const char *const offers[][2] = {{"--device", "auto cpu cuda mlx"},
-                                            {"--precision", "auto f32 f16 bf16 int8 int4"},
-                                            {"--long-input", "scan truncate refuse"},
-                                            {"--many-options", "auto fit shortlist tournament"},
-                                            {"--preset", "triage email guard moderation router"}};
-    for (size_t i = 0; i < LY_COUNT(offers); i++) {
-        if (strcmp(flag->name, offers[i][0]) == 0) {
-            return offers[i][1];
-        }
+static void put_words(const char *before, const cli_flag *flag, const char *after) {
+    for (const char *const *word = flag->words; *word; word++) {
+        printf("%s%s", word == flag->words ? before : " ", *word);
     }
-    return NULL;
+    fputs(after, stdout);
 }
 
 /* The first sentence, for a place within single quotes. Each of `special` gets a backslash. */
@@ -49,8 +41,9 @@ static void bash_name(const cli_command *command, const cli_flag *flag) {
 }
 
 static void bash_values(const cli_command *command, const cli_flag *flag) {
-    if (words_for(flag)) {
-        printf("    '%s %s') words='%s' ;;\n", command->name, flag->name, words_for(flag));
+    if (flag->words) {
+        printf("    '%s %s') ", command->name, flag->name);
+        put_words("words='", flag, "' ;;\n");
     }
 }
 
@@ -80,7 +73,10 @@ static void zsh_flag(const cli_command *command, const cli_flag *flag) {
     putchar(']');
     for (const char *value = flag->values; value && *value; value += *value == ' ') {
         const int bytes = (int)strcspn(value, " ");
-        printf(words_for(flag) ? ":%.*s:(%s)" : ":%.*s:_files", bytes, value, words_for(flag));
+        printf(":%.*s:%s", bytes, value, flag->words ? "" : "_files");
+        if (flag->words) {
+            put_words("(", flag, ")");
+        }
         value += bytes;
     }
     puts("' \\");
@@ -105,7 +101,10 @@ static void write_zsh(void) {
 
 static void fish_flag(const cli_command *command, const cli_flag *flag) {
     printf("complete -c layac -n '__fish_seen_subcommand_from %s' -l %s", command->name, flag->name + 2);
-    printf(words_for(flag) ? " -xa '%s' -d '" : flag->values ? " -r -d '" : " -d '", words_for(flag));
+    if (flag->words) {
+        put_words(" -xa '", flag, "'");
+    }
+    fputs(flag->values && !flag->words ? " -r -d '" : " -d '", stdout);
     put_summary(flag->help, "\\");
     puts("'");
 }

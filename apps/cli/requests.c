@@ -192,14 +192,10 @@ layac_status cli_requests_answer(cli_input *input, layac_model *model, const lay
     flow->model = model;
     flow->options = *options;
     layac_status status = pump(flow);
-    char code[64]; /* Cancelling the jobs that are left overwrites the error record. */
-    char message[2048];
-    snprintf(code, sizeof code, "%s", layac_error_code());
-    snprintf(message, sizeof message, "%s", layac_error_message());
-    layac_context_free(flow->context);
     for (size_t i = 0; i < WINDOW_LINES; i++) {
         clear(&flow->slots[i]);
     }
+    layac_context_free(flow->context); /* Last: cancelling a job would overwrite the failure's message. */
     free(flow);
-    return status == LAYAC_OK ? LAYAC_OK : ly_fail_as(status, code, "%s", message);
+    return status;
 }

@@ -6,29 +6,23 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/utf8.h"
+#include "cli/input.h"
 #include "cli/terminal.h"
 
 enum { OTHERS_MOST = 32 };
 
 static layac_status take_text(void *settings, const char *const *values) {
     cli_rows *rows = settings;
-    if (rows->text_count == CLI_TEXTS_MOST) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--text may be given %d times at most", CLI_TEXTS_MOST);
-    }
-    if (values[0][ly_utf8_valid_prefix(values[0], strlen(values[0]))] != '\0') {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--text %s is not UTF-8", values[0]);
-    }
-    rows->texts[rows->text_count++] = values[0];
-    return LAYAC_OK;
+    return cli_flag_add_name("--text", values[0], rows->texts, &rows->text_count, CLI_TEXTS_MOST);
 }
 
 static const cli_flag flags[] = {
     {"--text", "COLUMN", "The column to read, by name or number. Repeat it to read several as one object",
      CLI_CALL, .take = take_text},
-    {"--format", "NAME", "csv, tsv or jsonl. Default: detected", CLI_TEXT, offsetof(cli_rows, format)},
+    {"--format", "NAME", "csv, tsv or jsonl. Default: detected", CLI_TEXT, offsetof(cli_rows, format),
+     .words = CLI_WORDS("csv", "tsv", "jsonl")},
     {"--encoding", "NAME", "utf-8, utf-16le, utf-16be or windows-1252. Default: detected", CLI_TEXT,
-     offsetof(cli_rows, encoding)},
+     offsetof(cli_rows, encoding), .words = CLI_WORDS("utf-8", "utf-16le", "utf-16be", "windows-1252")},
     {"--delimiter", "CHAR", "One character, tab, or none for a single column. Default: detected", CLI_TEXT,
      offsetof(cli_rows, delimiter)},
     {"--header", "LINE", "The line that names the columns, or none. Default: detected", CLI_TEXT,
@@ -116,6 +110,7 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
     if (rows->header) {
         LY_TRY(parse_header(rows->header, &options.header_line));
     }
+    LY_TRY(cli_input_claim(rows->path));
     LY_TRY(layac_table_open(rows->path, &options, &rows->table));
     const layac_table_facts *facts = layac_table_describe(rows->table);
     LY_TRY(find_texts(rows, facts));
@@ -130,8 +125,18 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
     return LAYAC_OK;
 }
 
-layac_status cli_rows_state(const cli_rows *rows, const layac_table_row *row, char **state) {
-    *state = NULL;
-    return row->problem ? ly_fail_as(LAYAC_ERROR_REQUEST, "bad_row", "%s", row->problem)
-                        : layac_table_state(row, rows->columns, rows->texts, rows->text_count, state);
+layac_status cli_rows_write_state(const cli_rows *rows, const cli_questions *questions,
+                                  const layac_table_row *row, ly_buffer *out) {
+    if (row->problem) {
+        return ly_fail_as(LAYAC_ERROR_REQUEST, "bad_row", "%s", row->problem);
+    }
+    char *state = NULL;
+    LY_TRY(layac_table_state(row, rows->columns, rows->texts, rows->text_count, &state));
+    if (rows->text_count == 1 && !row->cells[rows->columns[0]].is_json) {
+        cli_questions_write_state(questions, cli_rows_text(row, rows->columns[0]), out);
+    } else {
+        ly_buffer_puts(out, state);
+    }
+    layac_free(state);
+    return ly_buffer_status(out);
 }

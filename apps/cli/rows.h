@@ -3,13 +3,13 @@
  *     cli_rows_open(&rows, operands, (const char *[]){gold_name, NULL});
  *     layac_table_find(rows.table, gold_name, &gold);
  *     while (layac_table_next(rows.table, &row) == LAYAC_OK && row) {
- *         status = row->blank ? LAYAC_OK : cli_rows_state(&rows, row, &state);
+ *         status = row->blank ? LAYAC_OK : cli_rows_write_state(&rows, &questions, row, &out);
  *         ...
  */
 #ifndef CLI_ROWS_H
 #define CLI_ROWS_H
 
-#include "cli/command.h"
+#include "cli/questions.h"
 #include "layac_table.h"
 
 enum { CLI_TEXTS_MOST = 32 };
@@ -40,8 +40,14 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
  */
 void cli_rows_tell_of_encoding(cli_rows *rows);
 
-/* The JSON of a row's state; free it with layac_free. A row with a problem fails with the code "bad_row", and
- * one with no text with "empty_text". The message does not name the line. */
-layac_status cli_rows_state(const cli_rows *rows, const layac_table_row *row, char **state);
+/* Writes the JSON of a row's state. A lone text goes under the key that the questions were written for. A row
+ * with a problem fails with the code "bad_row", and one with no text with "empty_text". The message does not
+ * name the line. */
+layac_status cli_rows_write_state(const cli_rows *rows, const cli_questions *questions,
+                                  const layac_table_row *row, ly_buffer *out);
+
+static inline ly_span cli_rows_text(const layac_table_row *row, size_t column) {
+    return (ly_span){row->cells[column].text, row->cells[column].bytes};
+}
 
 #endif

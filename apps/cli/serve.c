@@ -23,19 +23,24 @@ typedef struct serve_settings {
     cli_served served;
 } serve_settings;
 
+static const char *const dialects[] = {
+    [SERVER_BY_NAME] = "auto", [SERVER_LAYA] = "laya", [SERVER_JEV] = "jev", NULL};
+static const char *const loggings[] = {
+    [SERVER_LOG_EVENTS] = "events", [SERVER_LOG_REQUESTS] = "requests", [SERVER_LOG_TEXT] = "text", NULL};
+
 static const cli_flag flags[] = {
     {"--host", "ADDRESS", "Where to listen. Default: LAYA_HOST, or 127.0.0.1", CLI_TEXT,
      offsetof(serve_settings, host)},
     {"--port", "PORT", "0 takes a free one. Default: LAYA_PORT, or 8000", CLI_TEXT,
      offsetof(serve_settings, port)},
-    {"--dialect", "NAME", "jev, laya, or auto: Jev's if the request's model starts with jev", CLI_TEXT,
-     offsetof(serve_settings, dialect)},
+    {"--dialect", "NAME", "jev, laya, or auto: Jev's if the request's model starts with jev", CLI_WORD,
+     offsetof(serve_settings, dialect), .words = dialects},
     {"--queue", "N", "The most requests in hand; more get 503. Default: 256", CLI_COUNT,
      offsetof(serve_settings, queue)},
     {"--batch-tokens", "N", "The most tokens in a batch. Default: what suits the device", CLI_COUNT,
      offsetof(serve_settings, batch_tokens)},
-    {"--log", "WHAT", "events, requests (the default), or text, which adds what users wrote", CLI_TEXT,
-     offsetof(serve_settings, log)},
+    {"--log", "WHAT", "events, requests (the default), or text, which adds what users wrote", CLI_WORD,
+     offsetof(serve_settings, log), .words = loggings},
     {"--min-confidence", "P", "Abstain below this, unless the request has its own threshold", CLI_TEXT,
      offsetof(serve_settings, min_confidence)},
     {"--review", "FILE", "Append the answers that a person should settle, with their text, to this CSV",
@@ -51,16 +56,6 @@ static const cli_group group = {"Server", flags};
 static const char *variable(const char *name, const char *otherwise) {
     const char *value = getenv(name);
     return value && value[0] ? value : otherwise;
-}
-
-/* A NULL text means the first word. */
-static layac_status pick(const char *flag, const char *text, const char *const words[3], int *index) {
-    for (*index = 0; *index < 3; (*index)++) {
-        if (!text || strcmp(text, words[*index]) == 0) {
-            return LAYAC_OK;
-        }
-    }
-    return ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes %s, %s or %s", flag, words[0], words[1], words[2]);
 }
 
 static layac_status read_key(const char *name, const char *otherwise, const char **key) {
@@ -90,24 +85,20 @@ static layac_status read_environment(const serve_settings *given, server_setting
     return read_key("LAYAC_ADMIN_KEY", server->key, &server->admin_key);
 }
 
-static layac_status read_flags(const serve_settings *given, server_settings *server) {
-    static const char *const dialects[] = {
-        [SERVER_BY_NAME] = "auto", [SERVER_LAYA] = "laya", [SERVER_JEV] = "jev"};
-    static const char *const loggings[] = {
-        [SERVER_LOG_EVENTS] = "events", [SERVER_LOG_REQUESTS] = "requests", [SERVER_LOG_TEXT] = "text"};
+static int index_of(const char *word, const char *const *words) {
     int index = 0;
-    LY_TRY(pick("--dialect", given->dialect, dialects, &index));
-    server->dialect = (server_dialect)index;
-    LY_TRY(pick("--log", given->log ? given->log : "requests", loggings, &index));
-    server->logging = (server_logging)index;
+    while (words[index + 1] && strcmp(words[index], word) != 0) {
+        index++;
+    }
+    return index;
+}
+
+static layac_status read_flags(const serve_settings *given, server_settings *server) {
+    server->dialect = given->dialect ? (server_dialect)index_of(given->dialect, dialects) : SERVER_BY_NAME;
+    server->logging = given->log ? (server_logging)index_of(given->log, loggings) : SERVER_LOG_REQUESTS;
     server->queue_most = given->queue ? (size_t)given->queue : SERVER_QUEUE_USUAL;
     server->batch_tokens = (size_t)given->batch_tokens;
-    char *end = NULL;
-    server->min_confidence = given->min_confidence ? strtod(given->min_confidence, &end) : 0;
-    if (end && (*end || end == given->min_confidence ||
-                !(server->min_confidence >= 0 && server->min_confidence <= 1))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--min-confidence takes a number from 0 to 1");
-    }
+    LY_TRY(cli_flag_read_number("--min-confidence", given->min_confidence, 1, &server->min_confidence));
     if (given->overdue && !given->fallback.url) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "--overdue needs --fallback URL");
     }

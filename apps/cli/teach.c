@@ -12,7 +12,7 @@ typedef struct teach_settings {
 static const cli_flag flags[] = {
     {"--method", "NAME",
      "auto compares all methods. embedder never loads the decision model, and model needs no embedder",
-     CLI_TEXT, offsetof(teach_settings, method)},
+     CLI_WORD, offsetof(teach_settings, method), .words = CLI_WORDS("auto", "embedder", "model")},
     {NULL},
 };
 
@@ -83,13 +83,9 @@ static void write_question(const ly_json_member *member, const cli_style *style,
 
 static layac_status teach(teach_settings *settings, cli_operands operands) {
     cli_examples *examples = &settings->examples;
-    const char *method = settings->method;
-    if (method && strcmp(method, "auto") != 0 && strcmp(method, "embedder") != 0 &&
-        strcmp(method, "model") != 0) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--method is auto, embedder or model, not \"%.60s\"", method);
-    }
+
     LY_TRY(cli_examples_open(examples, operands));
-    examples->options.method = method;
+    examples->options.method = settings->method;
     layac_taught *taught = NULL;
     LY_TRY(layac_teach(examples->context, examples->model.model, examples->text.data, examples->text.bytes,
                        &examples->options, &taught, &examples->report));

@@ -155,7 +155,7 @@ def test_bad_and_unlabelled_rows_are_set_aside(tmp_path, run):
         ((*USUAL, "--min-accuracy", "90"), "from 0 to 1"),
         ((*USUAL, "--max-ece", "nan"), "from 0 to 1"),
         ((*USUAL, "--timeout", "3"), "needs --against"),
-        ((*USUAL, "--report", "tickets.csv"), "overwrite an input"),
+        ((*USUAL, "--report", "tickets.csv"), "is an input"),
         ((*USUAL, "--report", "nowhere/page.html"), "cannot create"),
         ((*USUAL, "--baseline", "tickets.csv"), "no JSON report"),
     ],
@@ -229,6 +229,33 @@ def test_against_jev(tickets, run):
     last = {line[:22].strip(): line.split()[-1] for line in out.splitlines() if line}
     assert (last["Accuracy"], last["ECE"], last["Timeouts"]) == ("100.0%", "0.200", "0")
     assert all(call["body"].keys() == {"model", "state", "questions"} for call in service.calls)
+
+
+def test_a_preset_reads_the_text_under_its_key(layac, tiny, report_of):
+    text = "I was billed twice"
+    out = layac("predict", text, "--preset", "moderation", "--model", tiny, "--json").stdout
+    report = report_of(
+        "--preset", "moderation", "--gold", "toxic", stdin=lines([{"state": text, "toxic": "no"}])
+    )
+    assert report["mean_confidence"] == pytest.approx(
+        json.loads(out)["answers"]["toxic"]["answer_confidence"]
+    )
+
+
+def test_a_service_gets_the_mail_cleaned(run):
+    own = "I was billed twice this month. Please refund me."
+    row = {"body": own + "\n\nOn Mon, 3 May 2021, Ann <ann@example.com> wrote:\n> A secret", "team": "yes"}
+    with Service(lambda _: jev_reply({"noul": {"noul": 1}})) as service:
+        run(*USUAL, "--noul", "Is it?", "--clean-mail", "--against", service.url, stdin=lines([row]))
+    assert [call["body"]["state"] for call in service.calls] == [own]
+
+
+def test_a_failure_among_batched_cases_names_its_cause(run, speck, tmp_path):
+    (tmp_path / "damaged.q4").write_text("no model")
+    case = {"state": "a", "questions": {"team": QUESTION}, "expected": {"team": "sales"}}
+    cases = lines([{**case, "model": "english"}] * 201 + [{**case, "model": "other"}])
+    done = run("-m", "other=damaged.q4", model=f"english={speck}", stdin=cases, cwd=tmp_path, status=5)
+    assert "damaged.q4" in done.stderr
 
 
 def test_a_rival_that_never_answers_is_given_up(run):

@@ -335,6 +335,18 @@ def test_the_review_file_has_the_doubtful_answers_once_and_least_sure_first(labe
     review.write_text(corrected := review.read_text().replace(",,", ",sales,", 1))
     assert "holds corrections" in label(table, *flags, "--review", review, status=2).stderr
     assert review.read_text() == corrected
+    review.write_text(corrected.replace(",sales,", ",sales, I think,", 1))  # The row now has a cell too many.
+    assert "holds corrections" in label(table, *flags, "--review", review, status=2).stderr
+
+
+def test_a_row_with_questions_is_read_under_the_presets_key(label):
+    rows = [
+        {"state": TEXTS[0]},
+        {"state": TEXTS[0], "questions": {"q": {"type": "noul", "instructions": "Is it?"}}},
+    ]
+    out = label(None, "--preset", "moderation", stdin="\n".join(map(json.dumps, rows))).stdout
+    plain, asking = map(json.loads, out.splitlines())
+    assert plain.items() <= asking.items()
 
 
 @pytest.mark.parametrize(

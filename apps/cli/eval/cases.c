@@ -10,10 +10,7 @@ typedef struct loader {
     cli_eval *eval;
     const layac_table_facts *facts;
     ly_buffer rows; /* layac_table_row * */
-    const char *gold_names[CLI_EVAL_COLUMNS_MOST];
-    ly_span gold_ids[CLI_EVAL_COLUMNS_MOST];
-    size_t gold_columns[CLI_EVAL_COLUMNS_MOST];
-    size_t slice_columns[CLI_EVAL_COLUMNS_MOST];
+    size_t slice_columns[CLI_EVAL_SLICES_MOST];
     bool has_texts;      /* --text was given. */
     const char *members; /* Of the request, for a row that brings no questions. */
     ly_arena row_arena;
@@ -26,10 +23,6 @@ static layac_table_row **rows_of(const loader *in, size_t *count) {
     return (layac_table_row **)(void *)in->rows.data;
 }
 
-static ly_span text_of(const layac_table_cell *cell) {
-    return cell->bytes > 0 ? (ly_span){cell->text, cell->bytes} : ly_span_of("");
-}
-
 static layac_status keep(cli_eval *eval, const ly_buffer *text, const char **kept) {
     *kept = text->failed ? NULL : ly_arena_copy(&eval->arena, ly_buffer_span(text));
     return *kept ? LAYAC_OK : ly_fail_memory();
@@ -37,35 +30,15 @@ static layac_status keep(cli_eval *eval, const ly_buffer *text, const char **kep
 
 /* ---- Columns and questions ---- */
 
-static layac_status find_gold(loader *in, size_t index) {
-    const cli_rows *rows = &in->eval->rows;
-    LY_TRY(layac_table_find(rows->table, in->gold_names[index], &in->gold_columns[index]));
-    for (size_t i = 0; i < rows->text_count; i++) {
-        if (rows->columns[i] == in->gold_columns[index]) {
-            return ly_fail(LAYAC_ERROR_ARGUMENT,
-                           "\"%s\" is both --text and --gold, so the model would read the answer",
-                           in->gold_names[index]);
-        }
-    }
-    for (size_t i = 0; i < index; i++) {
-        if (ly_span_equal(in->gold_ids[i], in->gold_ids[index])) {
-            return ly_fail(LAYAC_ERROR_ARGUMENT, "the question \"%s\" has two gold columns",
-                           in->gold_ids[i].data);
-        }
-    }
-    return LAYAC_OK;
-}
-
 static layac_status open_table(loader *in, cli_operands operands) {
     cli_eval *eval = in->eval;
-    const char *wanted[2 * CLI_EVAL_COLUMNS_MOST + 1] = {NULL};
+    LY_TRY(cli_golds_pair(&eval->golds, eval->questions.all));
+    const char *wanted[CLI_GOLDS_MOST + CLI_EVAL_SLICES_MOST + 1] = {NULL};
     for (size_t i = 0; i < eval->golds.count; i++) {
-        LY_TRY(cli_questions_pair_gold(&eval->questions, eval->golds.names, eval->golds.count, i,
-                                       &in->gold_ids[i], &in->gold_names[i]));
-        wanted[i] = in->gold_names[i];
+        wanted[i] = eval->golds.names[i];
     }
-    for (size_t i = 0; i < eval->slices.count; i++) {
-        wanted[eval->golds.count + i] = eval->slices.names[i];
+    for (size_t i = 0; i < eval->slice_count; i++) {
+        wanted[eval->golds.count + i] = eval->slices[i];
     }
     in->has_texts = eval->rows.text_count > 0;
     LY_TRY(cli_rows_open(&eval->rows, operands, wanted));
@@ -76,22 +49,21 @@ static layac_status open_table(loader *in, cli_operands operands) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "say which column holds the right answers, with --gold%s",
                        in->facts->json_lines ? ", or give each row \"expected\"" : "");
     }
-    for (size_t i = 0; i < eval->golds.count; i++) {
-        LY_TRY(find_gold(in, i));
-    }
+    LY_TRY(cli_golds_find(&eval->golds, &eval->rows));
     if (eval->golds.count > 0 && in->facts->json_lines &&
         layac_table_find(eval->rows.table, "questions", &unused) == LAYAC_OK) {
         cli_eval_note(
             eval,
             "with --gold, the rows' own \"questions\" are not asked; give each row \"expected\" instead");
     }
-    for (size_t i = 0; i < eval->slices.count; i++) {
-        LY_TRY(layac_table_find(eval->rows.table, eval->slices.names[i], &in->slice_columns[i]));
+    for (size_t i = 0; i < eval->slice_count; i++) {
+        LY_TRY(layac_table_find(eval->rows.table, eval->slices[i], &in->slice_columns[i]));
     }
     return LAYAC_OK;
 }
 
 static layac_status write_inferred_question(loader *in, size_t gold, ly_buffer *out) {
+    const cli_golds *golds = &in->eval->golds;
     size_t count = 0;
     layac_table_row **rows = rows_of(in, &count);
     const char **values = (const char **)ly_arena_alloc(&in->row_arena, count + 1, sizeof *values);
@@ -99,11 +71,11 @@ static layac_status write_inferred_question(loader *in, size_t gold, ly_buffer *
         return ly_fail_memory();
     }
     for (size_t i = 0; i < count; i++) {
-        values[i] = text_of(&rows[i]->cells[in->gold_columns[gold]]).data;
+        values[i] = rows[i]->cells[golds->columns[gold]].text;
     }
     char *question = NULL;
-    LY_TRY(layac_eval_question(in->facts->columns[in->gold_columns[gold]], values, count, &question));
-    ly_json_write_key(out, in->gold_ids[gold]);
+    LY_TRY(layac_eval_question(in->facts->columns[golds->columns[gold]], values, count, &question));
+    ly_json_write_key(out, golds->ids[gold]);
     ly_buffer_puts(out, question);
     layac_free(question);
     return LAYAC_OK;
@@ -123,6 +95,7 @@ static layac_status settle_questions(loader *in) {
     } else {
         ly_buffer_puts(&in->text, "null");
     }
+    cli_questions_put_preset(&eval->questions, &in->text);
     cli_questions_put_settings(&eval->questions, &in->text);
     return keep(eval, &in->text, &in->members);
 }
@@ -138,13 +111,6 @@ static void skip(cli_eval *eval, const layac_table_row *row, const char *reason)
     eval->unreadable_count += row->problem != NULL;
 }
 
-static void put_own(const ly_json *own, const char *key, ly_buffer *out) {
-    if (ly_json_get(own, key)) {
-        ly_json_write_key(out, ly_span_of(key));
-        ly_json_write(out, ly_json_get(own, key));
-    }
-}
-
 static layac_status write_state(loader *in, const layac_table_row *row, const ly_json *own) {
     const cli_eval *eval = in->eval;
     ly_buffer_truncate(&in->state, 0);
@@ -152,16 +118,7 @@ static layac_status write_state(loader *in, const layac_table_row *row, const ly
         ly_json_write(&in->state, ly_json_get(own, "state")); /* Even an empty one, as upstream asks it. */
         return LAYAC_OK;
     }
-    char *state = NULL;
-    LY_TRY(cli_rows_state(&eval->rows, row, &state));
-    const layac_table_cell *first = &row->cells[eval->rows.columns[0]];
-    if (eval->rows.text_count == 1 && !first->is_json) {
-        cli_questions_write_state(&eval->questions, text_of(first), &in->state);
-    } else {
-        ly_buffer_puts(&in->state, state);
-    }
-    layac_free(state);
-    return LAYAC_OK;
+    return cli_rows_write_state(&eval->rows, &eval->questions, row, &in->state);
 }
 
 static layac_status settle_members(loader *in, const ly_json *own, const char **members) {
@@ -184,46 +141,32 @@ static layac_status settle_members(loader *in, const ly_json *own, const char **
     } else {
         ly_buffer_puts(&in->text, in->members);
     }
-    put_own(names_model ? own : NULL, "model", &in->text);
+    ly_json_copy_member(&in->text, names_model ? own : NULL, "model");
     return keep(eval, &in->text, members);
 }
 
-/* Returns whether the row has any gold answer. Cells go as strings, so that 3 and "3" mean the same. */
+/* Returns whether the row has any gold answer. */
 static bool put_expected(const loader *in, const layac_table_row *row, const ly_json *own, ly_buffer *out) {
-    if (own) {
-        const ly_json *expected = ly_json_get(own, "expected");
-        put_own(own, "expected", out);
-        return !ly_json_is(expected, LY_JSON_OBJECT) || expected->count > 0;
+    if (!own) {
+        return cli_golds_put_expected(&in->eval->golds, row, out);
     }
-    bool any = false;
-    ly_buffer_puts(out, ", \"expected\": {");
-    for (size_t i = 0; i < in->eval->golds.count; i++) {
-        ly_span gold = text_of(&row->cells[in->gold_columns[i]]);
-        if (strspn(gold.data, " \t\r\n") < gold.bytes) {
-            ly_json_write_key(out, in->gold_ids[i]);
-            ly_json_write_string(out, gold);
-            any = true;
-        }
-    }
-    ly_buffer_putc(out, '}');
-    return any;
+    const ly_json *expected = ly_json_get(own, "expected");
+    ly_json_put_value(out, "expected", expected);
+    return !ly_json_is(expected, LY_JSON_OBJECT) || expected->count > 0;
 }
 
 static void put_slices(const loader *in, const layac_table_row *row, const ly_json *own, ly_buffer *out) {
-    put_own(own, "tags", out);
-    put_own(own, "language", out);
+    ly_json_copy_member(out, own, "tags");
+    ly_json_copy_member(out, own, "language");
     ly_buffer_puts(out, ", \"slices\": {");
-    const ly_json *listed = ly_json_get(own, "slices");
-    for (size_t i = 0; ly_json_is(listed, LY_JSON_OBJECT) && i < listed->count; i++) {
-        put_own(listed, listed->members[i].key.data, out);
-    }
-    for (size_t i = 0; i < in->eval->slices.count; i++) {
+    ly_json_copy_members(out, ly_json_get(own, "slices"));
+    for (size_t i = 0; i < in->eval->slice_count; i++) {
         const layac_table_cell *cell = &row->cells[in->slice_columns[i]];
-        ly_json_write_key(out, ly_span_of(in->eval->slices.names[i]));
+        ly_json_write_key(out, ly_span_of(in->eval->slices[i]));
         if (cell->is_json && cell->bytes > 0) {
             ly_buffer_append(out, cell->text, cell->bytes);
         } else {
-            ly_json_write_string(out, text_of(cell));
+            ly_json_write_string(out, cli_rows_text(row, in->slice_columns[i]));
         }
     }
     ly_buffer_putc(out, '}');
@@ -282,10 +225,10 @@ static layac_status read_rows(loader *in) {
 static layac_status load(loader *in, cli_operands operands) {
     cli_eval *eval = in->eval;
     LY_TRY(cli_taught_read(&eval->pipeline.taught, &eval->questions));
-    LY_TRY(cli_questions_asked(&eval->questions) ? cli_questions_load(&eval->questions)
-                                                 : cli_questions_load_settings(&eval->questions));
+    LY_TRY(cli_questions_load_any(&eval->questions));
     LY_TRY(open_table(in, operands));
     LY_TRY(read_rows(in));
+    cli_rows_tell_of_encoding(&eval->rows);
     LY_TRY(settle_questions(in));
     LY_TRY(layac_eval_create(&eval->scores));
     size_t count = 0;

@@ -3,36 +3,24 @@
 
 #include <math.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/input.h"
+#include "cli/target.h"
 
 enum { SKIPPED_SAID = 5 };
 
 /* ---- Flags ---- */
 
-static layac_status take_column(cli_eval_columns *columns, const char *flag, const char *name) {
-    if (columns->count == CLI_EVAL_COLUMNS_MOST) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s may be given %d times at most", flag, CLI_EVAL_COLUMNS_MOST);
-    }
-    if (name[ly_utf8_valid_prefix(name, strlen(name))] != '\0') {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s %s is not UTF-8", flag, name);
-    }
-    columns->names[columns->count++] = name;
-    return LAYAC_OK;
-}
-
 static layac_status take_gold(void *settings, const char *const *values) {
-    return take_column(&((cli_eval *)settings)->golds, "--gold", values[0]);
+    return cli_golds_add(&((cli_eval *)settings)->golds, values[0]);
 }
 
 static layac_status take_slice(void *settings, const char *const *values) {
-    return take_column(&((cli_eval *)settings)->slices, "--slice", values[0]);
+    cli_eval *eval = settings;
+    return cli_flag_add_name("--slice", values[0], eval->slices, &eval->slice_count, CLI_EVAL_SLICES_MOST);
 }
 
 static const cli_flag flags[] = {
@@ -76,20 +64,11 @@ static void release(void *settings) {
 
 static const cli_group group = {"Evaluation", flags, release};
 
-static layac_status read_number(const char *flag, const char *text, double most, double *number) {
-    char *end = NULL;
-    *number = strtod(text, &end);
-    return end > text && *end == '\0' && *number >= 0 && *number <= most
-               ? LAYAC_OK
-               : ly_fail(LAYAC_ERROR_ARGUMENT, "%s needs a number from 0 to %.0f, not \"%.60s\"", flag, most,
-                         text);
-}
-
 static layac_status put_number(ly_buffer *out, const char *key, const char *flag, const char *text,
                                double most) {
     double number = 0;
     if (text) {
-        LY_TRY(read_number(flag, text, most, &number));
+        LY_TRY(cli_flag_read_number(flag, text, most, &number));
         ly_json_put_double(out, key, number);
     }
     return LAYAC_OK;
@@ -97,25 +76,6 @@ static layac_status put_number(ly_buffer *out, const char *key, const char *flag
 
 static bool is_url(const char *rival) {
     return rival && strstr(rival, "://") != NULL;
-}
-
-static layac_status check_report_path(const cli_eval *eval, const char *input) {
-    const char *report = eval->report;
-    if (ly_file_is_same(strcmp(input, "-") == 0 ? NULL : input, STDIN_FILENO, report) ||
-        (eval->baseline && ly_file_is_same(eval->baseline, -1, report)) ||
-        (eval->questions.file && ly_file_is_same(eval->questions.file, -1, report))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--report %s would overwrite an input", report);
-    }
-    struct stat about;
-    if (strcmp(report, "-") == 0 || ly_file_is_same(NULL, STDOUT_FILENO, report) ||
-        (stat(report, &about) == 0 && !S_ISREG(about.st_mode))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--report needs a plain file of its own, not %s", report);
-    }
-    /* A folder that is missing should not come to light after the run. */
-    ly_new_file trial;
-    LY_TRY(ly_new_file_create(eval->report, &trial));
-    (void)ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
-    return LAYAC_OK;
 }
 
 static layac_status check_flags(const cli_eval *eval, cli_operands operands) {
@@ -126,7 +86,12 @@ static layac_status check_flags(const cli_eval *eval, cli_operands operands) {
     if (eval->tolerance && !eval->baseline) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "--tolerance needs --baseline");
     }
-    return eval->report ? check_report_path(eval, operands.count > 0 ? operands.items[0] : "-") : LAYAC_OK;
+    const cli_sources sources = {operands,
+                                 &eval->questions,
+                                 &eval->pipeline,
+                                 &eval->model,
+                                 {eval->pipeline.taught.calibration_path, eval->baseline}};
+    return eval->report ? cli_target_check(&sources, "--report", eval->report) : LAYAC_OK;
 }
 
 /* ---- The steps ---- */
@@ -207,13 +172,7 @@ static layac_status make_report(session *run) {
 }
 
 static bool is_precision(const char *word) {
-    static const char *const names[] = {"f32", "f16", "bf16", "int8", "int4"};
-    for (size_t i = 0; i < LY_COUNT(names); i++) {
-        if (strcmp(word, names[i]) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return ly_span_is_among(ly_span_of(word), CLI_WORDS("f32", "f16", "bf16", "int8", "int4"));
 }
 
 /* The rival starts from the same flags, so this comes before they are opened. */
@@ -222,7 +181,7 @@ static layac_status open_rival(session *run) {
     run->rival.against = true;
     if (is_url(eval->against)) {
         double seconds = 30;
-        LY_TRY(eval->timeout ? read_number("--timeout", eval->timeout, 86400, &seconds) : LAYAC_OK);
+        LY_TRY(cli_flag_read_number("--timeout", eval->timeout, 86400, &seconds));
         run->rival.timeout_ms = fmax(1e3 * seconds, 1);
         return cli_eval_open_remote(&run->rival, eval->against, eval->against_model);
     }

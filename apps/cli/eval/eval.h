@@ -3,19 +3,13 @@
 #ifndef CLI_EVAL_H
 #define CLI_EVAL_H
 
+#include "cli/golds.h"
 #include "cli/pipeline.h"
-#include "cli/questions.h"
-#include "cli/rows.h"
 #include "cli/terminal.h"
 #include "layac_eval.h"
 #include "layac_remote.h"
 
-enum { CLI_EVAL_COLUMNS_MOST = 16 };
-
-typedef struct cli_eval_columns {
-    const char *names[CLI_EVAL_COLUMNS_MOST];
-    size_t count;
-} cli_eval_columns;
+enum { CLI_EVAL_SLICES_MOST = 16 };
 
 /* A request, in two parts because most share the second. */
 typedef struct cli_eval_case {
@@ -24,8 +18,9 @@ typedef struct cli_eval_case {
 } cli_eval_case;
 
 typedef struct cli_eval {
-    cli_eval_columns golds;
-    cli_eval_columns slices;
+    cli_golds golds;
+    const char *slices[CLI_EVAL_SLICES_MOST];
+    size_t slice_count;
     const char *report;
     bool json;
     const char *score_within;

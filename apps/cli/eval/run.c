@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "cli/eval/eval.h"
 #include "cli/progress.h"
+#include "layac_request.h"
 
 enum {
     TIMED_CASES = 200, /* With no rival, the rest are batched, which is faster and has no latency. */
@@ -129,6 +130,26 @@ static layac_status record(runner *run, size_t index, layac_status status, ly_sp
     return layac_eval_record(run->eval->scores, index, &outcome);
 }
 
+/* A service knows neither mail cleaning nor presets, so it is sent the state that they make. */
+static layac_status expand_request(runner *run) {
+    ly_buffer *out = &run->request;
+    ly_arena arena = {0};
+    char *json = NULL;
+    const ly_json *expansion = NULL;
+    layac_status status =
+        ly_json_parse_result(&arena, layac_expand(out->data, out->bytes, &json), &json, &expansion);
+    if (status == LAYAC_OK) {
+        ly_buffer_truncate(out, 0);
+        ly_buffer_putc(out, '{');
+        ly_json_put_value(out, "state", ly_json_get(expansion, "states")->items);
+        ly_json_copy_member(out, expansion, "questions");
+        ly_buffer_putc(out, '}');
+        status = ly_buffer_status(out);
+    }
+    ly_arena_free(&arena);
+    return status;
+}
+
 static layac_status ask_service(runner *run) {
     const layac_remote_call call = {sizeof call, run->side->timeout_ms};
     size_t hopeless = 0;
@@ -140,10 +161,14 @@ static layac_status ask_service(runner *run) {
             break;
         }
         LY_TRY(write_request(run, i));
+        const cli_questions *questions = &run->eval->questions;
+        layac_status status = questions->clean_mail || questions->preset ? expand_request(run) : LAYAC_OK;
         char *response = NULL;
         double started_ms = ly_clock_ms();
-        layac_status status =
-            layac_remote_predict(run->side->remote, run->request.data, run->request.bytes, &call, &response);
+        if (status == LAYAC_OK) {
+            status = layac_remote_predict(run->side->remote, run->request.data, run->request.bytes, &call,
+                                          &response);
+        }
         double latency_ms = ly_clock_ms() - started_ms;
         hopeless += status == LAYAC_ERROR_NETWORK;
         status = record(run, i, status, ly_span_of(response ? response : ""), latency_ms);
@@ -213,10 +238,10 @@ layac_status cli_eval_run(cli_eval *eval, cli_eval_side *side) {
     runner run = {eval, side, eval->cases.bytes / sizeof(cli_eval_case), .progress = {.unit = "cases"}};
     layac_status status = side->remote ? ask_service(&run) : ask_model(&run);
     cli_status_line("");
-    layac_context_free(run.context);
     for (size_t i = 0; i < JOBS_AT_ONCE; i++) {
         layac_job_free(run.jobs[i]);
     }
+    layac_context_free(run.context); /* Last: cancelling a job would overwrite the failure's message. */
     ly_buffer_free(&run.request);
     return status;
 }

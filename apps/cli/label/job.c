@@ -42,21 +42,6 @@ typedef struct job {
 
 /* ---- A row's request ---- */
 
-/* The flags' questions come first; the reader keeps a repeated id in its first place, with the row's value.
- */
-static void put_both(const ly_json *asked, const ly_json *own, ly_buffer *out) {
-    const ly_json *const sets[] = {asked, own};
-    ly_json_write_key(out, ly_span_of("questions"));
-    ly_buffer_putc(out, '{');
-    for (size_t set = 0; set < 2; set++) {
-        for (size_t i = 0; sets[set] && i < sets[set]->count; i++) {
-            ly_json_write_key(out, sets[set]->members[i].key);
-            ly_json_write(out, &sets[set]->members[i].value);
-        }
-    }
-    ly_buffer_putc(out, '}');
-}
-
 /* A row with an object of questions is a request, and its settings count. In any other row, "model" may well
  * be that of a phone. */
 static layac_status write_own_members(const cli_questions *questions, const layac_table_row *row,
@@ -74,11 +59,14 @@ static layac_status write_own_members(const cli_questions *questions, const laya
     if (ly_json_is(own, LY_JSON_OBJECT) && own->count > 0) {
         ly_buffer_putc(out, '{');
         cli_questions_put_settings(questions, out);
-        put_both(questions->all, own, out);
+        cli_questions_put_preset(questions, out);
+        ly_json_open_member(out, "questions", '{');
+        ly_json_copy_members(out, questions->all);
+        ly_json_copy_members(out, own); /* A repeated id keeps its first place, with the row's question. */
+        ly_buffer_putc(out, '}');
         for (size_t i = 0; i < LY_COUNT(settings); i++) {
             if (!ly_json_is_unset(ly_json_get(root, settings[i]))) {
-                ly_json_write_key(out, ly_span_of(settings[i]));
-                ly_json_write(out, ly_json_get(root, settings[i]));
+                ly_json_copy_member(out, root, settings[i]);
             }
         }
     } else if (status == LAYAC_OK && !questions->all) {
@@ -86,20 +74,6 @@ static layac_status write_own_members(const cli_questions *questions, const laya
     }
     ly_arena_free(&arena);
     return status == LAYAC_OK ? ly_buffer_status(out) : status;
-}
-
-/* A lone text goes under the key that the questions were written for, as it does in predict. */
-static layac_status write_state(const cli_label *label, const layac_table_row *row, ly_buffer *out) {
-    char *state = NULL;
-    LY_TRY(cli_rows_state(&label->rows, row, &state));
-    const layac_table_cell *first = &row->cells[label->rows.columns[0]];
-    if (label->rows.text_count == 1 && !first->is_json) {
-        cli_questions_write_state(&label->questions, (ly_span){first->text, first->bytes}, out);
-    } else {
-        ly_buffer_puts(out, state);
-    }
-    layac_free(state);
-    return ly_buffer_status(out);
 }
 
 /* ---- Entering ---- */
@@ -122,7 +96,8 @@ static layac_status find_outcome(job *self, slot *place, ly_span state, ly_span 
 static layac_status admit(job *self, slot *place) {
     ly_buffer state = {0};
     ly_buffer members = {0};
-    layac_status status = write_state(self->label, place->row, &state);
+    layac_status status =
+        cli_rows_write_state(&self->label->rows, &self->label->questions, place->row, &state);
     status = status == LAYAC_OK ? write_own_members(&self->label->questions, place->row, &members) : status;
     if (status == LAYAC_OK) {
         status = find_outcome(self, place, ly_buffer_span(&state), ly_buffer_span(&members));

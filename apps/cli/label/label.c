@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "cli/label/journal.h"
 #include "cli/label/output.h"
+#include "cli/target.h"
 #include "cli/terminal.h"
 
 static const cli_flag flags[] = {
@@ -108,14 +109,12 @@ static layac_status resolve(const char *path, ly_path *resolved) {
 static layac_status check_is_no_input(const cli_label *label, const char *path, const char *suffix) {
     ly_path written;
     LY_TRY(ly_path_format(&written, "%s%s", path, suffix));
-    const char *input = strcmp(label->rows.path, "-") == 0 ? NULL : label->rows.path;
-    if (ly_file_is_same(input, STDIN_FILENO, written.text) ||
-        (label->pipeline.taught.path && ly_file_is_same(label->pipeline.taught.path, -1, written.text)) ||
-        (label->questions.file && ly_file_is_same(label->questions.file, -1, written.text))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s is an input, and would be overwritten; name another file",
-                       written.text);
-    }
-    return LAYAC_OK;
+    const cli_sources sources = {{0},
+                                 &label->questions,
+                                 &label->pipeline,
+                                 &label->model,
+                                 {label->pipeline.taught.calibration_path, label->rows.path}};
+    return cli_target_check_is_no_input(&sources, written.text);
 }
 
 static layac_status settle_output(cli_label *label) {
@@ -154,18 +153,12 @@ static layac_status load_questions(cli_label *label) {
     size_t column = 0;
     bool rows_ask =
         facts->json_lines && layac_table_find(label->rows.table, "questions", &column) == LAYAC_OK;
-    return rows_ask && !cli_questions_asked(&label->questions)
-               ? cli_questions_load_settings(&label->questions)
-               : cli_questions_load(&label->questions);
+    return (rows_ask ? cli_questions_load_any : cli_questions_load)(&label->questions);
 }
 
 /* The model is opened last, so that a mistake costs no download. */
 static layac_status label_table(cli_label *label, cli_operands operands) {
-    const char *questions = label->questions.file;
-    if (questions && strcmp(questions, "-") == 0 &&
-        (operands.count == 0 || strcmp(operands.items[0], "-") == 0)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "standard input cannot give both the table and the questions");
-    }
+
     LY_TRY(cli_rows_open(&label->rows, operands, NULL));
     LY_TRY(cli_taught_read(&label->pipeline.taught, &label->questions));
     LY_TRY(load_questions(label));
