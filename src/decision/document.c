@@ -42,10 +42,6 @@ static size_t start_of(const ly_document *document, size_t token) {
                                                : document->text.bytes;
 }
 
-static bool is_space(uint32_t point) {
-    return ly_character_of(point).kind == LY_KIND_SPACE;
-}
-
 ly_span ly_document_text_of(const ly_document *document, ly_range range) {
     const ly_span text = document->text;
     size_t start = start_of(document, range.start);
@@ -53,10 +49,11 @@ ly_span ly_document_text_of(const ly_document *document, ly_range range) {
     if (range.end > range.start && end == start_of(document, range.end - 1) && end < text.bytes) {
         ly_character_next(text, &end); /* Its last token ends inside a character. */
     }
-    for (size_t next = start; next < end && is_space(ly_character_next(text, &next));) {
+    for (size_t next = start; next < end && ly_character_is_space(ly_character_next(text, &next));) {
         start = next;
     }
-    for (size_t previous = end; previous > start && is_space(ly_character_previous(text, &previous));) {
+    for (size_t previous = end;
+         previous > start && ly_character_is_space(ly_character_previous(text, &previous));) {
         end = previous;
     }
     return (ly_span){text.data + start, end - start};
@@ -107,11 +104,11 @@ bool ly_document_breaks_before(const ly_document *document, size_t token) {
         return true;
     }
     bool is_closer = is_one_of(before[0], "\"')") || before[0] == 0x201D || before[0] == 0x2019;
-    return is_space(around.after) && is_one_of(before[is_closer], ".!?");
+    return ly_character_is_space(around.after) && is_one_of(before[is_closer], ".!?");
 }
 
 bool ly_document_spaces_before(const ly_document *document, size_t token) {
-    return is_space(look_around(document, token).after);
+    return ly_character_is_space(look_around(document, token).after);
 }
 
 /* ---- The strings of a JSON state that a passage touches ---- */

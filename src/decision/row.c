@@ -71,8 +71,7 @@ layac_status ly_batcher_finish(ly_batcher *batcher, ly_batch *batch) {
 void ly_batcher_clear(ly_batcher *batcher) {
     ly_buffer *buffers[] = BUFFERS_OF(batcher);
     for (size_t i = 0; i < sizeof buffers / sizeof(void *); i++) {
-        ly_buffer_truncate(buffers[i], 0);
-        buffers[i]->failed = false;
+        ly_buffer_reset(buffers[i]);
     }
 }
 

@@ -88,6 +88,9 @@ static void test_waiting_jobs_share_a_batch(void **state) {
     }
     assert_null(layac_context_next(context));
     assert_int_equal(run_all(context), 1);
+    size_t rows = 0;
+    layac_context_last_batch(context, &rows, NULL);
+    assert_int_equal(rows, JOBS);
     for (size_t i = 0; i < JOBS; i++) {
         assert_ptr_equal(layac_context_next(context), jobs[i]);
         expect_answer_and_free(jobs[i], shared_model, i, 1);
