@@ -50,6 +50,7 @@ static layac_status copy_options(resolver *self, const layac_model_options *mode
     ly_hub checked;
     LY_TRY(ly_hub_init(hub, &checked));
     self->hub = checked.options;
+    self->hub.size = sizeof self->hub;
     if (model && model->size < sizeof model->size) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the options were not filled with LAYAC_MODEL_OPTIONS_INIT");
     }
