@@ -27,7 +27,7 @@ asan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=address
 tsan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=thread
 
 full_checks = check-asan check-slow check-clang check-tsan check-fuzz
-.PHONY: all install demo tests asan-tests test test-full $(full_checks) lint format conformance fuzz gpu-check mac-check clean help
+.PHONY: all install demo tests asan-tests test test-full $(full_checks) check-newcomer check-docs lint format conformance fuzz gpu-check mac-check clean help
 
 # ---- Using ---------------------------------------------------------------------------------------
 
@@ -62,8 +62,8 @@ test: tests ## Run the C tests and the quick Python tests
 	    echo "Skipped the other Python tests: their packages could not be installed (offline?)"; fi
 
 # Two at a time, since each has stretches that keep only one core busy.
-test-full: $(VENV)/installed ## Run the slow tests, sanitizers, fuzzers, clang, emulated CPUs and an install
-	@tools/setup.sh build test clang cross browser
+test-full: $(VENV)/installed ## Run the slow tests, sanitizers, fuzzers, clang, emulated CPUs, installs and the manual
+	@tools/setup.sh build test clang cross browser docs
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(full_checks)
 
 check-slow: tests $(VENV)/installed
@@ -72,7 +72,16 @@ check-slow: tests $(VENV)/installed
 	    -DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON,check_kernels answer_lines)
 	@$(call cmake,$(BUILD)/written-out,-DLAYAC_EMULATE_X86=ON -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_CUDA=OFF \
 	    -DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON,check_kernels)
-	$(call pytest,$(BUILD)) -m slow
+	$(call pytest,$(BUILD)) -m 'slow and not manual'
+
+# Where no root can be made, the manual gets a build of its own, since it runs make beside check-slow.
+check-newcomer:
+	@tools/check_newcomer.sh || { [ $$? = 77 ] && $(MAKE) --no-print-directory check-docs BUILD=$(BUILD)/docs; }
+
+check-docs: tests $(VENV)/installed ## Run the manual's examples, or only those of PAGE; REFRESH=1 rewrites their output
+	@tools/setup.sh docs
+	REFRESH=$(REFRESH) LAYAC_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_manual.py -m manual \
+	    $(if $(PAGE),-k '$(PAGE)')
 
 # One build serves the sanitizer's tests and the fuzzers.
 asan-tests:

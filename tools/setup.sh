@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what a make target needs and the machine lacks, and says so first.
 #
-#     tools/setup.sh GROUP...     groups: build, test, lint, clang, cross, browser, ci
+#     tools/setup.sh GROUP...     groups: build, test, lint, clang, cross, browser, docs, deploy, root, ci
 #
 # With LAYAC_SETUP=no it only says what is missing.
 set -eu
@@ -52,6 +52,12 @@ cross file    /usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross - -
 cross command qemu-aarch64          qemu-user             qemu-user         -
 cross header  simde/x86/avx512.h    libsimde-dev          simde-devel       simde
 browser command chromium            chromium              chromium          -
+docs  command curl                  curl                  curl              curl
+docs  command jq                    jq                    jq                jq
+deploy command nginx                nginx                 nginx             nginx
+deploy command openssl              openssl               openssl           openssl@3
+deploy command systemd-analyze      systemd               systemd           -
+root  command debootstrap           debootstrap,debian-archive-keyring - -
 ci    command ccache                ccache                ccache            ccache
 ci    command ninja                 ninja-build           ninja-build       ninja
 EOF
