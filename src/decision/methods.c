@@ -179,6 +179,11 @@ static layac_status read_many_options(const ly_request *request, const char *usu
     return read_scores(request, ly_json_get(in.object, "scores"), result);
 }
 
+bool ly_methods_is_plain_auto(const ly_many_options *many) {
+    return many->method == LY_AUTO && many->k == USUAL_K && many->blend == USUAL_BLEND &&
+           many->group_size == USUAL_GROUP_SIZE && many->fit == 0;
+}
+
 static layac_status read_stability(const ly_json *root, bool usual, ly_stability *result) {
     static const char *const keys[] = {"orders", "margin", NULL};
     const ly_json *value = ly_json_get(root, "stability");

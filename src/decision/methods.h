@@ -38,6 +38,9 @@ typedef struct ly_methods {
 layac_status ly_methods_read(const ly_request *request, const layac_job_options *options,
                              ly_methods *methods);
 
+/* Whether it is "auto" with the usual parameters. */
+bool ly_methods_is_plain_auto(const ly_many_options *many);
+
 /* The caller's similarities for a question, one for each option; or NULL. */
 const ly_json *ly_methods_scores_of(const ly_many_options *many, const ly_question *question);
 

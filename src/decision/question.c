@@ -360,6 +360,14 @@ static layac_status read_question(reader *in) {
     return order ? read_order(in, order) : LAYAC_OK;
 }
 
+size_t ly_bucket_named(ly_span name) {
+    size_t bucket = 0;
+    while (bucket < LY_BUCKETS && !ly_span_is(name, ly_bucket_name(bucket))) {
+        bucket++;
+    }
+    return bucket;
+}
+
 /* ---- Keys that mean nothing ---- */
 
 static const char *const KEYS[] = {"type", "instructions", "criteria", "labels", "option_order", NULL};

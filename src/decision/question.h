@@ -36,6 +36,9 @@ static inline size_t ly_question_bucket(const ly_question *question) {
     return ly_bucket_of(question->type, question->option_count);
 }
 
+/* LY_BUCKETS if no bucket has this name. */
+size_t ly_bucket_named(ly_span name);
+
 /* Appends a value as the model reads it: a string as it is, anything else as JSON. */
 void ly_write_text(ly_buffer *out, const ly_json *value);
 

@@ -84,11 +84,7 @@ static bool read_fraction(const ly_json *value, double *fraction) {
 }
 
 static layac_status check_threshold_member(const ly_json_member *member) {
-    size_t bucket = 0;
-    while (bucket < LY_BUCKETS && !ly_span_is(member->key, ly_bucket_name(bucket))) {
-        bucket++;
-    }
-    if (bucket == LY_BUCKETS && !ly_span_is(member->key, "default")) {
+    if (ly_bucket_named(member->key) == LY_BUCKETS && !ly_span_is(member->key, "default")) {
         return refuse(
             "min_confidence: has the key %s; give \"default\", or a type and one of the sizes 2, 3-5, "
             "6-10 and 11+, as in \"choice:3-5\"",

@@ -124,9 +124,13 @@ static layac_status read_count(const fitting *self, const char *key, int64_t mos
     return LAYAC_OK;
 }
 
-static bool read_flag(const fitting *self, const char *key, bool usual) {
+/* Likewise. */
+static layac_status read_flag(const fitting *self, const char *key, bool *flag) {
     const ly_json *value = ly_json_get(self->root, key);
-    return ly_json_is(value, LY_JSON_BOOL) ? value->boolean : usual;
+    *flag = ly_json_is(value, LY_JSON_BOOL) ? value->boolean : *flag;
+    return ly_json_is_unset(value) || value->type == LY_JSON_BOOL
+               ? LAYAC_OK
+               : refuse("%s: is %s; give true or false", key, ly_json_type_name(value));
 }
 
 /* ---- Temperatures ---- */
@@ -224,7 +228,8 @@ static void put_report(const fitting *self, const double of_bucket[LY_BUCKETS]) 
 
 static layac_status fit_temperatures(fitting *self) {
     ly_buffer *out = self->out;
-    const bool reports = read_flag(self, "compute_ece", false);
+    bool reports = false;
+    LY_TRY(read_flag(self, "compute_ece", &reports));
     size_t seen[LY_BUCKETS] = {0};
     for (record *each = self->records; reports && each < self->records + self->count; each++) {
         each->held_out = can_hold_out(self, each->bucket) && ++seen[each->bucket] % HELD_OUT_EVERY == 0;
@@ -311,10 +316,10 @@ static layac_status fit_bins(fitting *self) {
     return LAYAC_OK;
 }
 
-static double find_threshold(const fitting *self, size_t bucket, double target_error) {
+/* `caution` counts so many more wrong answers than were seen. */
+static double find_threshold(const fitting *self, size_t bucket, double target_error, size_t caution) {
     const ly_json *bins = self->calibration.bins[bucket];
     const size_t count = self->counts[bucket];
-    const size_t caution = read_flag(self, "conservative", true);
     judge(self, bucket);
     for (ly_verdict *each = self->verdicts; each < self->verdicts + count; each++) {
         if (bins) {
@@ -336,6 +341,8 @@ static layac_status fit_thresholds(fitting *self) {
     const ly_json *given = ly_json_get(self->root, "target_error");
     double target_error = 0.1;
     size_t least = GATED_LEAST;
+    bool conservative = true;
+    LY_TRY(read_flag(self, "conservative", &conservative));
     if (!ly_json_is_unset(given) &&
         (!read_number(given, &target_error) || target_error < 0 || target_error > 1)) {
         return refuse("target_error: give a number from 0 to 1");
@@ -343,7 +350,8 @@ static layac_status fit_thresholds(fitting *self) {
     LY_TRY(read_count(self, "min_bucket_n", INT32_MAX, &least));
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         if (self->counts[bucket] >= least) {
-            ly_json_put_double(self->out, ly_bucket_name(bucket), find_threshold(self, bucket, target_error));
+            ly_json_put_double(self->out, ly_bucket_name(bucket),
+                               find_threshold(self, bucket, target_error, conservative));
         }
     }
     return LAYAC_OK;

@@ -338,6 +338,21 @@ def test_a_damaged_or_mismatched_file_is_refused(run, taught, driver, tmp_path):
     assert 'needs the embedder "embedder"' in done.stderr
 
 
+def test_other_settings_than_those_taught_get_a_warning(run, tiny):
+    def warns(**settings):
+        request = json.dumps({"state": "abc", **settings})
+        done = run(
+            "predict", "--requests", "-", "--taught", SAMPLE / "model.layac", "-m", tiny, stdin=request
+        )
+        return "its error rate may not hold" in done.stderr
+
+    assert not warns(long_input={"method": "scan", "rule": "layac"}, many_options={"k": 8})
+    for scan in ("truncate", {"rule": "upstream"}, {"window": 9}, {"stride": 9}):
+        assert warns(long_input=scan)
+    for many in ("fit", {"k": 2}, {"blend": 1}, {"group_size": 2}, {"fit": 2}):
+        assert warns(many_options=many)
+
+
 def test_files_of_version_1_answer_as_they_did(ask, run, tiny, tiny_embedder, tmp_path):
     """They also hold the models' hashes, which must be the same anywhere, and after quantizing."""
     recorded = json.loads((SAMPLE / "answers.json").read_text())
@@ -392,6 +407,23 @@ def test_a_calibration_file_acts_as_it_does_upstream(ask, tiny, tmp_path):
     (expected,) = ask(request, flags=("-m", config.parent))
     expected["answers"]["n"]["answer_confidence"] = 0.25
     assert ours == expected
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        ({"temperature": [9, 9, 1], "min_confidence": {"noul:2": 0.5}}, ""),
+        ({"temperature": [1, 1, 0.1]}, "temperature for noul:2 is out of range"),
+        ({"temperature_by_options": {"noul:2": "warm"}}, "temperature for noul:2 is out of range"),
+        ({"temperature_by_options": {"noul": 2}}, 'temperature_by_options["noul"] was ignored'),
+        ({"min_confidence": {"default": 0.9}}, 'min_confidence["default"] was ignored'),
+        ({"binning_map": {"noul:3": {}}}, 'binning_map["noul:3"] was ignored'),
+    ],
+)
+def test_what_a_calibration_file_cannot_do_is_said(run, tiny, tmp_path, contents, words):
+    (tmp_path / "file.json").write_text(json.dumps({"temperature": [1, 1, 1]} | contents))
+    done = run("predict", "a", "--noul", "?", "-m", tiny, "--calibration", tmp_path / "file.json", "--json")
+    assert words in done.stderr if words else "calibration" not in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "layac_teach.h"
 #include "learn/teach/guarantee.h"
 #include "learn/teach/logistic.h"
 #include "support/unit.h"
@@ -82,11 +83,23 @@ static void test_the_regression_recovers_the_truth_on_any_threads(void **state) 
     }
 }
 
+static void test_a_flag_of_a_fit_must_be_a_boolean(void **state) {
+    (void)state;
+    const char *const requests[] = {"{\"fit\": \"thresholds\", \"records\": [], \"conservative\": 0}",
+                                    "{\"fit\": \"temperatures\", \"records\": [], \"compute_ece\": 1}"};
+    for (size_t i = 0; i < LY_COUNT(requests); i++) {
+        char *json = NULL;
+        assert_fails(layac_records_fit(requests[i], strlen(requests[i]), NULL, &json), LAYAC_ERROR_REQUEST,
+                     "give true or false");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_threshold_keeps_its_promise_and_is_not_timid),
         cmocka_unit_test(test_a_few_right_answers_prove_nothing),
         cmocka_unit_test(test_the_regression_recovers_the_truth_on_any_threads),
+        cmocka_unit_test(test_a_flag_of_a_fit_must_be_a_boolean),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -335,6 +335,7 @@ static layac_status gather(calibrating *self) {
     self->traits = ly_model_traits_of(teacher->model);
     if (earlier) {
         ly_calibration_check_model(&self->before, teacher->model, &examples->notes);
+        ly_calibration_check_keys(&self->before, &examples->notes);
     } else {
         self->before.root = self->traits->config;
         memcpy(self->before.temperatures, self->traits->temperatures, sizeof self->before.temperatures);

@@ -2,6 +2,7 @@
 #include "strategy/taught/calibration.h"
 
 #include "base/error.h"
+#include "decision/limits.h"
 #include "model/config.h"
 #include "model/digest.h"
 
@@ -96,6 +97,32 @@ void ly_calibration_check_model(const ly_calibration *calibration, const layac_m
     if (differs) {
         ly_warn(warnings, "the calibration was fitted to another model, so its confidence and thresholds do "
                           "not hold; calibrate again");
+    }
+}
+
+void ly_calibration_check_keys(const ly_calibration *calibration, ly_warnings *warnings) {
+    static const char *const maps[] = {"temperature_by_options", "binning_map", "min_confidence"};
+    for (size_t i = 0; i < LY_COUNT(maps); i++) {
+        const ly_json *map = ly_json_get(calibration->root, maps[i]);
+        for (size_t j = 0; ly_json_is(map, LY_JSON_OBJECT) && j < ly_min(map->count, LY_WARNINGS_MOST); j++) {
+            if (ly_bucket_named(map->members[j].key) == LY_BUCKETS) {
+                ly_warn(warnings,
+                        "the calibration's %s[%s] was ignored; give a type and one of the sizes 2, 3-5, "
+                        "6-10 and 11+, as in \"choice:3-5\"",
+                        maps[i], ly_quote(map->members[j].key).text);
+            }
+        }
+    }
+}
+
+void ly_calibration_check_question(const ly_calibration *calibration, const ly_question *question,
+                                   ly_warnings *warnings) {
+    const size_t bucket = ly_question_bucket(question);
+    if (calibration->clamped[bucket]) {
+        ly_warn(warnings,
+                "the calibration's temperature for %s is out of range and was clamped, so the "
+                "probabilities of such questions are not calibrated",
+                ly_bucket_name(bucket));
     }
 }
 

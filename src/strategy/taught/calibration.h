@@ -23,6 +23,13 @@ layac_status ly_calibration_read(ly_arena *arena, ly_span text, ly_calibration *
 void ly_calibration_check_model(const ly_calibration *calibration, const layac_model *model,
                                 ly_warnings *warnings);
 
+/* Warns of entries that belong to no bucket, and so do nothing. */
+void ly_calibration_check_keys(const ly_calibration *calibration, ly_warnings *warnings);
+
+/* Warns if the question's temperature had to be clamped. */
+void ly_calibration_check_question(const ly_calibration *calibration, const ly_question *question,
+                                   ly_warnings *warnings);
+
 /* The bin of a confidence. */
 static inline size_t ly_calibration_bin(double confidence, size_t bins) {
     return ly_min(bins - 1, (size_t)(confidence * (double)bins));

@@ -119,8 +119,10 @@ static layac_status read_methods_as_taught(const ly_request *request, layac_job_
     options.long_input = options.long_input ? options.long_input : taught.long_input;
     options.many_options = options.many_options ? options.many_options : taught.many_options;
     LY_TRY(ly_methods_read(request, &options, methods));
-    if (methods->long_input.method == LY_TRUNCATE || methods->many_options.method != LY_AUTO ||
-        methods->stability.enabled || request->budget.max_len > 0 || request->budget.head_max_len > 0) {
+    const ly_long_input *scan = &methods->long_input;
+    if (scan->method == LY_TRUNCATE || scan->upstream || scan->window > 0 || scan->stride > 0 ||
+        !ly_methods_is_plain_auto(&methods->many_options) || methods->stability.enabled ||
+        request->budget.max_len > 0 || request->budget.head_max_len > 0) {
         ly_warn(warnings,
                 "a question was taught with long_input scan, many_options auto, no stability and the "
                 "model's own budgets; with other settings, its error rate may not hold");
@@ -148,17 +150,23 @@ layac_status ly_tutor_open(ly_tutor *tutor, ly_arena *arena, const ly_request *r
         LY_TRY(tutor->calibration
                    ? ly_calibration_read(arena, ly_span_of(options->calibration), tutor->calibration)
                    : ly_fail_memory());
+        ly_calibration_check_keys(tutor->calibration, warnings);
     }
     if (options->taught) {
         tutor->taught = options->taught;
         ly_taught_retain(tutor->taught);
         LY_TRY(match(tutor, arena, request, options->registry, warnings));
     }
-    if (tutor->mixes_model) {
-        check_state_keys(&tutor->taught->syllabus, request, warnings);
+    for (size_t i = 0; tutor->calibration && i < request->question_count; i++) {
+        if (!tutor->lessons || !tutor->lessons[i]) {
+            ly_calibration_check_question(tutor->calibration, &request->questions[i], warnings);
+        }
     }
-    return tutor->mixes_model ? read_methods_as_taught(request, *options, warnings, methods)
-                              : ly_methods_read(request, options, methods);
+    if (!tutor->mixes_model) {
+        return ly_methods_read(request, options, methods);
+    }
+    check_state_keys(&tutor->taught->syllabus, request, warnings);
+    return read_methods_as_taught(request, *options, warnings, methods);
 }
 
 void ly_tutor_close(ly_tutor *tutor) {
