@@ -64,6 +64,11 @@ static inline int ly_hex_digit(char digit) {
                                             : -1;
 }
 
+/* Unlike tolower, it does not follow the locale. */
+static inline char ly_ascii_lower(char byte) {
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+}
+
 static inline size_t ly_min(size_t a, size_t b) {
     return a < b ? a : b;
 }

@@ -6,8 +6,9 @@
 
 #include "base/error.h"
 
-void ly_answer_softmax(const ly_question *question, const float *logits, double temperature,
-                       double *probabilities) {
+/* softmax(logits / temperature), from the order of the slots to that of the options. */
+static void temper(const ly_question *question, const float *logits, double temperature,
+                   double *probabilities) {
     size_t count = question->option_count;
     double top = logits[0];
     for (size_t slot = 1; slot < count; slot++) {
@@ -47,13 +48,10 @@ void ly_answer_pool_twins(const ly_prefix *prefix, ly_answer *answer) {
     }
 }
 
-void ly_answer_reweigh(ly_answer *answer, double weight, const double *biases) {
-    const size_t count = answer->question->option_count;
-    double *values = answer->probabilities;
+void ly_softmax(double *values, size_t count) {
     double top = -INFINITY;
     for (size_t i = 0; i < count; i++) {
-        values[i] = weight * log(fmax(values[i], DBL_MIN)) + (biases ? biases[i] : 0);
-        top = fmax(top, values[i]);
+        top = values[i] > top ? values[i] : top;
     }
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
@@ -63,6 +61,14 @@ void ly_answer_reweigh(ly_answer *answer, double weight, const double *biases) {
     for (size_t i = 0; i < count; i++) {
         values[i] /= sum;
     }
+}
+
+void ly_answer_reweigh(ly_answer *answer, double weight, const double *biases) {
+    double *values = answer->probabilities;
+    for (size_t i = 0; i < answer->question->option_count; i++) {
+        values[i] = weight * log(fmax(values[i], DBL_MIN)) + (biases ? biases[i] : 0);
+    }
+    ly_softmax(values, answer->question->option_count);
 }
 
 static double entropy_of(const ly_answer *answer, double least_probability) {
@@ -141,10 +147,10 @@ layac_status ly_answer_compute(const ly_prefix *prefix, const ly_row_outputs *ou
     }
     answer->question = question;
     answer->bucket = ly_question_bucket(question);
-    ly_answer_softmax(question, logits, 1, answer->probabilities);
+    temper(question, logits, 1, answer->probabilities);
     answer->act_probability = act_probability_of(prefix->row.model, answer, action);
     double temperature = ly_model_traits_of(prefix->row.model)->temperatures[answer->bucket];
-    ly_answer_softmax(question, logits, temperature, answer->probabilities);
+    temper(question, logits, temperature, answer->probabilities);
     return isfinite(answer->act_probability) ? LAYAC_OK : refuse_outputs(question);
 }
 

@@ -31,9 +31,8 @@ static inline const float *ly_answer_logits(const ly_row_outputs *outputs) {
  * Outputs that are not finite fail with LAYAC_ERROR_NUMERIC. */
 layac_status ly_answer_compute(const ly_prefix *prefix, const ly_row_outputs *outputs, ly_answer *answer);
 
-/* softmax(logits / temperature), from the order of the slots to that of the options. */
-void ly_answer_softmax(const ly_question *question, const float *logits, double temperature,
-                       double *probabilities);
+/* Turns logits into probabilities. */
+void ly_softmax(double *values, size_t count);
 
 /* Gives options that read the same in the prefix's row equal shares of their probability. */
 void ly_answer_pool_twins(const ly_prefix *prefix, ly_answer *answer);

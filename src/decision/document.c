@@ -194,13 +194,12 @@ void ly_document_put_passage(ly_buffer *out, const ly_document *document, ly_spa
     size_t start = ly_utf8_count(document->text.data, at);
     put_range(out, &document->omission, document->text.data, start,
               start + ly_utf8_count(passage.data, passage.bytes));
-    ly_json_write_key(out, ly_span_of("text"));
-    ly_json_write_string(out, passage);
+    ly_json_put_bytes(out, "text", passage);
     if (document->state->type == LY_JSON_STRING) {
         return;
     }
     walk work = {out, &document->omission, at, at + passage.bytes};
-    ly_response_open(out, "parts", '[');
+    ly_json_open_member(out, "parts", '[');
     visit(&work, document->state);
     ly_buffer_putc(out, ']');
     out->failed |= work.json.failed;

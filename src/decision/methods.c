@@ -88,7 +88,7 @@ static layac_status read_count(const member *in, const char *key, int64_t least,
 
 static layac_status read_fraction(const member *in, const char *key, double *fraction) {
     const ly_json *value = ly_json_get(in->object, key);
-    if (ly_json_is_unset(value) || (ly_json_to_double(value, fraction) && *fraction >= 0 && *fraction <= 1)) {
+    if (ly_json_is_unset(value) || ly_json_to_fraction(value, fraction)) {
         return LAYAC_OK;
     }
     return refuse("%s.%s: give a number from 0 to 1", in->key, key);

@@ -16,8 +16,7 @@ typedef struct ly_many_options {
     bool upstream;
     size_t group_size;
     size_t k;
-    size_t
-        fit; /* The most options that "auto" leaves in one row, if they fit there; 0 if it was not given. */
+    size_t fit;            /* The most options that "auto" leaves in one row; 0 if it was not given. */
     double blend;          /* The decision model's share of the answer, against the embedder's. */
     const ly_json *scores; /* NULL, or the caller's own similarities: by question id, a list of numbers. */
 } ly_many_options;

@@ -62,12 +62,8 @@ static layac_status keep_text(reader *in, ly_span *kept) {
 }
 
 static layac_status text_of(reader *in, const ly_json *value, ly_span *text) {
-    if (value->type == LY_JSON_STRING) {
-        *text = value->text;
-        return LAYAC_OK;
-    }
-    ly_json_write(&in->text, value);
-    return keep_text(in, text);
+    *text = ly_json_as_text(in->arena, value);
+    return text->data ? LAYAC_OK : ly_fail_memory();
 }
 
 /* 0, false, [] and {} do describe. */
@@ -218,7 +214,7 @@ static const char *const OUTCOMES[] = {"false", "true"};
 static bool is_in_any_case(ly_span text, const char *word) {
     bool same = text.bytes == strlen(word);
     for (size_t i = 0; same && i < text.bytes; i++) {
-        same = (text.data[i] | 0x20) == word[i];
+        same = ly_ascii_lower(text.data[i]) == word[i];
     }
     return same;
 }
@@ -372,14 +368,6 @@ size_t ly_bucket_named(ly_span name) {
 
 static const char *const KEYS[] = {"type", "instructions", "criteria", "labels", "option_order", NULL};
 
-static bool is_known(ly_span key) {
-    const char *const *known = KEYS;
-    while (*known && !ly_span_is(key, *known)) {
-        known++;
-    }
-    return *known != NULL;
-}
-
 static const char *likely_key(ly_span key) {
     static const char *const other_names[][2] = {{"options", "criteria"},    {"choices", "criteria"},
                                                  {"levels", "criteria"},     {"question", "instructions"},
@@ -398,7 +386,7 @@ static layac_status report_unknown_keys(const reader *in, layac_status status, l
     size_t count = in->source->type == LY_JSON_OBJECT ? ly_min(in->source->count, LY_WARNINGS_MOST) : 0;
     for (size_t i = 0; i < count; i++) {
         ly_span key = in->source->members[i].key;
-        if (is_known(key)) {
+        if (ly_span_is_among(key, KEYS)) {
             continue;
         }
         const char *likely = likely_key(key);

@@ -36,6 +36,11 @@ static inline size_t ly_question_bucket(const ly_question *question) {
     return ly_bucket_of(question->type, question->option_count);
 }
 
+/* What a person calls an option. */
+static inline ly_span ly_option_name(const ly_question *question, size_t option) {
+    return question->type == LY_SCORE ? question->options[option].label.text : question->options[option].key;
+}
+
 /* LY_BUCKETS if no bucket has this name. */
 size_t ly_bucket_named(ly_span name);
 

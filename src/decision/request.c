@@ -79,10 +79,6 @@ static layac_status read_token_count(const ly_json *root, const char *key, size_
     return LAYAC_OK;
 }
 
-static bool read_fraction(const ly_json *value, double *fraction) {
-    return ly_json_to_double(value, fraction) && *fraction >= 0 && *fraction <= 1;
-}
-
 static layac_status check_threshold_member(const ly_json_member *member) {
     if (ly_bucket_named(member->key) == LY_BUCKETS && !ly_span_is(member->key, "default")) {
         return refuse(
@@ -91,7 +87,7 @@ static layac_status check_threshold_member(const ly_json_member *member) {
             ly_quote(member->key).text);
     }
     double threshold = 0;
-    if (!read_fraction(&member->value, &threshold)) {
+    if (!ly_json_to_fraction(&member->value, &threshold)) {
         return refuse("min_confidence[%s]: give a number from 0 to 1", ly_quote(member->key).text);
     }
     return LAYAC_OK;
@@ -107,7 +103,7 @@ static layac_status read_thresholds(const ly_json *value, ly_thresholds *thresho
             LY_TRY(check_threshold_member(&value->members[i]));
         }
         ly_json_to_double(ly_json_get(value, "default"), &usual);
-    } else if (!read_fraction(value, &usual)) {
+    } else if (!ly_json_to_fraction(value, &usual)) {
         return refuse("min_confidence: give a number from 0 to 1, or an object of such numbers, as in "
                       "{\"default\": 0.6, \"noul:2\": 0.8}");
     }
@@ -179,10 +175,4 @@ layac_status ly_request_check(ly_arena *arena, const ly_json *root, ly_warnings 
     LY_TRY(read_thresholds(ly_json_get(root, "min_confidence"), &request->thresholds));
     warn_of_misspelt_settings(root, warnings);
     return check_response_size(request);
-}
-
-layac_status ly_request_read(ly_arena *arena, ly_span text, ly_warnings *warnings, ly_request *request) {
-    const ly_json *root = NULL;
-    LY_TRY(ly_request_parse(arena, text, &root));
-    return ly_request_check(arena, root, warnings, request);
 }

@@ -27,12 +27,11 @@ typedef struct ly_request {
     ly_thresholds thresholds;
 } ly_request;
 
+/* Gives the request's object, which a caller may rewrite before it is checked. */
+layac_status ly_request_parse(ly_arena *arena, ly_span text, const ly_json **root);
+
 /* The request lives in the arena. One fault refuses all of it, with a message that starts with the fault's
  * JSON path. Linear time. */
-layac_status ly_request_read(ly_arena *arena, ly_span text, ly_warnings *warnings, ly_request *request);
-
-/* Its two halves, for a caller that rewrites the object in between. */
-layac_status ly_request_parse(ly_arena *arena, ly_span text, const ly_json **root);
 layac_status ly_request_check(ly_arena *arena, const ly_json *root, ly_warnings *warnings,
                               ly_request *request);
 

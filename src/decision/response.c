@@ -3,13 +3,8 @@
 
 enum { DECIMALS = 4 };
 
-void ly_response_open(ly_buffer *out, const char *key, char bracket) {
-    ly_json_write_key(out, ly_span_of(key));
-    ly_buffer_putc(out, bracket);
-}
-
 void ly_response_put_gathered(ly_buffer *out, const char *key, char bracket, const ly_buffer *items) {
-    ly_response_open(out, key, bracket);
+    ly_json_open_member(out, key, bracket);
     ly_buffer_append(out, items->data, items->bytes);
     ly_buffer_putc(out, bracket == '[' ? ']' : '}');
     out->failed |= items->failed;
@@ -22,11 +17,11 @@ double ly_response_round(double number) {
 }
 
 static void put_rounded(ly_buffer *out, const char *key, double number) {
-    ly_json_put_double(out, key, ly_json_round(number, DECIMALS));
+    ly_json_put_double(out, key, ly_response_round(number));
 }
 
 static void put_legend(ly_buffer *out, const ly_question *question) {
-    ly_response_open(out, "legend", '{');
+    ly_json_open_member(out, "legend", '{');
     for (size_t i = 0; i < question->option_count; i++) {
         ly_json_write_key(out, question->options[i].key);
         ly_json_write(out, &question->options[i].label);
@@ -35,10 +30,10 @@ static void put_legend(ly_buffer *out, const ly_question *question) {
 }
 
 static void put_probabilities(ly_buffer *out, const ly_answer *answer) {
-    ly_response_open(out, "probabilities", '{');
+    ly_json_open_member(out, "probabilities", '{');
     for (size_t i = 0; i < answer->question->option_count; i++) {
         ly_json_write_key(out, answer->question->options[i].key);
-        ly_json_write_double(out, ly_json_round(answer->probabilities[i], DECIMALS));
+        ly_json_write_double(out, ly_response_round(answer->probabilities[i]));
     }
     ly_buffer_putc(out, '}');
 }
@@ -54,8 +49,7 @@ void ly_response_put_answer(ly_buffer *out, const ly_answer *answer) {
     size_t best = ly_answer_best(answer);
     ly_json_put_string(out, "type", ly_question_type_name(question->type));
     if (question->type == LY_CHOICE) {
-        ly_json_write_key(out, ly_span_of("choice"));
-        ly_json_write(out, &question->options[best].label);
+        ly_json_put_value(out, "choice", &question->options[best].label);
         put_probabilities(out, answer);
     } else if (question->type == LY_SCORE) {
         put_rounded(out, "score", ly_answer_score(answer));
@@ -66,7 +60,7 @@ void ly_response_put_answer(ly_buffer *out, const ly_answer *answer) {
     }
     put_rounded(out, "confidence", ly_answer_confidence(answer));
     ly_json_put_double(out, "answer_confidence", answer_confidence(answer));
-    ly_response_open(out, "action", '{');
+    ly_json_open_member(out, "action", '{');
     put_rounded(out, "act_probability", answer->act_probability);
     ly_buffer_putc(out, '}');
 }
@@ -109,17 +103,16 @@ static void write_words(ly_buffer *out, const uint32_t *words, size_t count) {
 
 void ly_response_put_row(ly_buffer *out, const ly_question *question, const ly_row *row,
                          const float *logits) {
-    ly_json_write_key(out, ly_span_of("question"));
-    ly_json_write_string(out, question->id);
-    ly_response_open(out, "ids", '[');
+    ly_json_put_bytes(out, "question", question->id);
+    ly_json_open_member(out, "ids", '[');
     for (size_t i = 0; i < LY_ROW_PIECES; i++) {
         write_words(out, row->pieces[i].ids, row->pieces[i].count);
     }
     ly_buffer_putc(out, ']');
-    ly_response_open(out, "markers", '[');
+    ly_json_open_member(out, "markers", '[');
     write_words(out, row->wanted + 1, question->option_count);
     ly_buffer_putc(out, ']');
-    ly_response_open(out, "logits", '[');
+    ly_json_open_member(out, "logits", '[');
     for (size_t slot = 0; slot < question->option_count; slot++) {
         ly_json_write_comma(out);
         ly_json_write_double(out, logits[slot]);

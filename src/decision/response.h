@@ -48,9 +48,6 @@ void ly_response_put_token_counts(ly_buffer *out, size_t input_tokens);
 /* All of "usage". With no rows, it is only the token counts. */
 void ly_response_put_usage(ly_buffer *out, const ly_usage *usage);
 
-/* Writes `"key": {` or `"key": [`. */
-void ly_response_open(ly_buffer *out, const char *key, char bracket);
-
 /* Writes `"key": [items]` or `"key": {items}`, from JSON that was gathered aside. */
 void ly_response_put_gathered(ly_buffer *out, const char *key, char bracket, const ly_buffer *items);
 

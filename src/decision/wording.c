@@ -39,14 +39,10 @@ ly_phrase ly_describe(const ly_json *value) {
     return phrase;
 }
 
-static char lower(char letter) {
-    return (char)(letter >= 'A' && letter <= 'Z' ? letter | 0x20 : letter);
-}
-
 ly_phrase ly_question_path(ly_span id) {
     bool plain = id.bytes > 0 && id.bytes <= QUOTED_BYTES;
     for (size_t i = 0; plain && i < id.bytes; i++) {
-        char byte = lower(id.data[i]);
+        char byte = ly_ascii_lower(id.data[i]);
         plain = (byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9') || byte == '_' || byte == '-';
     }
     ly_phrase path;
@@ -67,10 +63,10 @@ static size_t count_slips(ly_span a, ly_span b) {
                 cost[i][j] = i + j;
                 continue;
             }
-            size_t best = cost[i - 1][j - 1] + (lower(a.data[i - 1]) != b.data[j - 1]);
+            size_t best = cost[i - 1][j - 1] + (ly_ascii_lower(a.data[i - 1]) != b.data[j - 1]);
             best = ly_min(best, 1 + ly_min(cost[i - 1][j], cost[i][j - 1]));
-            if (i > 1 && j > 1 && lower(a.data[i - 1]) == b.data[j - 2] &&
-                lower(a.data[i - 2]) == b.data[j - 1]) {
+            if (i > 1 && j > 1 && ly_ascii_lower(a.data[i - 1]) == b.data[j - 2] &&
+                ly_ascii_lower(a.data[i - 2]) == b.data[j - 1]) {
                 best = ly_min(best, 1 + cost[i - 2][j - 2]);
             }
             cost[i][j] = best;
@@ -119,6 +115,17 @@ void ly_warn(ly_warnings *warnings, const char *format, ...) {
 const char *ly_warnings_get(const ly_warnings *warnings, size_t index) {
     const char *const *sentences = (const char *const *)warnings->sentences.data;
     return index < warnings->sentences.bytes / sizeof *sentences ? sentences[index] : NULL;
+}
+
+void ly_warnings_put(ly_buffer *out, const char *key, const ly_warnings *warnings) {
+    ly_json_open_member(out, key, '[');
+    const char *sentence = NULL;
+    for (size_t i = 0; (sentence = ly_warnings_get(warnings, i)); i++) {
+        ly_json_write_comma(out);
+        ly_json_write_string(out, (ly_span){sentence, ly_utf8_valid_prefix(sentence, strlen(sentence))});
+    }
+    ly_buffer_putc(out, ']');
+    out->failed |= warnings->sentences.failed;
 }
 
 void ly_warnings_free(ly_warnings *warnings) {

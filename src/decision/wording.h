@@ -32,6 +32,9 @@ void ly_warn(ly_warnings *warnings, const char *format, ...) __attribute__((form
 /* NULL past the last. It stays valid when more are added. */
 const char *ly_warnings_get(const ly_warnings *warnings, size_t index);
 
+/* Writes them as a member that is a list. */
+void ly_warnings_put(ly_buffer *out, const char *key, const ly_warnings *warnings);
+
 void ly_warnings_free(ly_warnings *warnings);
 
 #endif

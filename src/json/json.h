@@ -82,6 +82,9 @@ bool ly_json_to_integer(const ly_json *value, int64_t *integer);
 /* False unless it is an integer or a double. */
 bool ly_json_to_double(const ly_json *value, double *number);
 
+/* False unless it is a number from 0 to 1. */
+bool ly_json_to_fraction(const ly_json *value, double *fraction);
+
 /* A member that needs no checking, as in a response. If it is missing or of another type: 0, false or "". */
 double ly_json_get_double(const ly_json *object, const char *key);
 int64_t ly_json_get_integer(const ly_json *object, const char *key);

@@ -61,6 +61,10 @@ bool ly_json_to_double(const ly_json *value, double *number) {
     return false;
 }
 
+bool ly_json_to_fraction(const ly_json *value, double *fraction) {
+    return ly_json_to_double(value, fraction) && *fraction >= 0 && *fraction <= 1;
+}
+
 double ly_json_get_double(const ly_json *object, const char *key) {
     double number = 0;
     ly_json_to_double(ly_json_get(object, key), &number);

@@ -1,7 +1,6 @@
 /* Figures by question, by class and by slice. */
 #include <stdlib.h>
 
-#include "decision/response.h"
 #include "learn/summary.h"
 
 /* Two numbers, and how often they came together. Sorting pairs puts the members of each group in a run. */
@@ -67,7 +66,7 @@ static bool gather_by_scope(ly_arena *arena, const ly_names *names, size_t scope
     return gather(arena, &pairs, scope_count, made);
 }
 
-static bool gather_by_question(ly_arena *arena, const ly_sample *sample, groups *made) {
+static bool gather_by_question(ly_arena *arena, const ly_eval_sample *sample, groups *made) {
     ly_buffer pairs = {0};
     for (size_t i = 0; i < sample->count; i++) {
         add_pair(&pairs, ly_sample_item(sample, i)->wording->id, sample->items[i]);
@@ -75,8 +74,8 @@ static bool gather_by_question(ly_arena *arena, const ly_sample *sample, groups 
     return gather(arena, &pairs, sample->eval->ids.count, made);
 }
 
-static ly_sample part_of(const ly_sample *sample, const groups *items, size_t group) {
-    ly_sample part = *sample;
+static ly_eval_sample part_of(const ly_eval_sample *sample, const groups *items, size_t group) {
+    ly_eval_sample part = *sample;
     part.items = items->members + items->starts[group];
     part.count = items->starts[group + 1] - items->starts[group];
     return part;
@@ -90,7 +89,7 @@ typedef struct tally {
     size_t right;
 } tally;
 
-static void put_confusions(const ly_sample *sample, ly_buffer *out) {
+static void put_confusions(const ly_eval_sample *sample, ly_buffer *out) {
     pair *pairs = calloc(sample->count + 1, sizeof *pairs);
     if (!pairs) {
         out->failed = true;
@@ -98,7 +97,7 @@ static void put_confusions(const ly_sample *sample, ly_buffer *out) {
     }
     size_t count = 0;
     for (size_t i = 0; i < sample->count; i++) {
-        const ly_item *item = ly_sample_item(sample, i);
+        const ly_eval_item *item = ly_sample_item(sample, i);
         if (item->by[sample->side].answered && !ly_item_is_right(item, sample->side)) {
             pairs[count++] = (pair){item->gold, item->by[sample->side].predicted, 1};
         }
@@ -113,12 +112,12 @@ static void put_confusions(const ly_sample *sample, ly_buffer *out) {
         }
     }
     qsort(pairs, distinct, sizeof *pairs, by_falling_count);
-    ly_response_open(out, "confusions", '[');
+    ly_json_open_member(out, "confusions", '[');
     for (size_t i = 0; i < distinct; i++) {
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
-        ly_summary_put_text(out, "gold", sample->eval->classes.all[pairs[i].group].text);
-        ly_summary_put_text(out, "predicted", sample->eval->classes.all[pairs[i].member].text);
+        ly_json_put_bytes(out, "gold", sample->eval->classes.all[pairs[i].group].text);
+        ly_json_put_bytes(out, "predicted", sample->eval->classes.all[pairs[i].member].text);
         ly_summary_put_count(out, "count", pairs[i].count);
         ly_buffer_putc(out, '}');
     }
@@ -135,12 +134,12 @@ typedef struct pooled {
 
 /* As in scikit-learn, a share of nothing is 0, and the mean leaves out a class that is never gold or given.
  */
-static void put_classes(const ly_sample *sample, const size_t *classes, size_t class_count,
+static void put_classes(const ly_eval_sample *sample, const size_t *classes, size_t class_count,
                         const tally *tallies, pooled *sum, ly_buffer *out) {
     size_t commonest = classes[0];
     size_t present = 0;
     double f1_sum = 0;
-    ly_response_open(out, "classes", '[');
+    ly_json_open_member(out, "classes", '[');
     for (size_t i = 0; i < class_count; i++) {
         const tally *of = &tallies[classes[i]];
         double f1 = ly_ratio(2 * (double)of->right, ly_max(of->support + of->predicted, 1));
@@ -149,7 +148,7 @@ static void put_classes(const ly_sample *sample, const size_t *classes, size_t c
         commonest = of->support > tallies[commonest].support ? classes[i] : commonest;
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
-        ly_summary_put_text(out, "label", sample->eval->classes.all[classes[i]].text);
+        ly_json_put_bytes(out, "label", sample->eval->classes.all[classes[i]].text);
         ly_summary_put_count(out, "support", of->support);
         ly_summary_put_count(out, "predicted", of->predicted);
         ly_summary_put_count(out, "right", of->right);
@@ -160,7 +159,7 @@ static void put_classes(const ly_sample *sample, const size_t *classes, size_t c
     }
     ly_buffer_putc(out, ']');
     ly_summary_put_figure(out, "macro_f1", ly_ratio(f1_sum, present));
-    ly_summary_put_text(out, "majority_label", sample->eval->classes.all[commonest].text);
+    ly_json_put_bytes(out, "majority_label", sample->eval->classes.all[commonest].text);
     ly_summary_put_figure(out, "majority_baseline",
                           ly_ratio((double)tallies[commonest].support, sample->count));
     sum->questions++;
@@ -168,7 +167,7 @@ static void put_classes(const ly_sample *sample, const size_t *classes, size_t c
     sum->macro_f1_sum += ly_ratio(f1_sum, present);
 }
 
-void ly_summary_put_questions(const ly_sample *sample, ly_buffer *out) {
+void ly_summary_put_questions(const ly_eval_sample *sample, ly_buffer *out) {
     const layac_eval *eval = sample->eval;
     ly_arena arena = {0};
     groups items;
@@ -177,7 +176,7 @@ void ly_summary_put_questions(const ly_sample *sample, ly_buffer *out) {
     bool whole = tallies && gather_by_question(&arena, sample, &items) &&
                  gather_by_scope(&arena, &eval->classes, eval->ids.count, &classes);
     for (size_t i = 0; whole && i < sample->count; i++) {
-        const ly_item *item = ly_sample_item(sample, i);
+        const ly_eval_item *item = ly_sample_item(sample, i);
         tallies[item->gold].support++;
         tallies[item->gold].right += ly_item_is_right(item, sample->side);
         tallies[item->by[sample->side].predicted].predicted += item->by[sample->side].answered;
@@ -186,7 +185,7 @@ void ly_summary_put_questions(const ly_sample *sample, ly_buffer *out) {
     ly_buffer questions = {0};
     ly_buffer_putc(&questions, '{');
     for (size_t id = 0; whole && id < eval->ids.count; id++) {
-        ly_sample part = part_of(sample, &items, id);
+        ly_eval_sample part = part_of(sample, &items, id);
         if (part.count == 0) {
             continue;
         }
@@ -194,7 +193,7 @@ void ly_summary_put_questions(const ly_sample *sample, ly_buffer *out) {
         ly_json_write_key(&questions, first->id);
         ly_buffer_putc(&questions, '{');
         ly_json_put_string(&questions, "type", ly_question_type_name(first->type));
-        ly_summary_put_text(&questions, "instructions", first->instructions);
+        ly_json_put_bytes(&questions, "instructions", first->instructions);
         ly_summary_put_accuracy(&part, &questions);
         ly_summary_put_errors(&part, &questions);
         put_classes(&part, classes.members + classes.starts[id], classes.starts[id + 1] - classes.starts[id],
@@ -214,7 +213,7 @@ void ly_summary_put_questions(const ly_sample *sample, ly_buffer *out) {
 
 /* ---- Slices ---- */
 
-static bool gather_by_slice(ly_arena *arena, const ly_sample *sample, groups *made) {
+static bool gather_by_slice(ly_arena *arena, const ly_eval_sample *sample, groups *made) {
     ly_buffer pairs = {0};
     for (size_t i = 0; i < sample->count; i++) {
         const ly_case *which = &ly_eval_cases(sample->eval)[ly_sample_item(sample, i)->case_index];
@@ -228,7 +227,7 @@ static bool gather_by_slice(ly_arena *arena, const ly_sample *sample, groups *ma
     return gather(arena, &pairs, sample->eval->slices.count, made);
 }
 
-static void put_slice(const ly_sample *part, ly_span value, ly_buffer *out) {
+static void put_slice(const ly_eval_sample *part, ly_span value, ly_buffer *out) {
     if (part->count > 0) {
         ly_json_write_key(out, value);
         ly_buffer_putc(out, '{');
@@ -238,7 +237,7 @@ static void put_slice(const ly_sample *part, ly_span value, ly_buffer *out) {
     }
 }
 
-void ly_summary_put_slices(const ly_sample *sample, ly_buffer *out) {
+void ly_summary_put_slices(const ly_eval_sample *sample, ly_buffer *out) {
     const layac_eval *eval = sample->eval;
     ly_arena arena = {0};
     groups by_slice;
@@ -248,21 +247,21 @@ void ly_summary_put_slices(const ly_sample *sample, ly_buffer *out) {
                  gather_by_question(&arena, sample, &by_question) &&
                  gather_by_scope(&arena, &eval->slices, eval->dimensions.count, &values);
     bool qid_is_taken = false;
-    ly_response_open(out, "slices", '{');
+    ly_json_open_member(out, "slices", '{');
     for (size_t dimension = 0; whole && dimension < eval->dimensions.count; dimension++) {
         qid_is_taken |= ly_span_is(eval->dimensions.all[dimension].text, "qid");
         ly_json_write_key(out, eval->dimensions.all[dimension].text);
         ly_buffer_putc(out, '{');
         for (size_t i = values.starts[dimension]; i < values.starts[dimension + 1]; i++) {
-            ly_sample part = part_of(sample, &by_slice, values.members[i]);
+            ly_eval_sample part = part_of(sample, &by_slice, values.members[i]);
             put_slice(&part, eval->slices.all[values.members[i]].text, out);
         }
         ly_buffer_putc(out, '}');
     }
     if (whole && !qid_is_taken) {
-        ly_response_open(out, "qid", '{');
+        ly_json_open_member(out, "qid", '{');
         for (size_t id = 0; id < eval->ids.count; id++) {
-            ly_sample part = part_of(sample, &by_question, id);
+            ly_eval_sample part = part_of(sample, &by_question, id);
             put_slice(&part, eval->ids.all[id].text, out);
         }
         ly_buffer_putc(out, '}');

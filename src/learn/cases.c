@@ -55,10 +55,7 @@ static layac_status read_wording(layac_eval *eval, size_t id, ly_span text, cons
         return ly_fail_memory();
     }
     for (size_t i = 0; i < question->option_count; i++) {
-        ly_span label = question->type == LY_NOUL    ? ly_span_of(i ? "true" : "false")
-                        : question->type == LY_SCORE ? question->options[i].label.text
-                                                     : question->options[i].key;
-        LY_TRY(ly_names_number(&eval->classes, id, label, &wording->classes[i]));
+        LY_TRY(ly_names_number(&eval->classes, id, ly_option_name(question, i), &wording->classes[i]));
     }
     *result = wording;
     return LAYAC_OK;
@@ -89,8 +86,8 @@ static layac_status find_wording(reader *in, ly_span key, const ly_json *body, c
 
 static layac_status add_items(reader *in, const ly_json *questions, const ly_json *expected, size_t *loose) {
     const ly_wording *wording = NULL;
-    for (size_t i = 0; i < questions->count;
-         i++) { /* Also those with no gold: they are asked all the same. */
+    /* Also those with no gold: they are asked all the same. */
+    for (size_t i = 0; i < questions->count; i++) {
         LY_TRY(find_wording(in, questions->members[i].key, &questions->members[i].value, &wording));
     }
     for (size_t i = 0; i < expected->count; i++) {
@@ -103,7 +100,8 @@ static layac_status add_items(reader *in, const ly_json *questions, const ly_jso
         ly_gold gold;
         LY_TRY(ly_gold_read(&wording->question, &member->value, &gold));
         *loose += gold.loose;
-        ly_item item = {wording, ly_eval_case_count(in->eval), wording->classes[gold.option], gold.level};
+        ly_eval_item item = {wording, ly_eval_case_count(in->eval), wording->classes[gold.option],
+                             gold.level};
         ly_buffer_append(&in->eval->items, &item, sizeof item);
     }
     return ly_buffer_status(&in->eval->items);
@@ -231,7 +229,7 @@ static layac_status add_case(reader *in, ly_span json) {
     eval->loose_golds += loose;
     uint64_t state_hash = ly_hash(state.data, state.bytes, 0);
     for (size_t i = 0; i < made.item_count; i++) {
-        const ly_item *item = &ly_eval_items(eval)[made.first_item + i];
+        const ly_eval_item *item = &ly_eval_items(eval)[made.first_item + i];
         ly_span gold = eval->classes.all[item->gold].text;
         eval->data_hash += ly_hash(gold.data, gold.bytes, state_hash);
         eval->questions_hash += item->wording->hash;
@@ -253,7 +251,7 @@ layac_status ly_eval_add(layac_eval *eval, ly_span json) {
 
 static double probability_in(const ly_json *value) {
     double number = NAN;
-    return ly_json_to_double(value, &number) && number >= 0 && number <= 1 ? number : (double)NAN;
+    return ly_json_to_fraction(value, &number) ? number : (double)NAN;
 }
 
 /* The first likeliest option and its probability, or `option_count` if there are no probabilities. */
@@ -291,12 +289,9 @@ static layac_status read_answer(const ly_wording *wording, const ly_json *answer
                           ly_quote(question->id).text);
     }
     double stated = probability_in(ly_json_get(answer, "answer_confidence"));
-    const ly_json *one_hot = ly_json_get(answer, "x_one_hot");
     given->answered = true;
     given->predicted = wording->classes[option];
-    given->confidence = ly_json_is(one_hot, LY_JSON_BOOL) && one_hot->boolean ? (double)NAN
-                        : isnan(stated)                                       ? top
-                                                                              : stated;
+    given->confidence = ly_json_get_bool(answer, "x_one_hot") ? (double)NAN : isnan(stated) ? top : stated;
     given->abstained = ly_json_is_text(ly_json_get(answer, "abstention"), "abstained");
     given->threshold = probability_in(ly_json_get(answer, "abstention_threshold"));
     return LAYAC_OK;
@@ -306,12 +301,11 @@ static layac_status read_response(reader *in, ly_case *which, ly_side side, ly_s
     const ly_json *root = NULL;
     LY_TRY(ly_json_parse(&in->arena, response, &root));
     for (size_t i = 0; i < which->item_count; i++) {
-        ly_item *item = &ly_eval_items(in->eval)[which->first_item + i];
+        ly_eval_item *item = &ly_eval_items(in->eval)[which->first_item + i];
         const ly_json *answer = ly_json_find(ly_json_get(root, "answers"), item->wording->question.id, i);
         LY_TRY(read_answer(item->wording, answer, &item->by[side]));
     }
-    const ly_json *truncated = ly_json_get(ly_json_get(root, "usage"), "truncated");
-    which->by[side].truncated = ly_json_is(truncated, LY_JSON_BOOL) && truncated->boolean;
+    which->by[side].truncated = ly_json_get_bool(ly_json_get(root, "usage"), "truncated");
     const ly_json *model = ly_json_get(ly_json_get(root, "routing"), "model");
     model = ly_json_is(model, LY_JSON_STRING) ? model : ly_json_get(root, "model");
     return which->names_model || ly_json_is_unset(model)

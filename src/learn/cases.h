@@ -26,13 +26,13 @@ typedef struct ly_given {
 } ly_given;
 
 /* One question of one case. */
-typedef struct ly_item {
+typedef struct ly_eval_item {
     const ly_wording *wording;
     size_t case_index;
     size_t gold; /* In `classes`. */
     double level;
     ly_given by[LY_SIDES];
-} ly_item;
+} ly_eval_item;
 
 typedef struct ly_result {
     bool recorded;
@@ -55,10 +55,9 @@ typedef struct ly_case {
 
 struct layac_eval {
     ly_arena arena;
-    ly_buffer cases; /* ly_case */
-    ly_buffer items; /* ly_item, in the order of their cases */
-    ly_buffer
-        wordings; /* const ly_wording *, numbered as `wording_texts` is; NULL for one that was refused */
+    ly_buffer cases;    /* ly_case */
+    ly_buffer items;    /* ly_eval_item, in the order of their cases */
+    ly_buffer wordings; /* const ly_wording *, for each of `wording_texts`; NULL if it was refused */
     ly_names wording_texts;
     ly_names ids;
     ly_names classes; /* The scope is a number in `ids`. */
@@ -85,15 +84,15 @@ static inline size_t ly_eval_case_count(const layac_eval *eval) {
     return eval->cases.bytes / sizeof(ly_case);
 }
 
-static inline ly_item *ly_eval_items(const layac_eval *eval) {
-    return (ly_item *)(void *)eval->items.data;
+static inline ly_eval_item *ly_eval_items(const layac_eval *eval) {
+    return (ly_eval_item *)(void *)eval->items.data;
 }
 
 static inline size_t ly_eval_item_count(const layac_eval *eval) {
-    return eval->items.bytes / sizeof(ly_item);
+    return eval->items.bytes / sizeof(ly_eval_item);
 }
 
-static inline bool ly_item_is_right(const ly_item *item, ly_side side) {
+static inline bool ly_item_is_right(const ly_eval_item *item, ly_side side) {
     return item->by[side].answered && item->by[side].predicted == item->gold;
 }
 

@@ -145,11 +145,6 @@ typedef struct matrix {
     bool upright; /* Column labels fit their cells without turning. */
 } matrix;
 
-static ly_span label_in(const ly_json *object, const char *key) {
-    const ly_json *label = ly_json_get(object, key);
-    return ly_json_is(label, LY_JSON_STRING) ? label->text : ly_span_of("");
-}
-
 /* Where a label is cut, and its width in Latin letters, of which East Asian ones take two. */
 static size_t fit_label(ly_span label, size_t *letters) {
     size_t at = 0;
@@ -172,7 +167,7 @@ static matrix lay_out(ly_json classes) {
     size_t longest = 0;
     for (size_t i = 0; i < classes.count; i++) {
         size_t letters = 0;
-        fit_label(label_in(&classes.items[i], "label"), &letters);
+        fit_label(ly_json_get_text(&classes.items[i], "label"), &letters);
         longest = ly_max(longest, letters);
     }
     double room = classes.count <= LY_MATRIX_SMALL ? 340 : 960;
@@ -210,7 +205,7 @@ static void write_labels(const matrix *grid, ly_buffer *out) {
             "<text class='axis' transform='translate(12 $1)rotate(-90)' text-anchor='middle'>Gold</text>",
             grid->top + side / 2);
     for (size_t i = 0; i < grid->classes.count; i++) {
-        ly_span label = label_in(&grid->classes.items[i], "label");
+        ly_span label = ly_json_get_text(&grid->classes.items[i], "label");
         double start = (double)i * grid->cell;
         double middle = start + grid->cell / 2;
         const char *shade = i % 2 == 0 && grid->classes.count > LY_MATRIX_SMALL ? "lane shade" : "lane";
@@ -246,7 +241,8 @@ void ly_chart_matrix(const ly_json *question, ly_buffer *out) {
     size_t row = 0;
     size_t column = 0;
     for (size_t i = 0; i < classes.count; i++) {
-        out->failed |= ly_names_number(&names, 0, label_in(&classes.items[i], "label"), &row) != LAYAC_OK;
+        out->failed |=
+            ly_names_number(&names, 0, ly_json_get_text(&classes.items[i], "label"), &row) != LAYAC_OK;
         if (ly_report_number(&classes.items[i], "right") > 0) {
             write_cell(&grid, i, i, ly_report_number(&classes.items[i], "right"), out);
         }
@@ -254,8 +250,9 @@ void ly_chart_matrix(const ly_json *question, ly_buffer *out) {
     ly_json confusions = ly_html_list(question, "confusions");
     for (size_t i = 0; i < confusions.count; i++) {
         const ly_json *confusion = &confusions.items[i];
-        out->failed |= ly_names_number(&names, 0, label_in(confusion, "gold"), &row) != LAYAC_OK ||
-                       ly_names_number(&names, 0, label_in(confusion, "predicted"), &column) != LAYAC_OK;
+        out->failed |=
+            ly_names_number(&names, 0, ly_json_get_text(confusion, "gold"), &row) != LAYAC_OK ||
+            ly_names_number(&names, 0, ly_json_get_text(confusion, "predicted"), &column) != LAYAC_OK;
         if (row < classes.count && column < classes.count) {
             write_cell(&grid, row, column, ly_report_number(confusion, "count"), out);
         }

@@ -20,7 +20,7 @@ static ly_span trim(ly_span text) {
 }
 
 static int fold(char byte) {
-    return byte >= 'A' && byte <= 'Z' ? byte | 0x20 : (unsigned char)byte;
+    return (unsigned char)ly_ascii_lower(byte);
 }
 
 static int compare_loosely(ly_span a, ly_span b) {
@@ -51,14 +51,10 @@ static double number_in(ly_span text) {
 
 /* ---- Matching ---- */
 
-static ly_span name_of(const ly_question *question, size_t option) {
-    return question->type == LY_SCORE ? question->options[option].label.text : question->options[option].key;
-}
-
 /* The same text; else the only option that is loosely the same, or the same small number, as 1.0 is 1. */
 static bool find_named(const ly_question *question, ly_span text, ly_gold *gold) {
     for (size_t i = 0; i < question->option_count; i++) {
-        if (ly_span_equal(name_of(question, i), text)) {
+        if (ly_span_equal(ly_option_name(question, i), text)) {
             gold->option = i;
             return true;
         }
@@ -66,8 +62,8 @@ static bool find_named(const ly_question *question, ly_span text, ly_gold *gold)
     double number = number_in(text);
     size_t found = 0;
     for (size_t i = 0; i < question->option_count; i++) {
-        bool loose = compare_loosely(name_of(question, i), text) == 0;
-        if (loose || (fabs(number) < 1e15 && number == number_in(name_of(question, i)))) {
+        bool loose = compare_loosely(ly_option_name(question, i), text) == 0;
+        if (loose || (fabs(number) < 1e15 && number == number_in(ly_option_name(question, i)))) {
             *gold = (ly_gold){.option = i, .loose = loose};
             found++;
         }
@@ -93,7 +89,7 @@ static bool read_level(const ly_question *question, bool is_string, ly_span text
     }
     /* Among the levels 1, 2 and 3, the text "0" is a mistake, and not the first of them. */
     for (size_t i = 0; is_string && i < question->option_count; i++) {
-        if (!isnan(number_in(name_of(question, i)))) {
+        if (!isnan(number_in(ly_option_name(question, i)))) {
             return false;
         }
     }
@@ -106,7 +102,7 @@ static bool read_level(const ly_question *question, bool is_string, ly_span text
 static layac_status refuse(const ly_question *question, ly_span text) {
     ly_buffer options = {0};
     for (size_t i = 0; question->type != LY_NOUL && i < ly_min(question->option_count, SHOWN_OPTIONS); i++) {
-        ly_buffer_printf(&options, "%s%s", i > 0 ? ", " : "", ly_quote(name_of(question, i)).text);
+        ly_buffer_printf(&options, "%s%s", i > 0 ? ", " : "", ly_quote(ly_option_name(question, i)).text);
     }
     if (question->option_count > SHOWN_OPTIONS) {
         ly_buffer_printf(&options, " and %zu more", question->option_count - SHOWN_OPTIONS);
@@ -166,7 +162,7 @@ static void write_instructions(const char *name, ly_buffer *out) {
         bytes > 1 && strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_ ") == bytes;
     ly_buffer_puts(out, "\"Which ");
     for (const char *at = is_word ? name : "option"; *at; at++) {
-        ly_buffer_putc(out, (char)(*at == '_' ? ' ' : fold(*at)));
+        ly_buffer_putc(out, (char)(*at == '_' ? ' ' : ly_ascii_lower(*at)));
     }
     ly_buffer_puts(out, " fits best?\"");
 }

@@ -2,8 +2,6 @@
 #include "learn/judge.h"
 
 #include "base/error.h"
-#include "base/utf8.h"
-#include "decision/response.h"
 #include "learn/report.h"
 #include "learn/summary.h"
 
@@ -95,8 +93,8 @@ layac_status ly_judge_put_gate(const ly_json *figures, const ly_json *settings, 
         return LAYAC_OK;
     }
     gate state = {out, 0, true};
-    ly_response_open(out, "gate", '{');
-    ly_response_open(out, "checks", '[');
+    ly_json_open_member(out, "gate", '{');
+    ly_json_open_member(out, "checks", '[');
     if (!isnan(min_accuracy)) {
         check(&state, "accuracy", ly_report_number(figures, "accuracy"), min_accuracy, true, "min_accuracy");
     }
@@ -176,13 +174,6 @@ void ly_judge_put_notes(const layac_eval *eval, const ly_json *figures, const ly
     for (size_t i = 0; i < questions->count; i++) {
         note_question(&questions->members[i], &notes);
     }
-    ly_response_open(out, "notes", '[');
-    const char *note = NULL;
-    for (size_t i = 0; (note = ly_warnings_get(&notes, i)); i++) {
-        ly_json_write_comma(out);
-        ly_json_write_string(out, (ly_span){note, ly_utf8_valid_prefix(note, strlen(note))});
-    }
-    ly_buffer_putc(out, ']');
-    out->failed |= notes.sentences.failed;
+    ly_warnings_put(out, "notes", &notes);
     ly_warnings_free(&notes);
 }

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/span.h"
+#include "base/percentile.h"
 
 ly_interval ly_metrics_interval(size_t hits, size_t count) {
     const double z = 1.959963984540054;
@@ -67,6 +67,17 @@ double ly_metrics_brier(const ly_verdict *verdicts, size_t count) {
     return ly_ratio(sum, count);
 }
 
+ly_tempered ly_metrics_temper(const double *logits, size_t count, double temperature) {
+    double sum = 0;
+    double weighted = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double weight = exp(logits[i] / temperature);
+        sum += weight;
+        weighted += weight * logits[i];
+    }
+    return (ly_tempered){1 / sum, weighted / sum};
+}
+
 static int by_falling_confidence(const void *left, const void *right) {
     const ly_verdict *a = left;
     const ly_verdict *b = right;
@@ -119,22 +130,10 @@ double ly_metrics_aurc(const ly_verdict *sorted, size_t count) {
 
 /* ---- Times ---- */
 
-static int by_value(const void *left, const void *right) {
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-void ly_metrics_sort_numbers(double *numbers, size_t count) {
-    if (count > 1) {
-        qsort(numbers, count, sizeof *numbers, by_value);
-    }
-}
-
 double ly_metrics_percentile(const double *ascending, size_t count, size_t percent) {
     if (count == 0) {
         return NAN;
     }
     return percent == 50 ? (ascending[(count - 1) / 2] + ascending[count / 2]) / 2
-                         : ascending[ly_max(ly_ceil_div(percent * count, 100), 1) - 1];
+                         : ly_percentile(ascending, count, percent);
 }

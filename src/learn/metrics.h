@@ -44,6 +44,14 @@ void ly_metrics_bins(const ly_verdict *verdicts, size_t count, ly_bin bins[LY_CA
 double ly_metrics_ece(const ly_verdict *verdicts, size_t count);
 double ly_metrics_brier(const ly_verdict *verdicts, size_t count);
 
+/* The softmax of logits whose greatest is 0: its largest probability, and the mean logit under it. */
+typedef struct ly_tempered {
+    double confidence;
+    double mean_logit;
+} ly_tempered;
+
+ly_tempered ly_metrics_temper(const double *logits, size_t count, double temperature);
+
 /* Most confident first, as the functions below need them. */
 void ly_metrics_sort(ly_verdict *verdicts, size_t count);
 
@@ -66,8 +74,6 @@ ly_cut ly_metrics_cut_covering(const ly_verdict *sorted, size_t count, double sh
 double ly_metrics_aurc(const ly_verdict *sorted, size_t count);
 
 /* ---- Times ---- */
-
-void ly_metrics_sort_numbers(double *numbers, size_t count);
 
 /* By nearest rank, except that 50 is the median. */
 double ly_metrics_percentile(const double *ascending, size_t count, size_t percent);

@@ -129,12 +129,11 @@ static void write_tiles(const ly_json *report, ly_buffer *out) {
 }
 
 static void write_check(const row *shown, ly_buffer *out) {
-    const ly_json *passed = ly_json_get(shown->value, "passed");
     bool is_least = ly_json_get(shown->value, "at_least") != NULL;
     ly_html(out, "<td class='text'>$t<td>$4<td>at $s $4<td>$t<td class=$s",
             ly_json_get(shown->value, "metric"), number(shown->value, "value"), is_least ? "least" : "most",
             number(shown->value, is_least ? "at_least" : "at_most"), ly_json_get(shown->value, "source"),
-            ly_json_is(passed, LY_JSON_BOOL) && passed->boolean ? "'right'>Passed" : "'wrong'><b>Failed</b>");
+            ly_json_get_bool(shown->value, "passed") ? "'right'>Passed" : "'wrong'><b>Failed</b>");
 }
 
 static void write_headline(const ly_json *report, ly_buffer *out) {

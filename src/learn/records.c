@@ -4,15 +4,14 @@
 #include "base/error.h"
 #include "decision/response.h"
 #include "learn/metrics.h"
+#include "model/config.h"
 #include "strategy/taught/calibration.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
 enum { OF_TYPE_LEAST = 10, OF_BUCKET_LEAST = 2000, BINNED_LEAST = 200, GATED_LEAST = 100 };
 enum { USUAL_BINS = 15, BINS_MOST = 10000, HELD_OUT_EVERY = 5, HALVINGS = 32 };
-static const double TEMPERATURE_LEAST = 0.5;
-static const double TEMPERATURE_MOST = 5;
-static const double LOG_MARGIN = 10; /* A fit may pass those limits by this much before it is clamped. */
+static const double LOG_MARGIN = 10; /* A fit may pass the limits by this much before it is clamped. */
 
 typedef struct record {
     double *logits; /* Less the greatest. */
@@ -135,22 +134,8 @@ static layac_status read_flag(const fitting *self, const char *key, bool *flag) 
 
 /* ---- Temperatures ---- */
 
-/* Gives the softmax's sum, which is 1 / the confidence, and the mean logit under it. */
-static double weigh(const record *each, double temperature, double *mean_logit) {
-    double sum = 0;
-    double weighted = 0;
-    for (size_t i = 0; i < each->count; i++) {
-        const double weight = exp(each->logits[i] / temperature);
-        sum += weight;
-        weighted += weight * each->logits[i];
-    }
-    *mean_logit = weighted / sum;
-    return sum;
-}
-
 static ly_verdict verdict_at(const record *each, double temperature) {
-    double mean_logit = 0;
-    return (ly_verdict){1 / weigh(each, temperature, &mean_logit), each->right};
+    return (ly_verdict){ly_metrics_temper(each->logits, each->count, temperature).confidence, each->right};
 }
 
 static bool is_among(const record *each, size_t first, size_t end) {
@@ -164,16 +149,15 @@ static double fit_temperature(const fitting *self, size_t first, size_t end, siz
     for (size_t i = 0; i < self->count; i++) {
         count += is_among(&self->records[i], first, end);
     }
-    double low = log(TEMPERATURE_LEAST) - LOG_MARGIN;
-    double high = log(TEMPERATURE_MOST) + LOG_MARGIN;
+    double low = log(LY_TEMPERATURE_LEAST) - LOG_MARGIN;
+    double high = log(LY_TEMPERATURE_MOST) + LOG_MARGIN;
     double middle = 0;
     for (size_t step = 0; count >= least && step < HALVINGS; step++) {
         double slope = 0;
         for (const record *each = self->records; each < self->records + self->count; each++) {
-            double mean_logit = 0;
             if (is_among(each, first, end)) {
-                weigh(each, exp(middle), &mean_logit);
-                slope += mean_logit - each->target_logit;
+                slope +=
+                    ly_metrics_temper(each->logits, each->count, exp(middle)).mean_logit - each->target_logit;
             }
         }
         low = slope >= 0 ? middle : low;
@@ -183,16 +167,12 @@ static double fit_temperature(const fitting *self, size_t first, size_t end, siz
     return count >= least ? exp(middle) : (double)NAN;
 }
 
-static double clamp(double fitted) {
-    return isnan(fitted) ? 1 : fmin(TEMPERATURE_MOST, fmax(TEMPERATURE_LEAST, fitted));
-}
-
 static void put_if_clamped(ly_buffer *out, const char *name, double fitted) {
-    if (!isnan(fitted) && clamp(fitted) != fitted) {
-        ly_response_open(out, name, '{');
+    if (!isnan(fitted) && ly_temperature_clamp(fitted) != fitted) {
+        ly_json_open_member(out, name, '{');
         ly_json_put_double(out, "fitted", fitted);
-        ly_json_put_double(out, "applied", clamp(fitted));
-        ly_json_put_string(out, "bound", fitted < TEMPERATURE_LEAST ? "min" : "max");
+        ly_json_put_double(out, "applied", ly_temperature_clamp(fitted));
+        ly_json_put_string(out, "bound", fitted < LY_TEMPERATURE_LEAST ? "min" : "max");
         ly_buffer_putc(out, '}');
     }
 }
@@ -204,19 +184,20 @@ static bool can_hold_out(const fitting *self, size_t bucket) {
 static void put_report(const fitting *self, const double of_bucket[LY_BUCKETS]) {
     ly_buffer *out = self->out;
     size_t count = 0;
-    ly_response_open(out, "report", '{');
+    ly_json_open_member(out, "report", '{');
     for (int fitted = 0; fitted < 2; fitted++) {
         count = 0;
         for (const record *each = self->records; each < self->records + self->count; each++) {
             if (each->held_out) {
-                self->verdicts[count++] = verdict_at(each, fitted ? clamp(of_bucket[each->bucket]) : 1);
+                self->verdicts[count++] =
+                    verdict_at(each, fitted ? ly_temperature_clamp(of_bucket[each->bucket]) : 1);
             }
         }
         ly_json_put_double(out, fitted ? "ece_after" : "ece_before", ly_metrics_ece(self->verdicts, count));
     }
     ly_json_put_double(out, "n", (double)self->count);
     ly_json_put_double(out, "n_eval", (double)count);
-    ly_response_open(out, "buckets_excluded_from_eval", '[');
+    ly_json_open_member(out, "buckets_excluded_from_eval", '[');
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         if (self->counts[bucket] > 0 && !can_hold_out(self, bucket)) {
             ly_json_write_comma(out);
@@ -236,18 +217,18 @@ static layac_status fit_temperatures(fitting *self) {
     }
     double of_type[LY_QUESTION_TYPES];
     double of_bucket[LY_BUCKETS];
-    ly_response_open(out, "temperature", '[');
+    ly_json_open_member(out, "temperature", '[');
     for (size_t type = 0; type < LY_QUESTION_TYPES; type++) {
         of_type[type] =
             fit_temperature(self, type * LY_BUCKET_SIZES, (type + 1) * LY_BUCKET_SIZES, OF_TYPE_LEAST);
         ly_json_write_comma(out);
-        ly_json_write_double(out, clamp(of_type[type]));
+        ly_json_write_double(out, ly_temperature_clamp(of_type[type]));
     }
     ly_buffer_puts(out, "], \"temperature_by_options\": {");
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         of_bucket[bucket] = fit_temperature(self, bucket, bucket + 1, OF_BUCKET_LEAST);
         if (!isnan(of_bucket[bucket])) {
-            ly_json_put_double(out, ly_bucket_name(bucket), clamp(of_bucket[bucket]));
+            ly_json_put_double(out, ly_bucket_name(bucket), ly_temperature_clamp(of_bucket[bucket]));
         }
     }
     ly_buffer_puts(out, "}, \"n_by_bucket\": {");
@@ -293,9 +274,9 @@ static layac_status put_bins(const fitting *self, size_t bucket, size_t bin_coun
         bin->count++;
         bin->right += each->right;
     }
-    ly_response_open(self->out, ly_bucket_name(bucket), '{');
+    ly_json_open_member(self->out, ly_bucket_name(bucket), '{');
     ly_json_put_integer(self->out, "bins", (int64_t)bin_count);
-    ly_response_open(self->out, "values", '[');
+    ly_json_open_member(self->out, "values", '[');
     for (size_t i = 0; i < bin_count; i++) {
         ly_json_write_comma(self->out);
         ly_json_write_double(self->out, bins[i].count > 0 ? ly_ratio((double)bins[i].right, bins[i].count)
@@ -318,15 +299,11 @@ static layac_status fit_bins(fitting *self) {
 
 /* `caution` counts so many more wrong answers than were seen. */
 static double find_threshold(const fitting *self, size_t bucket, double target_error, size_t caution) {
-    const ly_json *bins = self->calibration.bins[bucket];
     const size_t count = self->counts[bucket];
     judge(self, bucket);
     for (ly_verdict *each = self->verdicts; each < self->verdicts + count; each++) {
-        if (bins) {
-            ly_json_to_double(&bins->items[ly_calibration_bin(each->confidence, bins->count)],
-                              &each->confidence);
-        }
-        each->confidence = ly_response_round(each->confidence);
+        each->confidence =
+            ly_response_round(ly_calibration_binned(&self->calibration, bucket, each->confidence));
     }
     ly_metrics_sort(self->verdicts, count);
     double threshold = 1;
@@ -343,8 +320,7 @@ static layac_status fit_thresholds(fitting *self) {
     size_t least = GATED_LEAST;
     bool conservative = true;
     LY_TRY(read_flag(self, "conservative", &conservative));
-    if (!ly_json_is_unset(given) &&
-        (!read_number(given, &target_error) || target_error < 0 || target_error > 1)) {
+    if (!ly_json_is_unset(given) && !ly_json_to_fraction(given, &target_error)) {
         return refuse("target_error: give a number from 0 to 1");
     }
     LY_TRY(read_count(self, "min_bucket_n", INT32_MAX, &least));

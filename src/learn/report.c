@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "decision/response.h"
+#include "base/percentile.h"
 #include "learn/judge.h"
 #include "learn/summary.h"
 
@@ -25,57 +25,57 @@ static void put_copy(ly_buffer *out, const char *key, const ly_json *object) {
 /* ---- Examples ---- */
 
 /* Lower comes first, and NaN leaves the item out. */
-typedef double (*rank_fn)(const ly_item *item, ly_side side);
+typedef double (*rank_fn)(const ly_eval_item *item, ly_side side);
 
 static double threshold_of(const ly_given *given) {
     return isnan(given->threshold) ? USUAL_THRESHOLD : given->threshold;
 }
 
-static bool is_mistake(const ly_item *item, ly_side side) {
+static bool is_mistake(const ly_eval_item *item, ly_side side) {
     return item->by[side].answered && !ly_item_is_right(item, side);
 }
 
-static double rank_by_confidence(const ly_item *item, ly_side side) {
+static double rank_by_confidence(const ly_eval_item *item, ly_side side) {
     return is_mistake(item, side) ? fmin(-item->by[side].confidence, 0) : (double)NAN;
 }
 
-static double rank_by_nearness(const ly_item *item, ly_side side) {
+static double rank_by_nearness(const ly_eval_item *item, ly_side side) {
     double distance = fabs(item->by[side].confidence - threshold_of(&item->by[side]));
     return is_mistake(item, side) && distance <= 0.1 ? distance : (double)NAN;
 }
 
-static bool both_answered(const ly_item *item) {
+static bool both_answered(const ly_eval_item *item) {
     return item->by[LY_SIDE_OURS].answered && item->by[LY_SIDE_AGAINST].answered;
 }
 
-static double rank_disagreement(const ly_item *item, ly_side side) {
+static double rank_disagreement(const ly_eval_item *item, ly_side side) {
     bool differ =
         both_answered(item) && item->by[LY_SIDE_OURS].predicted != item->by[LY_SIDE_AGAINST].predicted;
     return differ ? fmin(-item->by[side].confidence, 0) : (double)NAN;
 }
 
-static void write_example(const layac_eval *eval, const ly_item *item, ly_side side, ly_buffer *out) {
+static void write_example(const layac_eval *eval, const ly_eval_item *item, ly_side side, ly_buffer *out) {
     const ly_case *which = &ly_eval_cases(eval)[item->case_index];
     ly_buffer_putc(out, '{');
     ly_json_put_integer(out, "line", which->line);
-    ly_summary_put_text(out, "question", item->wording->question.id);
-    ly_summary_put_text(out, "text", which->excerpt);
-    ly_summary_put_text(out, "gold", eval->classes.all[item->gold].text);
-    ly_summary_put_text(out, "predicted", eval->classes.all[item->by[side].predicted].text);
+    ly_json_put_bytes(out, "question", item->wording->question.id);
+    ly_json_put_bytes(out, "text", which->excerpt);
+    ly_json_put_bytes(out, "gold", eval->classes.all[item->gold].text);
+    ly_json_put_bytes(out, "predicted", eval->classes.all[item->by[side].predicted].text);
     ly_summary_put_figure(out, "confidence", item->by[side].confidence);
     ly_summary_put_figure(out, "threshold", threshold_of(&item->by[side]));
     if (side == LY_SIDE_OURS && item->by[LY_SIDE_AGAINST].answered) {
-        ly_summary_put_text(out, "against", eval->classes.all[item->by[LY_SIDE_AGAINST].predicted].text);
+        ly_json_put_bytes(out, "against", eval->classes.all[item->by[LY_SIDE_AGAINST].predicted].text);
     }
     ly_buffer_putc(out, '}');
 }
 
 static void put_examples(const layac_eval *eval, ly_side side, const char *key, rank_fn rank_of,
                          ly_buffer *out) {
-    const ly_item *best[EXAMPLES_MOST + 1];
+    const ly_eval_item *best[EXAMPLES_MOST + 1];
     size_t count = 0;
     for (size_t i = 0; i < ly_eval_item_count(eval); i++) {
-        const ly_item *item = &ly_eval_items(eval)[i];
+        const ly_eval_item *item = &ly_eval_items(eval)[i];
         double rank = rank_of(item, side);
         if (isnan(rank)) {
             continue;
@@ -87,7 +87,7 @@ static void put_examples(const layac_eval *eval, ly_side side, const char *key, 
         best[at] = item;
         count = ly_min(count + 1, EXAMPLES_MOST);
     }
-    ly_response_open(out, key, '[');
+    ly_json_open_member(out, key, '[');
     for (size_t i = 0; i < count; i++) {
         ly_json_write_comma(out);
         write_example(eval, best[i], side, out);
@@ -101,7 +101,7 @@ static void put_failures(const layac_eval *eval, ly_side side, ly_buffer *out) {
     size_t failures = 0;
     size_t timeouts = 0;
     size_t truncated = 0;
-    ly_response_open(out, "failures", '[');
+    ly_json_open_member(out, "failures", '[');
     for (size_t i = 0; i < ly_eval_case_count(eval); i++) {
         const ly_case *which = &ly_eval_cases(eval)[i];
         const ly_result *result = &which->by[side];
@@ -124,7 +124,7 @@ static void put_failures(const layac_eval *eval, ly_side side, ly_buffer *out) {
 }
 
 /* "latency" keeps the cold call apart. "overall" has upstream's two figures, which include it. */
-static void put_times_and_overall(const ly_sample *sample, ly_buffer *out) {
+static void put_times_and_overall(const ly_eval_sample *sample, ly_buffer *out) {
     const ly_buffer *recorded = &sample->eval->latencies_ms[sample->side];
     const double none = NAN;
     ly_buffer copy = {0};
@@ -137,8 +137,8 @@ static void put_times_and_overall(const ly_sample *sample, ly_buffer *out) {
     double *times_ms = (double *)(void *)copy.data;
     size_t count = recorded->bytes / sizeof *times_ms;
     size_t warm = ly_max(count, 1) - 1;
-    ly_metrics_sort_numbers(times_ms + 1, warm);
-    ly_response_open(out, "latency", '{');
+    ly_sort_doubles(times_ms + 1, warm);
+    ly_json_open_member(out, "latency", '{');
     ly_summary_put_figure(out, "cold_ms", times_ms[0]);
     ly_summary_put_count(out, "warm_calls", warm);
     ly_summary_put_figure(out, "p50_ms", ly_metrics_percentile(times_ms + 1, warm, 50));
@@ -146,8 +146,8 @@ static void put_times_and_overall(const ly_sample *sample, ly_buffer *out) {
     ly_summary_put_figure(out, "p99_ms", ly_metrics_percentile(times_ms + 1, warm, 99));
     ly_buffer_putc(out, '}');
 
-    ly_metrics_sort_numbers(times_ms, count);
-    ly_response_open(out, "overall", '{');
+    ly_sort_doubles(times_ms, count);
+    ly_json_open_member(out, "overall", '{');
     ly_summary_put_upstream(sample, out);
     if (count > 0) {
         ly_summary_put_figure(out, "latency_p50_ms", ly_metrics_percentile(times_ms, count, 50));
@@ -157,7 +157,7 @@ static void put_times_and_overall(const ly_sample *sample, ly_buffer *out) {
     ly_buffer_free(&copy);
 }
 
-static void put_side(const ly_sample *sample, const ly_json *setup, ly_buffer *out) {
+static void put_side(const ly_eval_sample *sample, const ly_json *setup, ly_buffer *out) {
     ly_summary_put_accuracy(sample, out);
     ly_summary_put_errors(sample, out);
     ly_summary_put_questions(sample, out);
@@ -177,7 +177,7 @@ static void put_comparison(const layac_eval *eval, ly_buffer *out) {
     size_t agreed = 0;
     size_t only[LY_SIDES] = {0};
     for (size_t i = 0; i < ly_eval_item_count(eval); i++) {
-        const ly_item *item = &ly_eval_items(eval)[i];
+        const ly_eval_item *item = &ly_eval_items(eval)[i];
         compared += both_answered(item);
         agreed +=
             both_answered(item) && item->by[LY_SIDE_OURS].predicted == item->by[LY_SIDE_AGAINST].predicted;
@@ -253,8 +253,8 @@ static layac_status write_report(const layac_eval *eval, ly_arena *arena, ly_spa
     for (size_t i = 0; i < count; i++) {
         items[i] = i;
     }
-    ly_sample sample = {eval,   LY_SIDE_OURS, items, count, ly_report_number(settings, "score_within"),
-                        scratch};
+    ly_eval_sample sample = {eval,   LY_SIDE_OURS, items, count, ly_report_number(settings, "score_within"),
+                             scratch};
     ly_buffer_puts(out, "{\"schema\": \"" LY_REPORT_SCHEMA "\", \"version\": \"" LAYAC_VERSION "\"");
     put_copy(out, "data", ly_json_get(settings, "data"));
     ly_buffer_printf(out, ", \"data_hash\": \"%016" PRIx64 "\", \"questions_hash\": \"%016" PRIx64 "\"",
@@ -263,7 +263,7 @@ static layac_status write_report(const layac_eval *eval, ly_arena *arena, ly_spa
     put_side(&sample, ly_json_get(settings, "setup"), out);
     if (eval->has_rival) {
         sample.side = LY_SIDE_AGAINST;
-        ly_response_open(out, "against", '{');
+        ly_json_open_member(out, "against", '{');
         put_comparison(eval, out);
         put_side(&sample, ly_json_get(settings, "against_setup"), out);
         ly_buffer_putc(out, '}');

@@ -1,8 +1,6 @@
 /* Figures that pool the answers to all questions. */
 #include "learn/summary.h"
 
-#include "decision/response.h"
-
 enum { CURVE_POINTS = 200 };
 
 void ly_summary_put_count(ly_buffer *out, const char *key, size_t count) {
@@ -18,11 +16,6 @@ void ly_summary_put_figure(ly_buffer *out, const char *key, double figure) {
     }
 }
 
-void ly_summary_put_text(ly_buffer *out, const char *key, ly_span text) {
-    ly_json_write_key(out, ly_span_of(key));
-    ly_json_write_string(out, text);
-}
-
 /* A share, and its interval under `interval_key`. */
 static void put_share(ly_buffer *out, const char *key, const char *interval_key, size_t hits, size_t count) {
     ly_summary_put_figure(out, key, ly_ratio((double)hits, count));
@@ -31,14 +24,14 @@ static void put_share(ly_buffer *out, const char *key, const char *interval_key,
         return;
     }
     ly_interval interval = ly_metrics_interval(hits, count);
-    ly_response_open(out, interval_key, '[');
+    ly_json_open_member(out, interval_key, '[');
     ly_json_write_double(out, interval.low);
     ly_json_write_comma(out);
     ly_json_write_double(out, interval.high);
     ly_buffer_putc(out, ']');
 }
 
-void ly_summary_put_accuracy(const ly_sample *sample, ly_buffer *out) {
+void ly_summary_put_accuracy(const ly_eval_sample *sample, ly_buffer *out) {
     size_t right = 0;
     for (size_t i = 0; i < sample->count; i++) {
         right += ly_item_is_right(ly_sample_item(sample, i), sample->side);
@@ -61,10 +54,10 @@ typedef struct totals {
     size_t verdict_count; /* In the sample's scratch, sorted. */
 } totals;
 
-static totals add_up(const ly_sample *sample, bool judge_scores) {
+static totals add_up(const ly_eval_sample *sample, bool judge_scores) {
     totals sum = {0};
     for (size_t i = 0; i < sample->count; i++) {
-        const ly_item *item = ly_sample_item(sample, i);
+        const ly_eval_item *item = ly_sample_item(sample, i);
         const ly_given *given = &item->by[sample->side];
         ly_question_type type = item->wording->question.type;
         if (!given->answered) {
@@ -91,7 +84,7 @@ static totals add_up(const ly_sample *sample, bool judge_scores) {
     return sum;
 }
 
-void ly_summary_put_errors(const ly_sample *sample, ly_buffer *out) {
+void ly_summary_put_errors(const ly_eval_sample *sample, ly_buffer *out) {
     totals sum = add_up(sample, true);
     ly_summary_put_figure(out, "ece", ly_metrics_ece(sample->scratch, sum.verdict_count));
     ly_summary_put_figure(out, "brier", ly_metrics_brier(sample->scratch, sum.verdict_count));
@@ -107,7 +100,7 @@ static void put_if_any(ly_buffer *out, const char *key, double figure) {
     }
 }
 
-static void put_score_within(const ly_sample *sample, const totals *sum, ly_buffer *out) {
+static void put_score_within(const ly_eval_sample *sample, const totals *sum, ly_buffer *out) {
     ly_buffer key = {0};
     ly_buffer_puts(&key, "score_within_");
     ly_json_write_double(&key, sample->score_within);
@@ -119,7 +112,7 @@ static void put_score_within(const ly_sample *sample, const totals *sum, ly_buff
     ly_buffer_free(&key);
 }
 
-void ly_summary_put_upstream(const ly_sample *sample, ly_buffer *out) {
+void ly_summary_put_upstream(const ly_eval_sample *sample, ly_buffer *out) {
     totals sum = add_up(sample, false);
     put_if_any(out, "choice_accuracy",
                ly_ratio((double)sum.right_of_type[LY_CHOICE], sum.of_type[LY_CHOICE]));
@@ -143,7 +136,7 @@ void ly_summary_put_upstream(const ly_sample *sample, ly_buffer *out) {
 static void put_calibration(const ly_verdict *verdicts, size_t count, ly_buffer *out) {
     ly_bin bins[LY_CALIBRATION_BINS];
     ly_metrics_bins(verdicts, count, bins);
-    ly_response_open(out, "calibration", '[');
+    ly_json_open_member(out, "calibration", '[');
     for (size_t i = 0; i < LY_CALIBRATION_BINS; i++) {
         if (bins[i].count > 0) {
             ly_json_write_comma(out);
@@ -160,7 +153,7 @@ static void put_calibration(const ly_verdict *verdicts, size_t count, ly_buffer 
 }
 
 /* Coverage is a share of all that was asked, so a failure lowers it. */
-static void write_cut(const ly_sample *sample, ly_cut cut, ly_buffer *out) {
+static void write_cut(const ly_eval_sample *sample, ly_cut cut, ly_buffer *out) {
     ly_buffer_putc(out, '{');
     ly_summary_put_figure(out, "threshold", cut.threshold);
     ly_summary_put_count(out, "answered", cut.answered);
@@ -170,11 +163,11 @@ static void write_cut(const ly_sample *sample, ly_cut cut, ly_buffer *out) {
 }
 
 /* What the responses themselves let through. The threshold is null if they used several. */
-static void put_abstention(const ly_sample *sample, ly_buffer *out) {
+static void put_abstention(const ly_eval_sample *sample, ly_buffer *out) {
     ly_cut cut = {NAN};
     bool gated = false;
     for (size_t i = 0; i < sample->count; i++) {
-        const ly_item *item = ly_sample_item(sample, i);
+        const ly_eval_item *item = ly_sample_item(sample, i);
         const ly_given *given = &item->by[sample->side];
         if (given->answered && (given->abstained || !isnan(given->threshold))) {
             cut.threshold = !gated || cut.threshold == given->threshold ? given->threshold : (double)NAN;
@@ -191,17 +184,17 @@ static void put_abstention(const ly_sample *sample, ly_buffer *out) {
     }
 }
 
-void ly_summary_put_curves(const ly_sample *sample, ly_buffer *out) {
+void ly_summary_put_curves(const ly_eval_sample *sample, ly_buffer *out) {
     static const double thresholds[] = {0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99};
     size_t count = add_up(sample, true).verdict_count;
     put_calibration(sample->scratch, count, out);
-    ly_response_open(out, "thresholds", '[');
+    ly_json_open_member(out, "thresholds", '[');
     for (size_t i = 0; count > 0 && i < LY_COUNT(thresholds); i++) {
         ly_json_write_comma(out);
         write_cut(sample, ly_metrics_cut_at(sample->scratch, count, thresholds[i]), out);
     }
     ly_buffer_putc(out, ']');
-    ly_response_open(out, "risk_coverage", '[');
+    ly_json_open_member(out, "risk_coverage", '[');
     ly_cut cut = {0};
     for (size_t step = 0; count > 0 && ly_metrics_next_cut(sample->scratch, count, &cut);) {
         if (cut.answered * CURVE_POINTS / count > step) {

@@ -229,6 +229,10 @@ static double number_of_text(ly_span text) {
     return strtod(mantissa, NULL);
 }
 
+double ly_temperature_clamp(double temperature) {
+    return isfinite(temperature) ? fmin(LY_TEMPERATURE_MOST, fmax(LY_TEMPERATURE_LEAST, temperature)) : 1;
+}
+
 layac_status ly_temperatures_read(const ly_json *root, double temperatures[LY_BUCKETS],
                                   bool clamped[LY_BUCKETS]) {
     const ly_json *by_type = ly_json_get(root, "temperature");
@@ -246,7 +250,7 @@ layac_status ly_temperatures_read(const ly_json *root, double temperatures[LY_BU
         if (value && !ly_json_to_double(value, &given)) {
             given = value->type == LY_JSON_STRING ? number_of_text(value->text) : NAN;
         }
-        temperatures[bucket] = isfinite(given) ? fmin(5, fmax(0.5, given)) : 1;
+        temperatures[bucket] = ly_temperature_clamp(given);
         clamped[bucket] = temperatures[bucket] != given;
     }
     return LAYAC_OK;

@@ -47,6 +47,13 @@ layac_status ly_encoder_config_read(const ly_json *root, ly_encoder_config *conf
 layac_status ly_decision_config_read(const ly_json *root, const ly_encoder_config *encoder,
                                      ly_decision_config *config);
 
+/* Upstream's limits. */
+#define LY_TEMPERATURE_LEAST 0.5
+#define LY_TEMPERATURE_MOST 5.0
+
+/* One that is not finite becomes 1. */
+double ly_temperature_clamp(double temperature);
+
 /* "temperature" and "temperature_by_options", of that file or of a calibration file. */
 layac_status ly_temperatures_read(const ly_json *root, double temperatures[LY_BUCKETS],
                                   bool clamped[LY_BUCKETS]);

@@ -65,8 +65,7 @@ layac_status ly_job_outcome(const layac_job *job) {
 static void drop_taken_rows(layac_job *job) {
     size_t taken_bytes = job->taken * sizeof(ly_row);
     if (taken_bytes > job->ready.bytes / 2) { /* Not sooner, or the moving would take quadratic time. */
-        memmove(job->ready.data, job->ready.data + taken_bytes, job->ready.bytes - taken_bytes);
-        ly_buffer_truncate(&job->ready, job->ready.bytes - taken_bytes);
+        ly_buffer_drop_front(&job->ready, taken_bytes);
         job->taken = 0;
     }
 }

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "decision/losses.h"
-#include "decision/response.h"
 #include "strategy/report.h"
 
 /* A state that is being answered. */
@@ -24,7 +22,6 @@ typedef struct prediction {
     ly_request request;
     ly_methods methods;
     ly_tutor tutor;
-    bool with_rows;
     ly_buffer panels;    /* ly_panel *, one for each venue. */
     ly_panel **panel_of; /* For each state. */
 
@@ -86,12 +83,10 @@ static void write_result(prediction *self, const ly_inquiry *inquiries, ly_buffe
     ly_json_write_comma(out);
     ly_buffer_putc(out, '{');
     ly_report_put_state(&self->report, self->states_answered, inquiries, out);
-    if (self->front.put) {
-        for (size_t i = 0; inquiries && i < self->request.question_count; i++) {
-            self->answers[i] = inquiries[i].best->answer;
-        }
-        self->front.put(self->front.state, self->states_answered, self->answers, out);
+    for (size_t i = 0; inquiries && i < self->request.question_count; i++) {
+        self->answers[i] = inquiries[i].best->answer;
     }
+    self->front.put(self->front.state, self->states_answered, self->answers, out);
     ly_buffer_putc(out, '}');
     self->states_answered++;
 }
@@ -217,7 +212,7 @@ static layac_status find_panel(prediction *self, ly_venue venue, layac_registry 
                          .request = &self->request,
                          .methods = &self->methods,
                          .tutor = &self->tutor,
-                         .with_rows = self->with_rows,
+                         .with_rows = self->report.with_rows,
                          .outbox = &self->outbox,
                          .warnings = &job->warnings};
     LY_TRY(ly_panel_open(*panel, registry));
@@ -227,7 +222,7 @@ static layac_status find_panel(prediction *self, ly_venue venue, layac_registry 
 static layac_status place_states(prediction *self, layac_model *model, layac_registry *registry,
                                  layac_job *job) {
     const ly_request *request = &self->request;
-    const bool is_placed = self->front.place && !self->tutor.answers_all;
+    const bool is_placed = !self->tutor.answers_all;
     model = self->tutor.answers_all ? self->tutor.embedder : model;
     const bool needs_language = ly_panel_may_need_embedder(request, &self->methods);
     for (size_t i = 0; i < request->state_count; i++) {
@@ -246,10 +241,8 @@ static layac_status place_states(prediction *self, layac_model *model, layac_reg
 static layac_status start(prediction *self, layac_model *model, ly_span text,
                           const layac_job_options *options, layac_job *job) {
     ly_request *request = &self->request;
-    LY_TRY(self->front.read ? self->front.read(self->front.state, &self->arena, text, &job->warnings, request)
-                            : ly_request_read(&self->arena, text, &job->warnings, request));
+    LY_TRY(self->front.read(self->front.state, &self->arena, text, &job->warnings, request));
     LY_TRY(ly_tutor_open(&self->tutor, &self->arena, request, options, &job->warnings, &self->methods));
-    self->with_rows = options->rows;
     self->report = (ly_report){request, &self->methods, options->rows};
     self->panel_of = (ly_panel **)ly_arena_alloc(&self->arena, request->state_count, sizeof(ly_panel *));
     self->answers = ly_arena_alloc(&self->arena, request->question_count, sizeof *self->answers);
@@ -258,7 +251,7 @@ static layac_status start(prediction *self, layac_model *model, ly_span text,
     }
     if (request->is_batch) {
         ly_buffer_putc(&job->response, '{');
-        ly_response_open(&job->response, "results", '[');
+        ly_json_open_member(&job->response, "results", '[');
     }
     LY_TRY(place_states(self, model, options->registry, job));
     job->most_rows = options->most_rows;
@@ -275,12 +268,12 @@ layac_status ly_predict_create(layac_model *model, ly_span request, const layac_
     *job = NULL;
     prediction *self = calloc(1, sizeof *self);
     if (!self) {
-        if (front && front->free) {
+        if (front->free) {
             front->free(front->state);
         }
         return ly_fail_memory();
     }
-    self->front = front ? *front : (ly_front){0};
+    self->front = *front;
     LY_TRY(ly_job_create(&strategy, self, job));
     layac_status status = start(self, model, request, options, *job);
     if (status != LAYAC_OK) {

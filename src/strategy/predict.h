@@ -12,11 +12,11 @@ typedef struct ly_venue {
     bool english;       /* Picks the embedder. */
 } ly_venue;
 
-/* What stands around the pipeline, such as routing. Any function may be NULL. */
+/* What stands around the pipeline, such as routing. `omission_of` and `free` may be NULL. */
 typedef struct ly_front {
     void *state;
 
-    /* In place of ly_request_read. */
+    /* Makes the checked request. */
     layac_status (*read)(void *state, ly_arena *arena, ly_span text, ly_warnings *warnings,
                          ly_request *request);
 
@@ -35,7 +35,7 @@ typedef struct ly_front {
 } ly_front;
 
 /* Whatever can refuse the request does so here. States are tokenized later, as their rows are needed.
- * `model` may be NULL if the front places every state. The front may be NULL; it is freed even on failure. */
+ * `model` may be NULL if the front places every state. The front is freed even on failure. */
 layac_status ly_predict_create(layac_model *model, ly_span request, const layac_job_options *options,
                                const ly_front *front, layac_job **job);
 

@@ -64,8 +64,7 @@ bool ly_model_name_read(ly_span text, ly_model_name *name) {
         return false;
     }
     for (size_t i = 0; i < text.bytes; i++) {
-        char byte = text.data[i];
-        name->text[i] = (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+        name->text[i] = ly_ascii_lower(text.data[i]);
     }
     name->text[text.bytes] = '\0';
     for (size_t i = 0; i < LY_COUNT(aliases); i++) {

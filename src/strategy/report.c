@@ -5,19 +5,19 @@
 
 static void put_window(ly_buffer *out, const ly_inquiry *inquiry) {
     const ly_ask *ask = inquiry->best;
-    ly_response_open(out, "window", '{');
+    ly_json_open_member(out, "window", '{');
     ly_json_put_integer(out, "index", (int64_t)ask->window);
     ly_json_put_integer(out, "token_start", (int64_t)ask->range.start);
     ly_json_put_integer(out, "token_end", (int64_t)ask->range.end);
     ly_json_put_integer(out, "count", (int64_t)inquiry->windows);
     ly_buffer_putc(out, '}');
-    ly_response_open(out, "passage", '{');
+    ly_json_open_member(out, "passage", '{');
     ly_document_put_passage(out, inquiry->document, ly_document_text_of(inquiry->document, ask->range));
     ly_buffer_putc(out, '}');
 }
 
 static void put_stability(ly_buffer *out, const ly_ask *ask) {
-    ly_response_open(out, "stability", '{');
+    ly_json_open_member(out, "stability", '{');
     ly_json_put_integer(out, "orders", (int64_t)ask->orders);
     ly_json_put_integer(out, "agreeing", (int64_t)ask->agreeing);
     ly_json_write_key(out, ly_span_of("held"));
@@ -42,7 +42,7 @@ static void put_answer(const ly_report *report, const ly_inquiry *inquiry, ly_bu
 /* ---- Narrowing ---- */
 
 static void put_labels(ly_buffer *out, const ly_question *shown) {
-    ly_response_open(out, "labels", '[');
+    ly_json_open_member(out, "labels", '[');
     for (size_t i = 0; i < shown->option_count; i++) {
         ly_json_write_comma(out);
         ly_json_write(out, &shown->options[i].label);
@@ -77,7 +77,7 @@ static void put_narrowing(const ly_report *report, const ly_inquiry *inquiries, 
         report->methods->many_options.method == (is_tournament ? LY_TOURNAMENT : LY_SHORTLIST);
     const size_t before = out->bytes;
     bool has_any = false;
-    ly_response_open(out, is_tournament ? "tournament" : "shortlist", '{');
+    ly_json_open_member(out, is_tournament ? "tournament" : "shortlist", '{');
     for (size_t i = 0; i < report->request->question_count; i++) {
         const ly_ask *ask = inquiries[i].best;
         if (ask->item->way == way || (is_named && ask->item->question->type == LY_CHOICE)) {
@@ -112,7 +112,7 @@ static void count(ly_report *report, size_t state, const ly_inquiry *inquiry) {
 }
 
 static void put_rows(const ly_report *report, const ly_inquiry *inquiries, ly_buffer *out) {
-    ly_response_open(out, "rows", '[');
+    ly_json_open_member(out, "rows", '[');
     for (size_t i = 0; i < report->request->question_count; i++) {
         if (inquiries[i].best->rows.bytes > 0) {
             ly_json_write_comma(out);
@@ -124,13 +124,13 @@ static void put_rows(const ly_report *report, const ly_inquiry *inquiries, ly_bu
 
 void ly_report_put_state(ly_report *report, size_t state, const ly_inquiry *inquiries, ly_buffer *out) {
     ly_json_put_string(out, "model", LY_RESPONSE_MODEL);
-    ly_response_open(out, "answers", '{');
+    ly_json_open_member(out, "answers", '{');
     for (size_t i = 0; i < report->request->question_count; i++) {
         put_answer(report, &inquiries[i], out);
         count(report, state, &inquiries[i]);
     }
     ly_buffer_putc(out, '}');
-    ly_response_open(out, "usage", '{');
+    ly_json_open_member(out, "usage", '{');
     ly_response_put_usage(out, &report->usage);
     ly_buffer_putc(out, '}');
     put_narrowing(report, inquiries, &ly_way_tournament, out);
@@ -149,7 +149,7 @@ void ly_report_put_state(ly_report *report, size_t state, const ly_inquiry *inqu
 }
 
 void ly_report_put_total(const ly_report *report, ly_buffer *out) {
-    ly_response_open(out, "total_usage", '{');
+    ly_json_open_member(out, "total_usage", '{');
     ly_response_put_token_counts(out, report->input_tokens);
     if (report->embedder_tokens > 0) {
         ly_json_put_integer(out, "embedder_tokens", (int64_t)report->embedder_tokens);

@@ -85,7 +85,7 @@ static layac_status load_vectors(ly_arena *arena, const char *texts_path, const 
 
 static layac_status put_answers(ly_arena *arena, const ly_lesson *lesson, const ly_json *tests,
                                 ly_buffer *out) {
-    ly_response_open(out, "answers", '[');
+    ly_json_open_member(out, "answers", '[');
     for (size_t i = 0; i < tests->count; i++) {
         const float *gist = NULL;
         ly_answer answer = {0};

@@ -7,12 +7,11 @@
 #include "learn/summary.h"
 #include "learn/teach/guarantee.h"
 #include "learn/teach/teach.h"
+#include "model/config.h"
 #include "model/digest.h"
 
 /* These are upstream's. */
 enum { RECORDS_LEAST = 10, BINNED_RECORDS_LEAST = 200, BINS = 15 };
-static const double TEMPERATURE_LEAST = 0.5;
-static const double TEMPERATURE_MOST = 5;
 
 enum { ALL = LY_FOLDS }; /* As the fold to leave out. */
 
@@ -22,7 +21,8 @@ enum { BEFORE, TEMPERED, BINNED, KINDS };
 typedef struct record {
     double *logits; /* At a temperature of 1, less the greatest. */
     size_t count;
-    size_t gold; /* `count` if narrowing dropped it. */
+    double gold_logit; /* If narrowing dropped the gold answer, no option deserves more than another: the
+                          mean. */
     bool right;
     size_t bucket;
     size_t fold;
@@ -56,16 +56,23 @@ static void take_answer(void *user, size_t index, const ly_answer *answer) {
     const ly_question *shown = answer->question;
     const size_t best = ly_answer_best(answer);
     record made = {ly_arena_alloc(self->arena, shown->option_count, sizeof(double)), shown->option_count,
-                   shown->option_count, .bucket = answer->bucket, .fold = example->fold};
-    self->failed |= !made.logits;
-    for (size_t i = 0; made.logits && i < made.count; i++) {
+                   .bucket = answer->bucket, .fold = example->fold};
+    if (!made.logits) {
+        self->failed = true;
+        return;
+    }
+    size_t gold = made.count;
+    double mean = 0;
+    for (size_t i = 0; i < made.count; i++) {
         const double odds = fmax(answer->probabilities[i], 1e-300) / answer->probabilities[best];
         made.logits[i] = log(odds) * self->traits->temperatures[made.bucket];
-        made.gold = ly_span_equal(shown->options[i].key, self->course->question->options[example->gold].key)
-                        ? i
-                        : made.gold;
+        mean += made.logits[i] / (double)made.count;
+        gold = ly_span_equal(shown->options[i].key, self->course->question->options[example->gold].key)
+                   ? i
+                   : gold;
     }
-    made.right = made.gold == best;
+    made.gold_logit = gold < made.count ? made.logits[gold] : mean;
+    made.right = gold == best;
     self->records[self->count++] = made;
     self->fits[made.bucket].count++;
 }
@@ -73,34 +80,19 @@ static void take_answer(void *user, size_t index, const ly_answer *answer) {
 /* ---- Temperatures ---- */
 
 static double confidence_at(const record *each, double temperature) {
-    double sum = 0;
-    for (size_t i = 0; i < each->count; i++) {
-        sum += exp(each->logits[i] / temperature);
-    }
-    return 1 / sum;
+    return ly_metrics_temper(each->logits, each->count, temperature).confidence;
 }
 
-/* Of the cross-entropy, by 1 / temperature. If the gold answer was dropped, no option deserves more than
- * another.
- */
+/* Of the cross-entropy, by 1 / temperature. */
 static double slope_at(const record *each, double temperature) {
-    double sum = 0;
-    double expected = 0;
-    double mean = 0;
-    for (size_t i = 0; i < each->count; i++) {
-        const double weight = exp(each->logits[i] / temperature);
-        sum += weight;
-        expected += weight * each->logits[i];
-        mean += each->logits[i] / (double)each->count;
-    }
-    return expected / sum - (each->gold < each->count ? each->logits[each->gold] : mean);
+    return ly_metrics_temper(each->logits, each->count, temperature).mean_logit - each->gold_logit;
 }
 
 /* For the buckets from `first` up to `end`. The loss is convex, so bisection finds its least. */
 static double fit_temperature(const calibrating *self, size_t first, size_t end, size_t without) {
     enum { HALVINGS = 20 };
-    double low = TEMPERATURE_LEAST;
-    double high = TEMPERATURE_MOST;
+    double low = LY_TEMPERATURE_LEAST;
+    double high = LY_TEMPERATURE_MOST;
     for (size_t i = 0; i < HALVINGS; i++) {
         const double middle = sqrt(low * high);
         double slope = 0;
@@ -148,7 +140,6 @@ static void fit_bins(const calibrating *self, size_t bucket, double temperature,
 /* ---- A bucket ---- */
 
 static void cross_validate(const calibrating *self, size_t bucket) {
-    const ly_json *old_bins = self->before.bins[bucket];
     size_t count = 0;
     for (size_t fold = 0; fold < LY_FOLDS; fold++) {
         const double temperature = fit_temperature(self, bucket, bucket + 1, fold);
@@ -156,10 +147,8 @@ static void cross_validate(const calibrating *self, size_t bucket) {
         fit_bins(self, bucket, temperature, fold, bins);
         for (const record *each = self->records; each < self->records + self->count; each++) {
             if (each->bucket == bucket && each->fold == fold) {
-                double before = confidence_at(each, self->before.temperatures[bucket]);
-                if (old_bins) {
-                    ly_json_to_double(&old_bins->items[ly_calibration_bin(before, old_bins->count)], &before);
-                }
+                const double before = ly_calibration_binned(
+                    &self->before, bucket, confidence_at(each, self->before.temperatures[bucket]));
                 const double confidence = confidence_at(each, temperature);
                 self->verdicts[BEFORE][count] = (ly_verdict){before, each->right};
                 self->verdicts[TEMPERED][count] = (ly_verdict){confidence, each->right};
@@ -179,13 +168,13 @@ static void fit_bucket(calibrating *self, size_t bucket, ly_buffer *out) {
     fit_bins(self, bucket, fit->temperature, ALL, fit->bins);
     fit->is_binned = count >= BINNED_RECORDS_LEAST &&
                      ly_metrics_brier(self->verdicts[BINNED], count) < ly_metrics_brier(tempered, count);
-    if (fit->temperature == TEMPERATURE_LEAST || fit->temperature == TEMPERATURE_MOST) {
+    if (fit->temperature == LY_TEMPERATURE_LEAST || fit->temperature == LY_TEMPERATURE_MOST) {
         ly_warn(&self->teacher->examples.notes,
                 "%s: the temperature stopped at its limit, so it alone does not calibrate these answers; try "
                 "teaching",
                 ly_bucket_name(bucket));
     }
-    ly_response_open(out, ly_bucket_name(bucket), '{');
+    ly_json_open_member(out, ly_bucket_name(bucket), '{');
     ly_summary_put_count(out, "examples", count);
     ly_summary_put_figure(out, "temperature_before", self->before.temperatures[bucket]);
     ly_summary_put_figure(out, "temperature", fit->temperature);
@@ -217,7 +206,7 @@ static bool is_fitted(const calibrating *self, size_t bucket) {
 static void put_temperatures(const calibrating *self, ly_buffer *out) {
     const ly_json *by_type = ly_json_get(self->before.root, "temperature");
     double of_type[LY_QUESTION_TYPES] = {1, 1, 1};
-    ly_response_open(out, "temperature", '[');
+    ly_json_open_member(out, "temperature", '[');
     for (size_t type = 0; type < LY_QUESTION_TYPES; type++) {
         const size_t first = type * LY_BUCKET_SIZES;
         bool has_fit = false;
@@ -227,12 +216,12 @@ static void put_temperatures(const calibrating *self, ly_buffer *out) {
         double given = 1;
         ly_json_to_double(by_type ? &by_type->items[type] : NULL, &given);
         of_type[type] = has_fit ? fit_temperature(self, first, first + LY_BUCKET_SIZES, ALL)
-                                : fmin(TEMPERATURE_MOST, fmax(TEMPERATURE_LEAST, given));
+                                : ly_temperature_clamp(given);
         ly_json_write_comma(out);
         ly_json_write_double(out, of_type[type]);
     }
     ly_buffer_putc(out, ']');
-    ly_response_open(out, "temperature_by_options", '{');
+    ly_json_open_member(out, "temperature_by_options", '{');
     for (size_t bucket = 0; bucket <= ly_bucket_of(LY_NOUL, 2); bucket++) {
         const double temperature =
             is_fitted(self, bucket) ? self->fits[bucket].temperature : self->before.temperatures[bucket];
@@ -246,9 +235,9 @@ static void put_temperatures(const calibrating *self, ly_buffer *out) {
 static void put_identity(const calibrating *self, ly_buffer *out) {
     const layac_model *model = self->teacher->model;
     const char *source = ly_teacher_source_of(self->teacher, LAYAC_MODEL_DECISION, model);
-    ly_json_write_key(out, ly_span_of("model_id_or_path"));
-    ly_json_write(out,
-                  source ? &(ly_json){LY_JSON_STRING, .text = ly_span_of(source)} : &(ly_json){LY_JSON_NULL});
+    ly_json_put_value(out, "model_id_or_path",
+                      source ? &(ly_json){LY_JSON_STRING, .text = ly_span_of(source)}
+                             : &(ly_json){LY_JSON_NULL});
     ly_buffer_puts(out, ", \"subfolder\": null, \"config\": {");
     const ly_json *config = self->traits->config;
     for (const ly_json_member *each = config->members; each < config->members + config->count; each++) {
@@ -263,9 +252,9 @@ static void put_identity(const calibrating *self, ly_buffer *out) {
 
 static void put_bins(const bucket_fit *fit, const char *name, ly_buffer *out) {
     if (fit->is_binned) {
-        ly_response_open(out, name, '{');
+        ly_json_open_member(out, name, '{');
         ly_json_put_integer(out, "bins", BINS);
-        ly_response_open(out, "values", '[');
+        ly_json_open_member(out, "values", '[');
         for (size_t i = 0; i < BINS; i++) {
             ly_json_write_comma(out);
             ly_json_write_double(out, fit->bins[i]);
@@ -285,7 +274,7 @@ static void put_threshold(const bucket_fit *fit, const char *name, ly_buffer *ou
 /* A bucket that was not fitted keeps its earlier entry. */
 static void put_by_bucket(const calibrating *self, const char *key,
                           void (*put)(const bucket_fit *, const char *, ly_buffer *), ly_buffer *out) {
-    ly_response_open(out, key, '{');
+    ly_json_open_member(out, key, '{');
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         const char *name = ly_bucket_name(bucket);
         const ly_json *earlier = self->teacher->options->calibration
@@ -294,8 +283,7 @@ static void put_by_bucket(const calibrating *self, const char *key,
         if (is_fitted(self, bucket)) {
             put(&self->fits[bucket], name, out);
         } else if (earlier) {
-            ly_json_write_key(out, ly_span_of(name));
-            ly_json_write(out, earlier);
+            ly_json_put_value(out, name, earlier);
         }
     }
     ly_buffer_putc(out, '}');
@@ -371,7 +359,7 @@ layac_status ly_calibrate(ly_teacher *teacher, ly_buffer *file, ly_buffer *repor
     put_by_bucket(&self, "min_confidence", put_threshold, file);
     ly_buffer_puts(file, "}\n");
     ly_buffer_putc(report, '}');
-    ly_teacher_put_notes(teacher, report);
+    ly_warnings_put(report, "notes", &teacher->examples.notes);
     ly_buffer_putc(report, '}');
     return LAYAC_OK;
 }

@@ -13,8 +13,9 @@ static const struct {
 } STAGES[] = {{48, -1}, {192, 0.5}, {768, 1}, {2000, 1}};
 
 static const double WINNING_LEAD = 1; /* Less is a tie, which the cheaper method wins. */
-static const double PLAIN_DEFICIT =
-    -2; /* With the model alone so far behind, a blend must already be winning. */
+
+/* With the model alone so far behind, a blend must already be winning. */
+static const double PLAIN_DEFICIT = -2;
 
 typedef struct judge {
     const ly_question *question;

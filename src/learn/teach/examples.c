@@ -14,6 +14,7 @@
 #include "strategy/routing/router.h"
 #include "strategy/taught/gist.h"
 #include "strategy/taught/taught.h"
+#include "unicode/character.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
@@ -22,16 +23,11 @@ enum { LANGUAGE_SAMPLES = 1000, FOREIGN_PERCENT_MOST = 20 };
 typedef struct reader {
     ly_examples *out;
     ly_expansion expansion;
-    ly_names ids; /* Of the gold answers. */
-    ly_names
-        spellings; /* Of labels. The scope is 2 * course for a gold answer, and one more for an option. */
+    ly_names ids;       /* Of the gold answers. */
+    ly_names spellings; /* The scope is 2 * course for a gold answer, and one more for an option. */
     ly_buffer text;
     uint64_t *hashes; /* Of each state. */
 } reader;
-
-ly_span ly_option_name(const ly_question *question, size_t option) {
-    return question->type == LY_SCORE ? question->options[option].label.text : question->options[option].key;
-}
 
 ly_phrase ly_examples_source(const ly_examples *examples, size_t state) {
     const ly_json *source = ly_json_get(&examples->list->items[state], "source");
@@ -189,20 +185,14 @@ static layac_status settle_questions(reader *in) {
 
 /* ---- Spelling ---- */
 
-/* Without spacing, and with Latin and Cyrillic capitals lowered. It need not stay UTF-8. */
+/* The code points, without spacing or capitals. */
 static void squeeze(ly_span text, ly_buffer *out) {
-    const unsigned char *bytes = (const unsigned char *)text.data;
     ly_buffer_truncate(out, 0);
-    for (size_t i = 0; i < text.bytes; i++) {
-        unsigned code = bytes[i];
-        if (code >> 5 == 6 && i + 1 < text.bytes) {
-            code = (code & 0x1F) << 6 | (bytes[++i] & 0x3F);
-            code += (code >= 0xC0 && code <= 0xDE) || (code >= 0x410 && code <= 0x42F) ? 0x20 : 0;
-        }
-        code += code >= 'A' && code <= 'Z' ? 0x20 : 0;
-        const bool is_joint = code == '_' || (code == '-' && i > 0 && i + 1 < text.bytes);
-        if (code > ' ' && code != 0xA0 && !is_joint) {
-            ly_buffer_append(out, &code, sizeof code);
+    for (size_t at = 0; at < text.bytes;) {
+        const uint32_t point = ly_letter_lower(ly_character_next(text, &at));
+        const bool is_joint = point == '_' || (point == '-' && at > 1 && at < text.bytes);
+        if (point > ' ' && point != 0xA0 && !is_joint) {
+            ly_buffer_append(out, &point, sizeof point);
         }
     }
 }

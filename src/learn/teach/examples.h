@@ -42,7 +42,4 @@ void ly_examples_free(ly_examples *examples);
 /* Where an example came from: its "source", or else its JSON path. */
 ly_phrase ly_examples_source(const ly_examples *examples, size_t state);
 
-/* What a person calls an option. */
-ly_span ly_option_name(const ly_question *question, size_t option);
-
 #endif

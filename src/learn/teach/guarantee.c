@@ -95,7 +95,7 @@ void ly_guarantee_put(const ly_guarantee *guarantee, bool applied, ly_buffer *ou
     const double answered = ly_json_round(ly_ratio((double)cut->answered, guarantee->examples), 3);
     const double error = ly_ratio((double)(cut->answered - cut->right), cut->answered);
     ly_buffer sentence = {0};
-    ly_response_open(out, "guarantee", '{');
+    ly_json_open_member(out, "guarantee", '{');
     ly_json_put_double(out, "max_error", guarantee->max_error);
     ly_json_put_bool(out, "applied", applied);
     ly_json_put_bool(out, "met", guarantee->met);

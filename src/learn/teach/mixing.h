@@ -9,9 +9,8 @@ typedef struct ly_held_out {
     ly_example *examples; /* In the course's order, so that the first few are a fair sample. */
     size_t count;
     size_t options;
-    float *
-        opinions[LY_OPINIONS]; /* [count, options], or NULL. The model's covers only the rows of its trial. */
-    float *familiarity;        /* [count], or NULL. */
+    float *opinions[LY_OPINIONS]; /* [count, options], or NULL. The model's has only its trial's rows. */
+    float *familiarity;           /* [count], or NULL. */
 } ly_held_out;
 
 /* The first `count` rows, if their fold's bit is set. */

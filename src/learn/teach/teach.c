@@ -162,11 +162,11 @@ static layac_status name_model(teaching *self, layac_model_kind kind, const laya
 
 static void put_candidates(const ly_contest *contest, ly_buffer *out) {
     ly_summary_put_count(out, "compared_on", contest->compared);
-    ly_response_open(out, "candidates", '{');
+    ly_json_open_member(out, "candidates", '{');
     for (ly_method method = 0; method < LY_METHODS; method++) {
         if (contest->candidates[method].count > 0) {
             const size_t right = ly_contest_right(contest, method, contest->compared);
-            ly_response_open(out, ly_method_name(method), '{');
+            ly_json_open_member(out, ly_method_name(method), '{');
             ly_summary_put_figure(out, "accuracy", ly_ratio((double)right, contest->compared));
             ly_summary_put_figure(out, "log_loss", ly_contest_loss(contest, method, contest->compared));
             ly_buffer_putc(out, '}');
@@ -197,10 +197,10 @@ static void put_suspect(const teaching *self, const ly_question *question, suspe
     ly_buffer_putc(out, '{');
     ly_summary_put_count(out, "example", which.example->state);
     ly_json_put_string(out, "source", ly_examples_source(self->examples, which.example->state).text);
-    ly_summary_put_text(out, "text",
-                        (ly_span){start, ly_utf8_valid_prefix(start, ly_min(text.bytes, EXCERPT_BYTES))});
-    ly_summary_put_text(out, "gold", ly_option_name(question, which.example->gold));
-    ly_summary_put_text(out, "answer", ly_option_name(question, which.attempt->answer));
+    ly_json_put_bytes(out, "text",
+                      (ly_span){start, ly_utf8_valid_prefix(start, ly_min(text.bytes, EXCERPT_BYTES))});
+    ly_json_put_bytes(out, "gold", ly_option_name(question, which.example->gold));
+    ly_json_put_bytes(out, "answer", ly_option_name(question, which.attempt->answer));
     ly_summary_put_figure(out, "confidence", which.attempt->confidence);
     ly_buffer_putc(out, '}');
     out->failed |= text.failed;
@@ -222,7 +222,7 @@ static layac_status put_suspects(const teaching *self, const ly_lesson *lesson, 
     }
     qsort(suspects, count, sizeof *suspects, by_gold_probability);
     ly_summary_put_count(self->report, "suspect_count", count);
-    ly_response_open(self->report, "suspects", '[');
+    ly_json_open_member(self->report, "suspects", '[');
     for (size_t i = 0; i < ly_min(count, SUSPECTS_LISTED); i++) {
         put_suspect(self, &lesson->question, suspects[i], self->report);
     }
@@ -246,7 +246,7 @@ static layac_status assess(const teaching *self, ly_lesson *lesson, const ly_con
     ly_buffer *out = self->report;
     ly_summary_put_count(out, "held_out", winner->count);
     ly_summary_put_figure(out, "accuracy", ly_ratio((double)right, winner->count));
-    ly_response_open(out, "accuracy_interval", '[');
+    ly_json_open_member(out, "accuracy_interval", '[');
     ly_json_write_double(out, ly_response_round(interval.low));
     ly_json_write_comma(out);
     ly_json_write_double(out, ly_response_round(interval.high));
@@ -328,7 +328,7 @@ static layac_status teach_all(teaching *self, ly_buffer *file) {
                        : LAYAC_OK);
     ly_taught_write(&syllabus, file);
     ly_buffer_putc(self->report, '}');
-    ly_teacher_put_notes(self->teacher, self->report);
+    ly_warnings_put(self->report, "notes", &examples->notes);
     ly_buffer_putc(self->report, '}');
     return LAYAC_OK;
 }

@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "decision/response.h"
 #include "strategy/predict.h"
 #include "strategy/registry.h"
 
@@ -106,16 +105,4 @@ layac_status ly_teacher_try(ly_teacher *teacher, const ly_trial *trial) {
     const layac_status status = teacher->run(teacher->user, self.job);
     ly_job_free(self.job);
     return status;
-}
-
-void ly_teacher_put_notes(const ly_teacher *teacher, ly_buffer *out) {
-    const ly_warnings *notes = &teacher->examples.notes;
-    const char *note = NULL;
-    ly_response_open(out, "notes", '[');
-    for (size_t i = 0; (note = ly_warnings_get(notes, i)); i++) {
-        ly_json_write_comma(out);
-        ly_json_write_string(out, (ly_span){note, ly_utf8_valid_prefix(note, strlen(note))});
-    }
-    ly_buffer_putc(out, ']');
-    out->failed |= notes->sentences.failed;
 }

@@ -10,8 +10,8 @@ typedef struct ly_teacher {
     const layac_teach_options *options;
     layac_model *model;                              /* The teacher's own reference. May be NULL. */
     layac_status (*run)(void *user, layac_job *job); /* Runs a job to its end, and gives its outcome. */
-    layac_status (*embed)(void *user,
-                          const ly_gist_order *order); /* NULL: as a job. Benchmarks keep vectors. */
+    /* For a benchmark that keeps vectors. NULL: as a job. */
+    layac_status (*embed)(void *user, const ly_gist_order *order);
     void *user;
 
     ly_examples examples;
@@ -39,8 +39,5 @@ typedef struct ly_trial {
 } ly_trial;
 
 layac_status ly_teacher_try(ly_teacher *teacher, const ly_trial *trial);
-
-/* Writes the member "notes". */
-void ly_teacher_put_notes(const ly_teacher *teacher, ly_buffer *out);
 
 #endif

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/error.h"
+#include "base/percentile.h"
 #include "base/pool.h"
-#include "learn/metrics.h"
 #include "learn/teach/logistic.h"
 
 enum {
@@ -206,7 +206,7 @@ static layac_status find_least_familiarity(trainer *self, const ly_held_out *hel
     for (size_t i = 0; i < held->count; i++) {
         sorted[i] = held->familiarity[i];
     }
-    ly_metrics_sort_numbers(sorted, held->count);
+    ly_sort_doubles(sorted, held->count);
     const double rank = UNFAMILIAR_SHARE * (double)(held->count + 1);
     *least = (float)(rank >= 1 ? sorted[(size_t)rank - 1] : sorted[0] - (1 - rank) * fabs(sorted[0]) / 2);
     return LAYAC_OK;

@@ -58,9 +58,8 @@ __attribute__((format(printf, 4, 5))) static void find(const linter *self, const
     ly_json_write_comma(out);
     ly_buffer_putc(out, '{');
     ly_json_put_string(out, "code", code);
-    ly_json_write_key(out, ly_span_of("question"));
-    ly_json_write(out,
-                  question ? &(ly_json){LY_JSON_STRING, .text = question->id} : &(ly_json){LY_JSON_NULL});
+    ly_json_put_value(out, "question",
+                      question ? &(ly_json){LY_JSON_STRING, .text = question->id} : &(ly_json){LY_JSON_NULL});
     ly_json_put_string(out, "message", message);
     ly_buffer_putc(out, '}');
 }
@@ -240,8 +239,8 @@ layac_status ly_lint_create(layac_model *model, ly_span request, const layac_job
     *self = (linter){inner, options, report};
     const ly_front front = {
         .state = self, .read = read_request, .place = place, .put = put, .free = free_linter};
-    layac_job_options untaught =
-        *options; /* A taught file only brings its questions: it is the model that is checked. */
+    /* A taught file only brings its questions: it is the model that is checked. */
+    layac_job_options untaught = *options;
     untaught.taught = NULL;
     return ly_predict_create(model, request, &untaught, &front, job);
 }

@@ -241,8 +241,7 @@ size_t ly_mail_offset(const ly_mail *mail, size_t offset) {
 void ly_mail_put_cuts(ly_buffer *out, const ly_mail *mail) {
     static const char *const names[] = {
         [LY_MAIL_QUOTED] = "quoted", [LY_MAIL_SIGNATURE] = "signature", [LY_MAIL_DISCLAIMER] = "disclaimer"};
-    ly_json_write_key(out, ly_span_of("removed"));
-    ly_buffer_putc(out, '[');
+    ly_json_open_member(out, "removed", '[');
     for (size_t i = 0; i < mail->cut_count; i++) {
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');

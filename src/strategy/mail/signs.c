@@ -8,12 +8,8 @@
 
 enum { ATTRIBUTION_BYTES_MOST = 240, SHORT_LINE_BYTES = 80 };
 
-static char lower(char byte) {
-    return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
-}
-
 static bool is_alphabetic(char byte) {
-    return (lower(byte) >= 'a' && lower(byte) <= 'z') || (unsigned char)byte >= 0x80;
+    return (ly_ascii_lower(byte) >= 'a' && ly_ascii_lower(byte) <= 'z') || (unsigned char)byte >= 0x80;
 }
 
 /* Whether the phrase stands at `at` as whole words. A space in it matches any run of spaces, a line end too.
@@ -27,7 +23,7 @@ static bool stands_at(ly_span text, size_t at, const char *phrase) {
         while (*phrase == ' ' && at < text.bytes && ly_mail_byte_is_in(text.data[at], " \t\r\n")) {
             at++;
         }
-        at += *phrase != ' ' && at < text.bytes && lower(text.data[at]) == *phrase;
+        at += *phrase != ' ' && at < text.bytes && ly_ascii_lower(text.data[at]) == *phrase;
         if (at == start) {
             return false;
         }
@@ -46,7 +42,8 @@ static size_t count_phrases(ly_span text, const char *const *phrases) {
     size_t count = 0;
     for (; *phrases; phrases++) {
         size_t at = 0;
-        while (at < text.bytes && (lower(text.data[at]) != **phrases || !stands_at(text, at, *phrases))) {
+        while (at < text.bytes &&
+               (ly_ascii_lower(text.data[at]) != **phrases || !stands_at(text, at, *phrases))) {
             at++;
         }
         count += at < text.bytes;

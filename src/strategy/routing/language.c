@@ -152,13 +152,11 @@ static bool overturns(line_search *search, ly_span line) {
 
 static bool search_lines(void *user, ly_span text) {
     line_search *search = user;
-    for (size_t at = 0; at < text.bytes && (search->has_fields || search->characters < CHARACTERS_READ);) {
-        const char *end = memchr(text.data + at, '\n', text.bytes - at);
-        ly_span line = {text.data + at, end ? (size_t)(end - text.data) - at : text.bytes - at};
+    ly_span line;
+    while ((search->has_fields || search->characters < CHARACTERS_READ) && ly_span_next_line(&text, &line)) {
         if (line.bytes >= 2 * WORDS_LEAST - 1 && overturns(search, line)) {
             return false;
         }
-        at += line.bytes + 1;
     }
     return true;
 }

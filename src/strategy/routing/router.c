@@ -96,26 +96,20 @@ static layac_status read_name(const ly_router *router, const ly_json *request, c
                : refuse_unknown(router, key, text);
 }
 
-static bool is_among(const char *word, const char *const *words) {
-    while (*words && strcmp(word, *words) != 0) {
-        words++;
-    }
-    return *words != NULL;
-}
-
 /* "pt_BR.UTF-8" is "pt". A code that names no language becomes empty. */
 static void read_code(ly_span text, ly_model_name *code) {
     size_t bytes = 0;
     for (size_t i = 0; i < text.bytes && bytes + 1 < sizeof code->text && !strchr("._-", text.data[i]); i++) {
         char byte = text.data[i];
         if (!strchr(" \t\r\n", byte)) {
-            code->text[bytes++] = (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+            code->text[bytes++] = ly_ascii_lower(byte);
         }
     }
     code->text[bytes] = '\0';
-    if (is_among(code->text, (const char *const[]){"c", "posix", "und", "zxx", "mul", "auto", NULL})) {
+    if (ly_span_is_among(ly_span_of(code->text),
+                         (const char *const[]){"c", "posix", "und", "zxx", "mul", "auto", NULL})) {
         code->text[0] = '\0';
-    } else if (is_among(code->text, (const char *const[]){"eng", "english", NULL})) {
+    } else if (ly_span_is_among(ly_span_of(code->text), (const char *const[]){"eng", "english", NULL})) {
         memcpy(code->text, "en", sizeof "en");
     }
 }
@@ -147,7 +141,7 @@ static layac_status read_choice_of_model(const ly_json *request, ly_router *rout
     if (!ly_json_is_unset(detects) && detects->type != LY_JSON_BOOL) {
         return refuse("auto_task_detection: is %s; give true or false", ly_json_type_name(detects));
     }
-    if (router->workflow && !ly_json_is_unset(detects) && detects->boolean &&
+    if (router->workflow && ly_json_get_bool(request, "auto_task_detection") &&
         has_model(router, LY_NAME_TYPED)) {
         router->named = (ly_model_name){LY_NAME_TYPED};
         snprintf(router->reason, sizeof router->reason, "the questions are those of the workflow %s",

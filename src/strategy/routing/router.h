@@ -28,9 +28,8 @@ layac_status ly_router_read(ly_arena *arena, layac_registry *registry, const ly_
 layac_status ly_router_read_language(const ly_json *request, const char *lang, ly_router *router);
 
 typedef struct ly_route {
-    size_t model; /* An index of the router's models. */
-    const char
-        *wanted; /* The name that the rules gave. It differs from the model's if that one is not there. */
+    size_t model;       /* An index of the router's models. */
+    const char *wanted; /* The name that the rules gave, which may be that of no model. */
     bool detected;
     ly_detection detection;
 } ly_route;

@@ -33,15 +33,9 @@ static layac_status label_value(ly_schema_reader *reader, const ly_json *value, 
     if (value->type == LY_JSON_DOUBLE && !isfinite(value->number)) {
         return ly_schema_refuse(reader, "%s", "one of its values is not a finite number");
     }
-    if (value->type == LY_JSON_DOUBLE) {
-        ly_buffer text = {0};
-        ly_json_write(&text, value);
-        return keep_text(reader, &text, label);
-    }
-    *label = value->type == LY_JSON_NULL   ? ly_span_of("null")
-             : value->type == LY_JSON_BOOL ? ly_span_of(value->boolean ? "True" : "False")
-                                           : value->text;
-    return LAYAC_OK;
+    *label = value->type == LY_JSON_BOOL ? ly_span_of(value->boolean ? "True" : "False")
+                                         : ly_json_as_text(reader->arena, value);
+    return label->data ? LAYAC_OK : ly_fail_memory();
 }
 
 /* Checking a value reads each key of each schema a few times. */

@@ -168,7 +168,7 @@ layac_status ly_schema_read(ly_arena *arena, const ly_json *source, ly_warnings 
 static size_t option_of(const ly_json *question, const ly_answer *answer) {
     size_t option = ly_answer_best(answer);
     if (answer->question->type == LY_NOUL) { /* The rounded probability decides, as it does for a reader. */
-        return ly_json_round(answer->probabilities[1], 4) >= 0.5;
+        return ly_response_round(answer->probabilities[1]) >= 0.5;
     }
     if (answer->question->type == LY_CHOICE) { /* The answer's question may have only some of the labels. */
         const ly_span label = answer->question->options[option].key;

@@ -8,10 +8,6 @@
 
 #define refuse(...) ly_fail(LAYAC_ERROR_ARGUMENT, __VA_ARGS__)
 
-static bool read_fraction(const ly_json *value, double *fraction) {
-    return ly_json_to_double(value, fraction) && *fraction >= 0 && *fraction <= 1;
-}
-
 static layac_status check_object(const ly_json *root, const char *key) {
     const ly_json *value = ly_json_get(root, key);
     return ly_json_is_unset(value) || value->type == LY_JSON_OBJECT
@@ -26,7 +22,7 @@ static layac_status read_bins(const ly_json *entry, const char *name, const ly_j
                  ly_json_is(values, LY_JSON_LIST) && values->count == (uint64_t)count;
     double value = 0;
     for (size_t i = 0; valid && i < values->count; i++) {
-        valid = read_fraction(&values->items[i], &value);
+        valid = ly_json_to_fraction(&values->items[i], &value);
     }
     *bins = values;
     return valid
@@ -43,7 +39,7 @@ static layac_status read_bucket(ly_calibration *calibration, size_t bucket) {
     calibration->unreachable[bucket] = ly_json_is_text(threshold, "unreachable");
     calibration->thresholds[bucket] = calibration->unreachable[bucket] ? 1 : -1;
     if (threshold && !calibration->unreachable[bucket] &&
-        !read_fraction(threshold, &calibration->thresholds[bucket])) {
+        !ly_json_to_fraction(threshold, &calibration->thresholds[bucket])) {
         return refuse("min_confidence[\"%s\"] must be a number from 0 to 1", name);
     }
     return LAYAC_OK;
@@ -126,16 +122,22 @@ void ly_calibration_check_question(const ly_calibration *calibration, const ly_q
     }
 }
 
+double ly_calibration_binned(const ly_calibration *calibration, size_t bucket, double confidence) {
+    const ly_json *bins = calibration->bins[bucket];
+    if (bins) {
+        ly_json_to_double(&bins->items[ly_calibration_bin(confidence, bins->count)], &confidence);
+    }
+    return confidence;
+}
+
 void ly_calibration_apply(const ly_calibration *calibration, const layac_model *model, ly_answer *answer) {
     const size_t bucket = answer->bucket;
     ly_answer_reweigh(
         answer, ly_model_traits_of(model)->temperatures[bucket] / calibration->temperatures[bucket], NULL);
-    const ly_json *bins = calibration->bins[bucket];
     ly_vetting *vetting = &answer->vetting;
-    if (bins) {
-        const size_t bin = ly_calibration_bin(answer->probabilities[ly_answer_best(answer)], bins->count);
-        vetting->is_binned = ly_json_to_double(&bins->items[bin], &vetting->binned);
-    }
+    vetting->is_binned = calibration->bins[bucket] != NULL;
+    vetting->binned =
+        ly_calibration_binned(calibration, bucket, answer->probabilities[ly_answer_best(answer)]);
     vetting->has_threshold = calibration->thresholds[bucket] >= 0;
     vetting->threshold = calibration->thresholds[bucket];
     vetting->unreachable = calibration->unreachable[bucket];

@@ -35,6 +35,9 @@ static inline size_t ly_calibration_bin(double confidence, size_t bins) {
     return ly_min(bins - 1, (size_t)(confidence * (double)bins));
 }
 
+/* The value of the confidence's bin; or the confidence, if the bucket has no bins. */
+double ly_calibration_binned(const ly_calibration *calibration, size_t bucket, double confidence);
+
 /* Replaces the model's temperature in a finished answer, whatever way made it. */
 void ly_calibration_apply(const ly_calibration *calibration, const layac_model *model, ly_answer *answer);
 

@@ -6,8 +6,9 @@
 #include "base/error.h"
 
 static const double LEAST_PROBABILITY = 1e-7;
-static const double SHARE_OF_ABSENT =
-    0.01; /* What the options that narrowing dropped would get if all were. */
+
+/* What the options that narrowing dropped would get if all were. */
+static const double SHARE_OF_ABSENT = 0.01;
 
 const char *ly_method_name(ly_method method) {
     static const char *const names[] = {"embedder", "model", "calibrated", "blend"};
@@ -16,23 +17,14 @@ const char *ly_method_name(ly_method method) {
 
 void ly_mix_apply(const ly_mix *mix, const float *const opinions[LY_OPINIONS], size_t options,
                   double *probabilities) {
-    double top = -INFINITY;
     for (size_t option = 0; option < options; option++) {
         double logit = mix->biases ? mix->biases[option] : 0;
         for (size_t i = 0; i < LY_OPINIONS; i++) {
             logit += mix->weights[i] != 0 ? (double)mix->weights[i] * opinions[i][option] : 0;
         }
         probabilities[option] = logit;
-        top = logit > top ? logit : top;
     }
-    double sum = 0;
-    for (size_t option = 0; option < options; option++) {
-        probabilities[option] = exp(probabilities[option] - top);
-        sum += probabilities[option];
-    }
-    for (size_t option = 0; option < options; option++) {
-        probabilities[option] /= sum;
-    }
+    ly_softmax(probabilities, options);
 }
 
 void ly_opinion_of_answer(const ly_question *question, const ly_answer *answer, float *opinion) {

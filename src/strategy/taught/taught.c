@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "base/hash.h"
-#include "decision/response.h"
 #include "model/digest.h"
 
 #define MAGIC "layac taught "
@@ -45,7 +44,7 @@ static void put_lesson(ly_buffer *out, const ly_lesson *lesson) {
     ly_json_put_bool(out, "unreachable", lesson->unreachable);
     put_rounded(out, "least_familiarity", lesson->least_familiarity);
     ly_json_put_integer(out, "width", (int64_t)head->width);
-    ly_response_open(out, "exemplars", '[');
+    ly_json_open_member(out, "exemplars", '[');
     for (size_t i = 0; head->width > 0 && i < head->options; i++) {
         ly_json_write_comma(out);
         ly_json_write_integer(out, (int64_t)(head->starts[i + 1] - head->starts[i]));
@@ -94,7 +93,7 @@ void ly_taught_write(const ly_syllabus *syllabus, ly_buffer *out) {
     ly_json_put_bool(out, "english", syllabus->english);
     put_need(out, "embedder", syllabus->embedder);
     put_need(out, "model", syllabus->model);
-    ly_response_open(out, "lessons", '{');
+    ly_json_open_member(out, "lessons", '{');
     for (size_t i = 0; i < syllabus->questions->count; i++) {
         put_lesson(out, &syllabus->lessons[i]);
     }
@@ -343,13 +342,12 @@ void ly_taught_describe(const layac_taught *taught, ly_buffer *out) {
     ly_json_put_integer(out, "version", LY_TAUGHT_VERSION);
     ly_json_put_string(out, "hash", ly_digest_of(checksum).text);
     ly_json_put_integer(out, "bytes", (int64_t)taught->file.bytes);
-    ly_json_write_key(out, ly_span_of("questions"));
-    ly_json_write(out, syllabus->questions);
+    ly_json_put_value(out, "questions", syllabus->questions);
     ly_json_put_bool(out, "clean_mail", syllabus->clean_mail);
     ly_json_put_bool(out, "english", syllabus->english);
     put_need(out, "embedder", syllabus->embedder);
     put_need(out, "model", syllabus->model);
-    ly_response_open(out, "lessons", '{');
+    ly_json_open_member(out, "lessons", '{');
     for (const ly_lesson *each = syllabus->lessons; each < syllabus->lessons + syllabus->questions->count;
          each++) {
         ly_json_write_key(out, each->question.id);
