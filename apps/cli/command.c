@@ -6,37 +6,17 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/slips.h"
 #include "base/utf8.h"
 #include "cli/terminal.h"
 
-enum { MOST_GUESSED_BYTES = 32 };
-
-/* Edits from one word to the other. Swapping two neighbours is one edit, and case is free. */
-static size_t edit_distance(ly_span a, ly_span b) {
-    size_t cost[MOST_GUESSED_BYTES + 1][MOST_GUESSED_BYTES + 1];
-    for (size_t i = 0; i <= a.bytes; i++) {
-        for (size_t j = 0; j <= b.bytes; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = i + j;
-                continue;
-            }
-            size_t differ = tolower((unsigned char)a.data[i - 1]) != b.data[j - 1];
-            cost[i][j] = ly_min(ly_min(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + differ);
-            if (i > 1 && j > 1 && a.data[i - 1] == b.data[j - 2] && a.data[i - 2] == b.data[j - 1]) {
-                cost[i][j] = ly_min(cost[i][j], cost[i - 2][j - 2] + 1);
-            }
-        }
-    }
-    return cost[a.bytes][b.bytes];
-}
-
 void cli_guess_offer(cli_guess *guess, const char *candidate) {
     ly_span name = ly_span_of(candidate);
-    if (guess->word.bytes > MOST_GUESSED_BYTES || name.bytes > MOST_GUESSED_BYTES) {
+    if (guess->word.bytes > LY_SLIPS_BYTES_MOST || name.bytes > LY_SLIPS_BYTES_MOST) {
         return;
     }
     bool is_start = guess->word.bytes >= 4 && strncmp(candidate, guess->word.data, guess->word.bytes) == 0;
-    size_t distance = ly_min(edit_distance(guess->word, name), is_start ? 2 : SIZE_MAX);
+    size_t distance = ly_min(ly_count_slips(guess->word, name), is_start ? 2 : SIZE_MAX);
     if (distance <= 2 && distance < name.bytes / 2 && (!guess->best || distance < guess->distance)) {
         guess->best = candidate;
         guess->distance = distance;

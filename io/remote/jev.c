@@ -38,15 +38,11 @@ void ly_jev_write(const ly_exchange *exchange, const char *model, ly_buffer *out
     ly_buffer_puts(out, "}}");
 }
 
-static bool read_probability(const ly_json *value, double *probability) {
-    return ly_json_to_double(value, probability) && *probability >= 0 && *probability <= 1;
-}
-
 /* Sets `chosen` to the first likeliest option. One that the service leaves out has no chance. */
 static bool read_probabilities(ly_remote_question *question, const ly_json *answer) {
     ly_remote_option *options = question->options;
     if (question->type == LY_REMOTE_NOUL) {
-        bool valid = read_probability(ly_json_get(answer, "noul"), &options[1].probability);
+        bool valid = ly_json_to_fraction(ly_json_get(answer, "noul"), &options[1].probability);
         options[0].probability = 1 - options[1].probability;
         question->chosen = options[1].probability >= 0.5;
         return valid;
@@ -55,7 +51,7 @@ static bool read_probabilities(ly_remote_question *question, const ly_json *answ
     double sum = 0;
     for (size_t i = 0; i < question->option_count; i++) {
         const ly_json *value = ly_json_find(probabilities, options[i].key, i);
-        if (value && !read_probability(value, &options[i].probability)) {
+        if (value && !ly_json_to_fraction(value, &options[i].probability)) {
             return false;
         }
         sum += options[i].probability;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/slips.h"
 #include "base/utf8.h"
 #include "decision/limits.h"
 
@@ -54,33 +55,12 @@ ly_phrase ly_question_path(ly_span id) {
     return path;
 }
 
-/* Edit distance, in which case is free and swapping two neighbours is one slip. Both words are short. */
-static size_t count_slips(ly_span a, ly_span b) {
-    size_t cost[WORD_BYTES + 1][WORD_BYTES + 1] = {{0}};
-    for (size_t i = 0; i <= a.bytes; i++) {
-        for (size_t j = 0; j <= b.bytes; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = i + j;
-                continue;
-            }
-            size_t best = cost[i - 1][j - 1] + (ly_ascii_lower(a.data[i - 1]) != b.data[j - 1]);
-            best = ly_min(best, 1 + ly_min(cost[i - 1][j], cost[i][j - 1]));
-            if (i > 1 && j > 1 && ly_ascii_lower(a.data[i - 1]) == b.data[j - 2] &&
-                ly_ascii_lower(a.data[i - 2]) == b.data[j - 1]) {
-                best = ly_min(best, 1 + cost[i - 2][j - 2]);
-            }
-            cost[i][j] = best;
-        }
-    }
-    return cost[a.bytes][b.bytes];
-}
-
 const char *ly_likely_word(ly_span word, const char *const *known) {
     const char *likely = NULL;
     size_t fewest = SIZE_MAX;
     for (; *known && word.bytes <= WORD_BYTES; known++) {
         ly_span candidate = {*known, ly_min(strlen(*known), WORD_BYTES)};
-        size_t slips = count_slips(word, candidate);
+        size_t slips = ly_count_slips(word, candidate);
         if (slips < fewest && slips <= (candidate.bytes < 7 ? 1U : 3U)) {
             likely = *known;
             fewest = slips;
