@@ -5,14 +5,18 @@ reads or changes the user's. Downloads go to the usual Hugging Face cache.
 """
 
 import os
+import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from conformance import PARALLEL, copy_as_parallel
 
 pytest_plugins = ["serving"]
 
@@ -22,6 +26,16 @@ BUILD = ROOT / os.environ.get("LAYAC_BUILD", "build")
 # The starter's encoder. Its tokenizer.json is byte for byte that of the English Laya checkpoint.
 STARTER_ENCODER = "ibm-granite/granite-embedding-small-english-r2"
 STARTER_REVISION = "2ab6fa8ea2d674564defd37171ae19079b864b33"
+GRANITE = {
+    "granite-english": (STARTER_ENCODER, STARTER_REVISION),
+    "granite-multilingual": (
+        "ibm-granite/granite-embedding-311m-multilingual-r2",
+        "44399559930365213510b1ee2eb15ded83374f0e",
+    ),
+}
+PATIENCE = 300  # Seconds, for what takes a moment on an idle machine.
+
+T = TypeVar("T")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -76,6 +90,14 @@ def skip_offline(reason: str) -> NoReturn:
     pytest.skip(f"{reason} (offline?)")
 
 
+def wait_until(condition: Callable[[], T]) -> T:
+    deadline = time.monotonic() + PATIENCE
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return outcome
+
+
 @pytest.fixture(scope="session", autouse=True)
 def layac_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     """The LAYAC_CACHE of this run. A test that needs an empty one passes its own in `env`."""
@@ -106,19 +128,29 @@ def driver() -> Callable[[str], Program]:
 
 
 @pytest.fixture(scope="session")
-def tiny(driver: Callable[[str], Program], tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """The folder of the tiny generated checkpoint. It is shared: copy it before changing it."""
-    folder = tmp_path_factory.mktemp("models") / "tiny"
-    driver("make_checkpoint")(folder)
-    return folder
+def make_checkpoint(
+    driver: Callable[[str], Program], tmp_path_factory: pytest.TempPathFactory
+) -> Callable[..., Path]:
+    """Generates one in a new folder, whose name is the model's: make_checkpoint("--layers", 1, name="a")."""
+
+    def make(*options: object, name: str = "model") -> Path:
+        folder = tmp_path_factory.mktemp("models") / name
+        driver("make_checkpoint")(folder, *options)
+        return folder
+
+    return make
 
 
 @pytest.fixture(scope="session")
-def tiny_embedder(driver: Callable[[str], Program], tmp_path_factory: pytest.TempPathFactory) -> Path:
+def tiny(make_checkpoint: Callable[..., Path]) -> Path:
+    """The folder of the tiny generated checkpoint. It is shared: copy it before changing it."""
+    return make_checkpoint(name="tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny_embedder(make_checkpoint: Callable[..., Path]) -> Path:
     """The folder of a sentence embedder: the encoder of `tiny`. It is shared too."""
-    folder = tmp_path_factory.mktemp("models") / "embedder"
-    driver("make_checkpoint")(folder, "--embedder")
-    return folder
+    return make_checkpoint("--embedder", name="embedder")
 
 
 @pytest.fixture(scope="session")
@@ -136,6 +168,17 @@ def hub_file() -> Callable[[str, str, str], Path]:
 
 
 @pytest.fixture(scope="session")
+def granite(hub_file: Callable[[str, str, str], Path]) -> Callable[[str], Path]:
+    """The folder of a published embedder: granite("granite-english")."""
+
+    def download(name: str) -> Path:
+        files = ("config.json", "tokenizer.json", "model.safetensors")
+        return [hub_file(*GRANITE[name], file) for file in files][-1].parent
+
+    return download
+
+
+@pytest.fixture(scope="session")
 def starter(layac: Program, hub_file: Callable[[str, str, str], Path]) -> Path:
     """The folder of the starter. Only a failed download skips; a failed merge fails."""
     for name in ("model.safetensors", "tokenizer.json"):
@@ -143,3 +186,16 @@ def starter(layac: Program, hub_file: Callable[[str, str, str], Path]) -> Path:
     folder = Path(layac("pull", "starter").stdout.strip())
     assert (folder / "model.safetensors").is_file()
     return folder
+
+
+@pytest.fixture
+def recorded_model(recording: str, request: pytest.FixtureRequest, tmp_path: Path) -> Path:
+    """The checkpoint of a test's `recording`, such as "tiny" or "starter-parallel"."""
+    model = request.getfixturevalue(recording.removesuffix(PARALLEL))
+    return copy_as_parallel(model, tmp_path / "parallel") if recording.endswith(PARALLEL) else model
+
+
+@pytest.fixture(scope="session")
+def chromium() -> str:
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    return program or skip_offline("chromium is not installed")

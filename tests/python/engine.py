@@ -4,6 +4,8 @@ import json
 import struct
 from pathlib import Path
 
+from conftest import ROOT, Program
+
 ON_CPU = ("--device", "cpu", "--threads", 1)
 EXACT = (*ON_CPU, "--precision", "f32")
 USAGE, REFUSED, FAILED = 2, 4, 5
@@ -11,6 +13,7 @@ USAGE, REFUSED, FAILED = 2, 4, 5
 CHOICE = {"type": "choice", "instructions": "Who?", "criteria": ["billing", "sales", "legal"]}
 NOUL = {"type": "noul", "instructions": "A refund?"}
 REQUEST = {"state": "I was billed twice for one order.", "questions": {"q": CHOICE}}
+PLUGIN_SOURCE = (ROOT / "examples/attention_plugin.c").read_text()
 
 
 def as_lines(*requests):
@@ -19,17 +22,37 @@ def as_lines(*requests):
     return b"".join((each.encode() if isinstance(each, str) else each) + b"\n" for each in texts)
 
 
+def parse_lines(text):
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def read_lines(path: Path):
+    return parse_lines(path.read_text(encoding="utf-8"))
+
+
 def send(layac, model, *requests, flags=EXACT, **options):
     """Runs `predict --requests`, with rows. The run's `responses` are its lines, parsed."""
     run = layac(
         "predict", "-m", model, "--requests", "-", "--rows", *flags, stdin=as_lines(*requests), **options
     )
-    run.responses = [json.loads(line) for line in run.stdout.split("\n")[:-1]]
+    run.responses = parse_lines(run.stdout)
     return run
 
 
 def logits(layac, model, request=REQUEST, **options):
     return send(layac, model, request, **options).responses[0]["rows"][0]["logits"]
+
+
+def model_info(layac, model, *flags, **options):
+    """What `layac info` says of the model, and its messages."""
+    run = layac("info", model, "--json", *flags, **options)
+    return json.loads(run.stdout)["model"], run.stderr
+
+
+def compile_plugin(folder: Path, source=PLUGIN_SOURCE):
+    flags = ("-O1", "-shared", "-fPIC", "-I", ROOT / "include", "-xc", "-", "-lm")
+    Program(Path("cc"))(*flags, "-o", folder / "plugin.so", stdin=source)
+    return folder / "plugin.so"
 
 
 def change_config(path: Path, changes):

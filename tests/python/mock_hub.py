@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from conftest import Program
+
 WEIGHTS = "model.safetensors"
 
 
@@ -95,6 +97,14 @@ class Handler(BaseHTTPRequestHandler):
             self.server.release.wait(60)
             self.wfile.write(data[cut:])
         return None
+
+
+def make_certificate(folder: Path) -> Path:
+    """A key, with a certificate for the loopback that it signed itself."""
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 -keyout -"
+    made = Program(Path("openssl"))(*request.split(), "-addext", "subjectAltName=IP:127.0.0.1")
+    (folder / "hub.pem").write_text(made.stdout)
+    return folder / "hub.pem"
 
 
 class MockHub(ThreadingHTTPServer):

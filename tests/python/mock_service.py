@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.calls.append(call)
         reply = self.server.answer(body)
         if reply is HANG:
-            self.server.closing.wait()
+            self.server.released.wait()
         if reply is HANG or reply is None:
             self.close_connection = True
             return
@@ -57,11 +57,11 @@ class Service(ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, answer, handler=Handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.answer = answer
         self.calls = []
-        self.closing = threading.Event()
+        self.released = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def __enter__(self):
@@ -69,6 +69,6 @@ class Service(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *_):
-        self.closing.set()
+        self.released.set()
         self.shutdown()
         self.server_close()

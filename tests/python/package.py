@@ -8,7 +8,6 @@ import pytest
 from conftest import BUILD, ROOT, Program
 
 EXACT = {"device": "cpu", "precision": "f32", "threads": 1}
-PATIENCE = 300  # Seconds.
 
 _cache = BUILD / "CMakeCache.txt"
 in_process = pytest.mark.skipif(

@@ -6,15 +6,16 @@ import os
 import signal
 import socket
 import subprocess
-import threading
 import time
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-PATIENCE_S = 120
+from conftest import PATIENCE, wait_until
+from mock_service import HANG, Handler, Service, chat_reply
+
+SILENCE_S = 120  # How long a client waits on a socket.
 ONE = "/v1/systemone"
 BATCH = "/v1/systemone/batch"
 DECISIONS = "/v1/decisions"
@@ -26,14 +27,6 @@ MIXED = {"urgency": SCORE, "refund": NOUL, "team": CHOICE}
 GOOD = {"state": STATE, "questions": {"q": NOUL}}
 # Eight million tokens: it is still running whenever a test looks.
 ENDLESS = {"states": ["word " * 600] * 16, "questions": {f"q{i}": NOUL for i in range(1024)}}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
-    return outcome
 
 
 @dataclass
@@ -73,10 +66,10 @@ class Client:
         self.key = key
 
     def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=SILENCE_S)
 
     def open(self, data=b""):
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=SILENCE_S)
         connection.sendall(data)
         return connection
 
@@ -131,7 +124,7 @@ class Server(Client):
     def __exit__(self, *_):
         self.process.send_signal(signal.SIGTERM)
         try:
-            assert self.process.wait(PATIENCE_S) == 0, self.log_path.read_text()[-6000:]
+            assert self.process.wait(PATIENCE) == 0, self.log_path.read_text()[-6000:]
         finally:
             self.process.kill()
 
@@ -153,24 +146,42 @@ class Server(Client):
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
 
-class MockService(ThreadingHTTPServer):
+class MockHandler(Handler):
+    protocol_version = "HTTP/1.0"  # libcurl would repeat a call that was dropped on a kept connection.
+
+    def do_GET(self):
+        if self.server.mood == "slow":
+            self.server.released.wait()
+        self.send_error(404)
+
+    do_HEAD = do_GET
+
+
+class MockService(Service):
     """Speaks Jev and chat, and picks the last option. `mood` is well, slow, down, wrong or picky."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), MockHandler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(self.reply_to, MockHandler)
         self.mood = "well"
         self.sureness = 1.0
         self.requests = []
-        self.released = threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
-    def __exit__(self, *_):
-        self.released.set()
-        self.shutdown()
-        self.server_close()
+    def reply_to(self, request):
+        mood = self.mood
+        self.requests.append(request)
+        if mood in ("slow", "down"):
+            return HANG if mood == "slow" else None
+        if "messages" in request:
+            schema = request["response_format"]["json_schema"]["schema"]["properties"]
+            content = {key: each["enum"][-1] if "enum" in each else True for key, each in schema.items()}
+            reply = chat_reply(content, finish_reason="stop")
+        else:
+            answers = {key: self.pick(question) for key, question in request["questions"].items()}
+            usage = {"input_tokens": 7, "output_tokens": 0}
+            reply = {"model": "mock", "answers": {} if mood == "wrong" else answers, "usage": usage}
+        return 422 if mood == "picky" else 200, reply
 
-    def answer(self, question):
+    def pick(self, question):
         if question["type"] == "noul":
             return {"type": "noul", "noul": self.sureness}
         criteria = question["criteria"]
@@ -180,52 +191,11 @@ class MockService(ThreadingHTTPServer):
         return {"type": question["type"], "choice": keys[-1], "score": 0, "probabilities": probabilities}
 
 
-class MockHandler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-    def do_GET(self):
-        if self.server.mood == "slow":
-            self.server.released.wait()
-        self.send_error(404)
-
-    do_HEAD = do_GET
-
-    def do_POST(self):
-        service = self.server
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        mood = service.mood
-        service.requests.append(request)
-        if mood == "slow":
-            service.released.wait()
-        if mood in ("slow", "down"):
-            return
-        if self.path.endswith("/chat/completions"):
-            schema = request["response_format"]["json_schema"]["schema"]["properties"]
-            content = {key: each["enum"][-1] if "enum" in each else True for key, each in schema.items()}
-            reply = {"choices": [{"message": {"content": json.dumps(content)}, "finish_reason": "stop"}]}
-        else:
-            answers = {key: service.answer(question) for key, question in request["questions"].items()}
-            usage = {"input_tokens": 7, "output_tokens": 0}
-            reply = {"model": "mock", "answers": {} if mood == "wrong" else answers, "usage": usage}
-        body = json.dumps(reply).encode()
-        self.send_response(422 if mood == "picky" else 200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-
 @pytest.fixture(scope="session")
-def make_speck(driver, tmp_path_factory):
+def make_speck(make_checkpoint):
     """Makes a checkpoint that costs almost nothing to run: make_speck(seed)."""
-
-    def make(seed):
-        folder = tmp_path_factory.mktemp("models") / "speck"
-        shapes = ["--width", 32, "--inner-width", 32, "--heads", 1, "--layers", 1, "--head-layers", 1]
-        driver("make_checkpoint")(folder, *shapes, "--seed", seed)
-        return folder
-
-    return make
+    shapes = ("--width", 32, "--inner-width", 32, "--heads", 1, "--layers", 1, "--head-layers", 1)
+    return lambda seed: make_checkpoint(*shapes, "--seed", seed, name="speck")
 
 
 @pytest.fixture(scope="session")

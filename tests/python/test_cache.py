@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from engine import EXACT, change_config, logits, read_tensors, write_tensors
+from engine import EXACT, change_config, logits, model_info, read_tensors, write_tensors
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def uncached(layac, model):
 
 
 def info(layac, model, **options):
-    return json.loads(layac("info", model, "--json", *EXACT, **options).stdout)["model"]
+    return model_info(layac, model, *EXACT, **options)[0]
 
 
 def test_it_is_saved_once_for_its_owner_alone(layac, model, cache, expected):

@@ -31,20 +31,13 @@ MATRIX = "encoder.layers.1.attn.Wo.weight"
 
 
 @pytest.fixture
-def make(driver, tmp_path_factory):
-    def write(*options):
-        folder = tmp_path_factory.mktemp("checkpoint")
-        driver("make_checkpoint")(folder, *SMALL, *options)
-        return folder
-
-    return write
+def make(make_checkpoint):
+    return lambda *options: make_checkpoint(*SMALL, *options)
 
 
 @pytest.fixture(scope="module")
-def original(driver, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("original")
-    driver("make_checkpoint")(folder, *SMALL)
-    return folder
+def original(make_checkpoint):
+    return make_checkpoint(*SMALL)
 
 
 @pytest.fixture

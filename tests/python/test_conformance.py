@@ -31,13 +31,10 @@ def command(layac, model, precision, threads=1):
         pytest.param("starter", "int8", marks=slow),
     ],
 )
-def test_recording(layac, request, tmp_path, recording, precision):
-    model = request.getfixturevalue(recording.removesuffix("-parallel"))
-    if recording.endswith("-parallel"):
-        model = copy_as_parallel(model, tmp_path / "parallel")
+def test_recording(layac, recorded_model, recording, precision):
     cases = read_recording(RECORDINGS / f"{recording}.jsonl")
     assert [case["id"] for case in cases] == list(REQUESTS)
-    comparison = check(command(layac, model, precision), REQUESTS, cases, precision)
+    comparison = check(command(layac, recorded_model, precision), REQUESTS, cases, precision)
     assert comparison.passed, comparison.report()
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import layac as laya
 from compare_answers import compare, read_recording
-from conformance import RECORDINGS, copy_as_parallel, read_requests
+from conformance import RECORDINGS, read_requests
 from conftest import DATA
 from engine import CHOICE, NOUL, read_tensors, write_tensors
 from layac import coreml, errors
@@ -52,10 +52,8 @@ def calls(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def small(driver, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("small")
-    driver("make_checkpoint")(folder, *SHAPES)
-    return folder
+def small(make_checkpoint):
+    return make_checkpoint(*SHAPES)
 
 
 def load(model, device="coreml", **options):
@@ -75,12 +73,9 @@ def logits(agent, state="Order 7 is late."):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_recording(request, calls, tmp_path, recording, lengths, functions):
-    model = request.getfixturevalue(recording.removesuffix("-parallel"))
-    if recording.endswith("-parallel"):
-        model = copy_as_parallel(model, tmp_path / "parallel")
-    coreml.export(model, tmp_path / "m.mlpackage", lengths=lengths, measure=False)
-    agent = load(model, f"coreml:{tmp_path / 'm.mlpackage'}")
+def test_recording(recorded_model, calls, tmp_path, recording, lengths, functions):
+    coreml.export(recorded_model, tmp_path / "m.mlpackage", lengths=lengths, measure=False)
+    agent = load(recorded_model, f"coreml:{tmp_path / 'm.mlpackage'}")
     cases = [case for case in read_recording(RECORDINGS / f"{recording}.jsonl") if case["id"] in SAMPLE]
     lines = [json.dumps(agent.predict(**json.loads(REQUESTS[case["id"]]))).encode() for case in cases]
     comparison = compare(cases, lines, "fast", with_rows=False)

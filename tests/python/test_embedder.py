@@ -8,17 +8,10 @@ import struct
 
 import pytest
 
-from conftest import DATA, STARTER_ENCODER, STARTER_REVISION
+from conftest import DATA
 from engine import EXACT, REQUEST, change_config, read_tensors, send, write_tensors
 
 TEXTS = json.loads((DATA / "embedder/texts.json").read_text(encoding="utf-8"))
-GRANITE = {
-    "granite-english": (STARTER_ENCODER, STARTER_REVISION),
-    "granite-multilingual": (
-        "ibm-granite/granite-embedding-311m-multilingual-r2",
-        "44399559930365213510b1ee2eb15ded83374f0e",
-    ),
-}
 
 
 @pytest.fixture
@@ -61,11 +54,8 @@ def test_tiny_equals_transformers(embed, tiny_embedder):
     ("name", "precision"),
     [("granite-english", "f32"), ("granite-english", "int8"), ("granite-multilingual", "f32")],
 )
-def test_granite_equals_transformers(embed, hub_file, name, precision):
-    files = [
-        hub_file(*GRANITE[name], each) for each in ("config.json", "tokenizer.json", "model.safetensors")
-    ]
-    result = embed(files[0].parent, TEXTS, precision)
+def test_granite_equals_transformers(embed, granite, name, precision):
+    result = embed(granite(name), TEXTS, precision)
     assert result["dropped"] == [0] * len(TEXTS)
     check(result["vectors"], name, precision)
 

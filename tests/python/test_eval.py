@@ -1,12 +1,13 @@
 """layac eval as a user runs it, on the tiny checkpoint and against mock services."""
 
-import csv
 import json
 from collections import Counter
 
 import pytest
 
+from engine import as_lines
 from mock_service import HANG, PLAIN, Service, chat_reply, jev_reply
+from tables import save_csv
 
 TEAMS = ["billing", "sales", "technical"]
 ROWS = [
@@ -17,21 +18,9 @@ QUESTION = {"type": "choice", "instructions": "Which team fits best?", "criteria
 USUAL = ("--text", "body", "--gold", "team")
 
 
-def save(path, rows, encoding="utf-8", **dialect):
-    with path.open("w", newline="", encoding=encoding) as file:
-        writer = csv.DictWriter(file, list(rows[0]), **dialect)
-        writer.writeheader()
-        writer.writerows(rows)
-    return path
-
-
-def lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
-
-
 @pytest.fixture
 def tickets(tmp_path):
-    return save(tmp_path / "tickets.csv", [{**row, "body": row["body"].strip()} for row in ROWS])
+    return save_csv(tmp_path / "tickets.csv", [{**row, "body": row["body"].strip()} for row in ROWS])
 
 
 @pytest.fixture
@@ -48,7 +37,7 @@ def report_of(run):
 
 
 def test_the_figures_are_those_of_predict_on_the_text_alone(layac, tiny, tickets, report_of):
-    requests = lines({"state": row["body"].strip(), "questions": {"team": QUESTION}} for row in ROWS)
+    requests = as_lines(*({"state": row["body"].strip(), "questions": {"team": QUESTION}} for row in ROWS))
     out = layac("predict", "--model", tiny, "--requests", "-", stdin=requests).stdout
     answers = [json.loads(line)["answers"]["team"] for line in out.splitlines()]
     right = [answer["choice"] == row["team"] for answer, row in zip(answers, ROWS, strict=True)]
@@ -73,19 +62,19 @@ def test_every_form_of_the_same_rows_gives_the_same_report(tmp_path, tickets, re
     clean = figures(tickets, *USUAL)
     rows = [{"Body ": row["body"], "TEAM": row["team"]} for row in ROWS]
     rows[0]["TEAM"] = rows[0]["TEAM"].title()
-    assert figures(save(tmp_path / "excel.csv", rows, "cp1252", delimiter=";"), *USUAL) == clean
-    assert figures(save(tmp_path / "wide.txt", rows, "utf-16", delimiter="\t"), *USUAL) == clean
+    assert figures(save_csv(tmp_path / "excel.csv", rows, "cp1252", delimiter=";"), *USUAL) == clean
+    assert figures(save_csv(tmp_path / "wide.txt", rows, "utf-16", delimiter="\t"), *USUAL) == clean
     bare = [{**row, "body": row["body"].strip()} for row in ROWS]
-    assert figures(*USUAL, stdin=lines(bare)) == clean
+    assert figures(*USUAL, stdin=as_lines(*bare)) == clean
     cases = [
         {"state": r["body"], "questions": {"team": QUESTION}, "expected": {"team": r["team"]}} for r in bare
     ]
-    assert figures("-", stdin="# upstream's format\n\n" + lines(cases)) == clean
+    assert figures("-", stdin=as_lines("# upstream's format", "", *cases)) == clean
 
 
 def test_batched_cases_count_like_timed_ones(report_of):
     rows = [{"body": f"ticket {i % 10}", "team": TEAMS[i % 10 % 3]} for i in range(470)]
-    few, many = (report_of(*USUAL, stdin=lines(part)) for part in (rows[:10], rows))
+    few, many = (report_of(*USUAL, stdin=as_lines(*part)) for part in (rows[:10], rows))
     assert (many["setup"]["batched_cases"], many["latency"]["warm_calls"], many["errors"]) == (270, 199, 0)
     assert [many[key] for key in ("accuracy", "brier")] == pytest.approx([few["accuracy"], few["brier"]])
 
@@ -107,7 +96,7 @@ def test_abstention_is_reported_at_the_given_threshold(tickets, report_of):
 
 def test_the_summary_and_the_page(tmp_path, run):
     rows = [{"body": f"\x1b[2J<b>{i}", "team": "\x1b]0;x\x07" + "ab"[i % 2] + "\x1b."} for i in range(8)]
-    done = run(*USUAL, "--report", tmp_path / "page.html", stdin=lines(rows))
+    done = run(*USUAL, "--report", tmp_path / "page.html", stdin=as_lines(*rows))
     assert all(
         words in done.stdout for words in ("8 cases", "Majority baseline", "50.0%", "Precision", "ECE")
     )
@@ -129,13 +118,13 @@ GOOD = {"state": "a", "questions": {"q": QUESTION}, "expected": {"q": "sales"}}
     ],
 )
 def test_nonsense_is_refused_by_line_before_any_model_is_opened(run, bad, words):
-    done = run("-", stdin=lines([GOOD]) + "\n" + lines([bad]), model="./missing", status=4)
+    done = run("-", stdin=as_lines(GOOD, "", bad), model="./missing", status=4)
     assert "line 3" in done.stderr
     assert words in done.stderr
 
 
 def test_bad_and_unlabelled_rows_are_set_aside(tmp_path, run):
-    rows = lines([*ROWS, {"body": "no gold", "team": " "}, {"body": "", "team": "sales"}]).encode()
+    rows = as_lines(*ROWS, {"body": "no gold", "team": " "}, {"body": "", "team": "sales"})
     assert json.loads(run(*USUAL, "--json", stdin=rows).stdout)["data"]["skipped_rows"] == 2
     done = run(
         *USUAL, "--json", "--encoding", "utf-8", stdin=rows + b'{"body": "caf\xe9"}\n' + rows, status=4
@@ -178,7 +167,7 @@ def test_the_gate_sets_the_exit_status(tmp_path, tickets, run, report_of):
     saved.write_text(json.dumps({**before, "accuracy": before["accuracy"] + 0.05}))
     run(tickets, *USUAL, "--baseline", saved, status=1)
     run(tickets, *USUAL, "--baseline", saved, "--tolerance", 0.05)
-    other = run(*USUAL, "--baseline", saved, stdin=lines(ROWS[:5]), model="./missing", status=4)
+    other = run(*USUAL, "--baseline", saved, stdin=as_lines(*ROWS[:5]), model="./missing", status=4)
     assert "other texts" in other.stderr
 
 
@@ -235,7 +224,7 @@ def test_a_preset_reads_the_text_under_its_key(layac, tiny, report_of):
     text = "I was billed twice"
     out = layac("predict", text, "--preset", "moderation", "--model", tiny, "--json").stdout
     report = report_of(
-        "--preset", "moderation", "--gold", "toxic", stdin=lines([{"state": text, "toxic": "no"}])
+        "--preset", "moderation", "--gold", "toxic", stdin=as_lines(*[{"state": text, "toxic": "no"}])
     )
     assert report["mean_confidence"] == pytest.approx(
         json.loads(out)["answers"]["toxic"]["answer_confidence"]
@@ -246,21 +235,21 @@ def test_a_service_gets_the_mail_cleaned(run):
     own = "I was billed twice this month. Please refund me."
     row = {"body": own + "\n\nOn Mon, 3 May 2021, Ann <ann@example.com> wrote:\n> A secret", "team": "yes"}
     with Service(lambda _: jev_reply({"noul": {"noul": 1}})) as service:
-        run(*USUAL, "--noul", "Is it?", "--clean-mail", "--against", service.url, stdin=lines([row]))
+        run(*USUAL, "--noul", "Is it?", "--clean-mail", "--against", service.url, stdin=as_lines(*[row]))
     assert [call["body"]["state"] for call in service.calls] == [own]
 
 
 def test_a_failure_among_batched_cases_names_its_cause(run, speck, tmp_path):
     (tmp_path / "damaged.q4").write_text("no model")
     case = {"state": "a", "questions": {"team": QUESTION}, "expected": {"team": "sales"}}
-    cases = lines([{**case, "model": "english"}] * 201 + [{**case, "model": "other"}])
+    cases = as_lines(*[{**case, "model": "english"}] * 201 + [{**case, "model": "other"}])
     done = run("-m", "other=damaged.q4", model=f"english={speck}", stdin=cases, cwd=tmp_path, status=5)
     assert "damaged.q4" in done.stderr
 
 
 def test_a_rival_that_never_answers_is_given_up(run):
     with Service(lambda _: (401, b"")) as service:
-        done = run(*USUAL, "--against", service.url, "--json", stdin=lines(ROWS * 3), status=5)
+        done = run(*USUAL, "--against", service.url, "--json", stdin=as_lines(*ROWS * 3), status=5)
     assert len(service.calls) == 20
     assert json.loads(done.stdout)["against"]["errors"] == 36
     assert "LAYAC_REMOTE_KEY" in done.stderr

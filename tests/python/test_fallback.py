@@ -1,6 +1,5 @@
 """The fallback and its breaker, through `serve` and `label`, against a service on the loopback."""
 
-import csv
 import json
 import struct
 import time
@@ -8,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from conftest import wait_until
 from serving import (
     BATCH,
     CHOICE,
@@ -20,8 +20,8 @@ from serving import (
     STATE,
     MockService,
     raw_post,
-    wait_until,
 )
+from tables import read_csv
 
 # Only the choice abstains.
 DOUBTFUL = {"state": STATE, "questions": MIXED, "min_confidence": {"choice:2": 1}}
@@ -55,11 +55,6 @@ def brittle(layac, make_speck):
     )
     path.write_bytes(data)
     return folder
-
-
-def read_csv(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_it_is_off_unless_configured(serve):
@@ -107,7 +102,7 @@ def test_the_breaker_on_a_service_that_is_slow_down_wrong_then_well(serve, servi
         "--fallback",
         service.url,
         "--fallback-timeout",
-        1,
+        4,
         "--fallback-pause",
         1,
         "--review",

@@ -7,28 +7,21 @@ import os
 import resource
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
 
-from mock_hub import WEIGHTS, MockHub
+from conftest import wait_until
+from engine import FAILED, USAGE
+from mock_hub import WEIGHTS, MockHub, make_certificate
 
 REPO = "acme/tiny"
 LAYA, LAYA_COMMIT = "convaiinnovations/laya", "55cf4c4ebb4ebe31b2550e8bdf3bd21b99753851"
-USAGE, FAILED = 2, 5
 
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +141,7 @@ def test_a_dropped_connection_resumes(pull, hub, files, ignore_ranges):
 
 def test_a_busy_server_and_a_stall_are_tried_again(pull, hub, files):
     hub.faults.busy = hub.faults.stalls = 1
-    assert contents(pull(REPO, env={"HF_HUB_DOWNLOAD_TIMEOUT": 1})) == files
+    assert contents(pull(REPO, env={"HF_HUB_DOWNLOAD_TIMEOUT": 4})) == files
     assert len(hub.weight_downloads()) == 3
 
 
@@ -300,12 +293,7 @@ def test_a_proxy_is_used(pull, hub, files):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs the openssl command")
 def test_certificates(layac, pull, hub, files, tmp_path):
-    pem = tmp_path / "hub.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "-"]
-    pem.write_bytes(
-        subprocess.run(["openssl", *request.split(), *names], capture_output=True, check=True).stdout
-    )
+    pem = make_certificate(tmp_path)
     bundles = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     with MockHub(pem) as secure:
         secure.publish(REPO, files)

@@ -10,25 +10,15 @@ import resource
 import shutil
 import signal
 import subprocess
-import time
 
 import pytest
 
-from conftest import DATA
+from conftest import DATA, wait_until
+from tables import as_csv, records
 
 TEAM = ("--id", "team", "--choice", "Which team?", "billing,technical,sales")
 TEXTS = ['Billed twice, "again"\nin May', "My café won’t load", "A quote for 50 seats"]
 TICKETS = [["id", "body", "gold"], *([str(i), text, "x"] for i, text in enumerate(TEXTS))]
-
-
-def as_csv(rows, **dialect):
-    text = io.StringIO(newline="")
-    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return text.getvalue()
-
-
-def records(text, **dialect):
-    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline=""), **dialect))
 
 
 def numbered(count):
@@ -36,11 +26,9 @@ def numbered(count):
 
 
 @pytest.fixture(scope="module")
-def model(driver, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models") / "speck"
-    driver("make_checkpoint")(
-        folder, "--width", 64, "--heads", 1, "--inner-width", 32, "--layers", 1, "--head-layers", 1
-    )
+def model(make_checkpoint):
+    shapes = ("--width", 64, "--heads", 1, "--inner-width", 32, "--layers", 1, "--head-layers", 1)
+    folder = make_checkpoint(*shapes, name="speck")
     return ("--model", folder, "--threads", 1, "--precision", "f32", "--device", "cpu")
 
 
@@ -379,9 +367,11 @@ def take_results(folder):
 
 
 def wait_for_rows(journal, child):
-    while not journal.exists() or journal.read_bytes().count(b"\n") < 20:
+    def has_rows():
         assert child.poll() is None
-        time.sleep(0.01)
+        return journal.exists() and journal.read_bytes().count(b"\n") >= 20
+
+    wait_until(has_rows)
 
 
 def fill_disk(layac, folder, most_bytes, *arguments):

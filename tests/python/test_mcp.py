@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from engine import as_lines, parse_lines
 from serving import CHOICE, ENDLESS, GOOD, MIXED, STATE
 
 HINDI = "मुझसे दो बार शुल्क लिया गया"
@@ -39,11 +40,7 @@ def flags(speck, make_speck):
 @pytest.fixture
 def talk(layac, flags):
     def run(*messages, flags=flags):
-        lines = "".join((each if isinstance(each, str) else json.dumps(each)) + "\n" for each in messages)
-        return [
-            json.loads(line)
-            for line in layac("mcp", *flags, stdin=lines, env={"HF_HUB_OFFLINE": 1}).stdout.splitlines()
-        ]
+        return parse_lines(layac("mcp", *flags, stdin=as_lines(*messages), env={"HF_HUB_OFFLINE": 1}).stdout)
 
     return run
 

@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from conftest import DATA, STARTER_ENCODER, STARTER_REVISION
-from engine import CHOICE, EXACT, NOUL, REFUSED, send
+from conftest import DATA
+from engine import CHOICE, EXACT, NOUL, REFUSED, read_lines, send
 
 LABELS = [f"{thing}_{fate}" for thing in ("card", "loan", "mail", "bill", "key") for fate in "abcde"]
 MANY = CHOICE | {"criteria": LABELS}
@@ -51,17 +51,9 @@ def assert_matches(ours, theirs, where):
 
 
 @pytest.mark.parametrize("name", ["tiny", pytest.param("starter", marks=pytest.mark.slow)])
-def test_upstream_recording(layac, request, name):
-    if name == "tiny":
-        embedder = request.getfixturevalue("tiny_embedder")
-    else:
-        embedder = request.getfixturevalue("hub_file")(
-            STARTER_ENCODER, STARTER_REVISION, "config.json"
-        ).parent
-    requests, cases = (
-        [json.loads(line) for line in (DATA / f"methods/{file}.jsonl").read_bytes().splitlines()]
-        for file in ("requests", name)
-    )
+def test_upstream_recording(layac, request, tiny_embedder, granite, name):
+    embedder = tiny_embedder if name == "tiny" else granite("granite-english")
+    requests, cases = (read_lines(DATA / f"methods/{file}.jsonl") for file in ("requests", name))
     model = request.getfixturevalue(name)
     run = send(layac, model, *(each["request"] for each in requests), flags=(*EXACT, "--embedder", embedder))
     for ours, case in zip(run.responses, cases, strict=True):

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 import subprocess
 from html.parser import HTMLParser
 
@@ -12,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 from scipy import stats
 from sklearn import calibration, metrics
 
-from conftest import DATA, skip_offline
+from conftest import DATA
 
 
 def close(value):
@@ -293,15 +292,12 @@ document.body.textContent = JSON.stringify({
 
 
 @pytest.mark.slow
-def test_a_browser_shows_77_classes_whole(score, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser:
-        skip_offline("chromium is not installed")
+def test_a_browser_shows_77_classes_whole(score, chromium, tmp_path):
     (tmp_path / "report.html").write_text(busy_page(score, 77))
     (tmp_path / "frame.html").write_text(FRAME)
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
     flags += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"]
-    command = [browser, *flags, (tmp_path / "frame.html").as_uri()]
+    command = [chromium, *flags, (tmp_path / "frame.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
     seen = json.loads(shown[shown.index("<body>") + 6 : shown.index("</body>")])
     assert seen.pop("smallest") >= 10

@@ -4,15 +4,26 @@ import json
 import os
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from compare_answers import read_recording
-from conformance import RECORDINGS, check, copy_as_parallel, predict_command, read_requests
-from conftest import BUILD, ROOT, Program
-from engine import CHOICE, EXACT, FAILED, NOUL, logits, read_tensors, send, write_tensors
+from conformance import RECORDINGS, check, predict_command, read_requests
+from conftest import BUILD, Program
+from engine import (
+    CHOICE,
+    EXACT,
+    FAILED,
+    NOUL,
+    compile_plugin,
+    logits,
+    model_info,
+    read_tensors,
+    send,
+    write_tensors,
+)
+from package import run_python
 
 REQUESTS = read_requests(RECORDINGS / "requests.jsonl")
 # Rows that share a group and rows that do not, every type, a window's edge, and more wanted rows than 8.
@@ -32,17 +43,10 @@ def needs_module(test):
 
 
 @pytest.fixture(scope="module")
-def smallest(driver, tmp_path_factory):
+def smallest(make_checkpoint):
     """Rotating its rows takes one pass at the width of 32, and two at the inner width."""
-    folder = tmp_path_factory.mktemp("smallest")
     shapes = ("--width", 32, "--inner-width", 96, "--heads", 1, "--layers", 2, "--head-layers", 1)
-    driver("make_checkpoint")(folder, *shapes, "--max-len", 96, "--head-max-len", 64)
-    return folder
-
-
-def info(layac, model, *flags, **options):
-    run = layac("info", model, "--json", *flags, **options)
-    return json.loads(run.stdout)["model"], run.stderr
+    return make_checkpoint(*shapes, "--max-len", 96, "--head-max-len", 64)
 
 
 def test_a_missing_module_says_how_to_get_it(layac, tiny, tmp_path):
@@ -50,7 +54,7 @@ def test_a_missing_module_says_how_to_get_it(layac, tiny, tmp_path):
     shutil.copy(layac.path, alone.path)
     error = alone("info", tiny, *ON_MLX, status=FAILED).stderr
     assert "no MLX module" in error and "pip install" in error
-    about, _ = info(alone, tiny, env=AUTO)
+    about, _ = model_info(alone, tiny, env=AUTO)
     assert about["device"] == "cpu" and "no MLX module" in about["device_note"]
 
 
@@ -67,12 +71,9 @@ def test_a_missing_module_says_how_to_get_it(layac, tiny, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_recording(layac, request, tmp_path, recording, precision, names):
-    model = request.getfixturevalue(recording.removesuffix("-parallel"))
-    if recording.endswith("-parallel"):
-        model = copy_as_parallel(model, tmp_path / "parallel")
+def test_recording(layac, recorded_model, recording, precision, names):
     cases = {case["id"]: case for case in read_recording(RECORDINGS / f"{recording}.jsonl")}
-    command = predict_command(layac.path, model, *ON_MLX, "--precision", precision)
+    command = predict_command(layac.path, recorded_model, *ON_MLX, "--precision", precision)
     comparison = check(command, REQUESTS, [cases[name] for name in names], precision)
     assert comparison.passed, comparison.report()
 
@@ -95,15 +96,14 @@ def test_a_padded_group_of_many_rows(layac, smallest):
 def test_quantized_weights_are_used_as_stored(layac, smallest, tmp_path, bits):
     request = json.dumps({"state": "Late.", "questions": {"n": NOUL}})
     layac("quantize", smallest, "--bits", bits, "-o", tmp_path / "q", "--requests", "-", stdin=request)
-    assert info(layac, tmp_path / "q", *ON_MLX)[0]["precision"] == f"int{bits}"
+    assert model_info(layac, tmp_path / "q", *ON_MLX)[0]["precision"] == f"int{bits}"
     exact = logits(layac, tmp_path / "q")
     assert logits(layac, tmp_path / "q", flags=ON_MLX) == pytest.approx(exact, abs=0.01)
 
 
 @needs_module
 def test_a_custom_kernel_reads_and_writes_its_buffers(layac, smallest, tmp_path):
-    source, plugin = ROOT / "examples/attention_plugin.c", tmp_path / "plugin.so"
-    Program(Path("cc"))("-shared", "-fPIC", "-I", ROOT / "include", source, "-lm", "-o", plugin)
+    plugin = compile_plugin(tmp_path)
     found = logits(layac, smallest, flags=(*ON_MLX, "--precision", "f32", "--plugin", plugin))
     assert found == pytest.approx(logits(layac, smallest), abs=1e-3)
 
@@ -111,15 +111,15 @@ def test_a_custom_kernel_reads_and_writes_its_buffers(layac, smallest, tmp_path)
 @needs_module
 def test_auto_takes_it_after_one_check(layac, smallest, tmp_path):
     env = AUTO | {"LAYAC_CACHE": tmp_path}
-    about, _ = info(layac, smallest, env=env)
+    about, _ = model_info(layac, smallest, env=env)
     assert (about["device"], about["precision"]) == ("mlx", "f16")
     assert about["device_check"]["answers"] > 10
     (verdict,) = tmp_path.rglob("*trial-mlx*.entry")
     inode = verdict.stat().st_ino
-    assert info(layac, smallest, env=env)[0]["device_check"] == about["device_check"]
+    assert model_info(layac, smallest, env=env)[0]["device_check"] == about["device_check"]
     assert verdict.stat().st_ino == inode
     if sys.platform != "darwin":
-        assert info(layac, smallest)[0]["device"] != "mlx"
+        assert model_info(layac, smallest)[0]["device"] != "mlx"
 
 
 @needs_module
@@ -130,7 +130,7 @@ def test_auto_passes_it_over_if_the_answers_differ(layac, smallest, tmp_path):
     too_large_for_f16_products = (np.frombuffer(data, np.float16) * 2000).tobytes()
     write_tensors(model, tensors | {name: (kind, shape, too_large_for_f16_products)})
     for first in (True, False):
-        about, messages = info(layac, model, env=AUTO)
+        about, messages = model_info(layac, model, env=AUTO)
         assert about["device"] == "cpu" and "did not give the CPU's answers" in about["device_note"]
         assert ("did not give" in messages) == first
 
@@ -164,8 +164,6 @@ if os.fork() == 0:
     os._exit(0)
 os.wait()
 """
-    run = Program(Path(sys.executable))(
-        "-c", program, smallest, env={"PYTHONPATH": ROOT / "python"}, timeout=60
-    )
+    run = run_python("-c", program, smallest)
     distinct, refusal = run.stdout.splitlines()
     assert distinct == "1" and "does not survive fork" in refusal

@@ -15,7 +15,7 @@ import pytest
 
 import layac as laya
 from conftest import ROOT, Program
-from engine import CHOICE, NOUL, change_config, send
+from engine import CHOICE, NOUL, change_config, compile_plugin, send
 from layac import _abi, errors
 from package import EXACT, in_process, run_python
 
@@ -426,8 +426,5 @@ def test_a_back_end_and_its_plan(agent, tiny):
 
 
 def test_a_plug_in_in_c(tiny, tmp_path):
-    source, plugin = ROOT / "examples/attention_plugin.c", tmp_path / "attention.so"
-    Program(Path(shutil.which("cc")))(
-        "-O1", "-shared", "-fPIC", "-I", ROOT / "include", source, "-lm", "-o", plugin
-    )
+    plugin = compile_plugin(tmp_path)
     assert laya.check_kernels(laya.load(tiny, kernels=laya.load_plugin(plugin), **EXACT))["passed"]

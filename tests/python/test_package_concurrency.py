@@ -10,9 +10,9 @@ from contextlib import aclosing
 import pytest
 
 import layac as laya
-from conftest import ROOT
+from conftest import PATIENCE, ROOT
 from engine import NOUL, change_config
-from package import EXACT, PATIENCE, in_process, run_python
+from package import EXACT, in_process, run_python
 
 pytestmark = in_process
 

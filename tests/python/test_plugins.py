@@ -1,26 +1,16 @@
 """The example plug-in, built and used as docs/plugins.md says."""
 
 import json
-import subprocess
 
 import pytest
 
 from conformance import copy_as_parallel
-from conftest import ROOT
-from engine import EXACT, FAILED, USAGE, logits
-
-SOURCE = (ROOT / "examples/attention_plugin.c").read_text()
-
-
-def compile_plugin(folder, source):
-    command = ["cc", "-O1", "-shared", "-fPIC", "-I", ROOT / "include", "-xc", "-", "-lm", "-o", "plugin.so"]
-    subprocess.run(command, input=source, text=True, cwd=folder, check=True)
-    return folder / "plugin.so"
+from engine import EXACT, FAILED, PLUGIN_SOURCE, USAGE, compile_plugin, logits
 
 
 @pytest.fixture(scope="module")
 def plugin(tmp_path_factory):
-    return compile_plugin(tmp_path_factory.mktemp("plugin"), SOURCE)
+    return compile_plugin(tmp_path_factory.mktemp("plugin"))
 
 
 @pytest.mark.parametrize("parallel", [False, True])
@@ -43,7 +33,7 @@ def test_info_names_it(layac, tiny, plugin):
 
 
 def test_a_window_that_is_off_by_one_fails(layac, tiny, tmp_path):
-    wrong = compile_plugin(tmp_path, SOURCE.replace(") > step->window", ") >= step->window"))
+    wrong = compile_plugin(tmp_path, PLUGIN_SOURCE.replace(") > step->window", ") >= step->window"))
     lines = layac("check", "-m", tiny, *EXACT, "--plugin", wrong, status=1).stdout.splitlines()
     assert [line.split()[:2] for line in lines] == [
         ["ok", "encoder.layers.0.attention"],

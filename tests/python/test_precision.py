@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from conftest import ROOT
-from engine import ON_CPU, REQUEST, change_config, logits, read_tensors, send, write_tensors
+from engine import ON_CPU, REQUEST, change_config, logits, model_info, read_tensors, send, write_tensors
 
 # Just large enough for a proof, with short rows.
 SHAPES = ("--width", 256, "--inner-width", 320, "--heads", 4, "--layers", 4, "--head-layers", 1)
@@ -23,9 +23,8 @@ def native(layac):
 
 
 @pytest.fixture(scope="module")
-def steady(driver, tmp_path_factory, native):
-    folder = tmp_path_factory.mktemp("steady")
-    driver("make_checkpoint")(folder, *SHAPES)
+def steady(make_checkpoint, native):
+    folder = make_checkpoint(*SHAPES)
     change_config(folder / "rl_agent_config.json", {"temperature": [5, 5, 5], "temperature_by_options": {}})
     return folder
 
@@ -37,8 +36,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def info(layac, model, *flags, **options):
-    run = layac("info", model, "--json", *ON_CPU, *flags, **options)
-    return json.loads(run.stdout)["model"], run.stderr
+    return model_info(layac, model, *ON_CPU, *flags, **options)
 
 
 def entries(cache):

@@ -30,10 +30,8 @@ STORED = DATA / "quantized/v1"
 
 
 @pytest.fixture(scope="module")
-def original(driver, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("original")
-    driver("make_checkpoint")(folder, *SHAPES)
-    return folder
+def original(make_checkpoint):
+    return make_checkpoint(*SHAPES)
 
 
 def quantize(layac, model, output, *flags, requests=REQUESTS, **options):

@@ -6,24 +6,17 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from conftest import DATA
+from engine import as_lines, parse_lines, read_lines
 
-SCHEMAS = [
-    json.loads(line) for line in (DATA / "schemas.jsonl").read_text(encoding="utf-8").split("\n") if line
-]
+SCHEMAS = read_lines(DATA / "schemas.jsonl")
 TEXT = "I was billed twice. Please refund the duplicate."
-
-
-def as_lines(values):
-    return "".join(json.dumps(value) + "\n" for value in values)
-
-
-def parse_lines(text):
-    return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
 @pytest.fixture(scope="module")
 def inspect(driver):
-    return lambda name, *values: parse_lines(driver("inspect")(name, stdin=as_lines(values)).stdout)
+    return lambda name, *values: parse_lines(
+        driver("inspect")(name, stdin=as_lines(*map(json.dumps, values))).stdout
+    )
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +26,7 @@ def run(layac, tiny):
 
 @pytest.fixture(scope="module")
 def ask(run):
-    return lambda *requests: parse_lines(run("predict", "--requests", "-", stdin=as_lines(requests)).stdout)
+    return lambda *requests: parse_lines(run("predict", "--requests", "-", stdin=as_lines(*requests)).stdout)
 
 
 def schema_of(property):
@@ -46,12 +39,12 @@ def schema_of(property):
 
 def test_a_schema_asks_upstreams_questions(inspect):
     ours = inspect("questions", *(case["request"] for case in SCHEMAS))
-    assert as_lines(ours) == as_lines(case["upstream"]["questions"] for case in SCHEMAS)
+    assert json.dumps(ours) == json.dumps([case["upstream"]["questions"] for case in SCHEMAS])
 
 
 @pytest.mark.slow
 def test_a_schema_gives_upstreams_values_on_the_starter(layac, starter):
-    requests = as_lines(case["request"] for case in SCHEMAS)
+    requests = as_lines(*(case["request"] for case in SCHEMAS))
     done = layac("predict", "-m", starter, "--precision", "f32", "--requests", "-", stdin=requests)
     for case, response in zip(SCHEMAS, parse_lines(done.stdout), strict=True):
         assert json.dumps(response["values"]) == json.dumps(case["upstream"]["values"])
@@ -396,7 +389,7 @@ def test_lint_finds_faults_of_the_definition(lint):
 def test_lint_agrees_with_asking_in_both_orders(lint, ask, tmp_path):
     samples = [f"{word} {i} " * (i + 1) for i, word in enumerate(TEXT.split())]
     (tmp_path / "samples.txt").write_text("\n\n".join(samples))
-    (tmp_path / "samples.log").write_text(as_lines({"state": sample} for sample in samples))
+    (tmp_path / "samples.log").write_bytes(as_lines(*({"state": sample} for sample in samples)))
     questions = {
         f"q{n}": {"type": "choice", "instructions": f"Which of {n}?", "criteria": list("abcdef"[:n])}
         for n in range(1, 7)

@@ -10,9 +10,9 @@ import urllib.request
 import pytest
 
 import layac as laya
-from conftest import ROOT
+from conftest import PATIENCE, ROOT
 from engine import CHOICE, NOUL
-from package import EXACT, PATIENCE, in_process
+from package import EXACT, in_process
 from ray_cluster import local_cluster
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"), in_process]

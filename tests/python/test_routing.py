@@ -1,16 +1,14 @@
 """Routing: upstream's decisions, and which model then answers."""
 
-import json
 import shutil
 
 import pytest
 from hypothesis import given, settings, strategies as st
 
 from conftest import DATA
+from engine import as_lines, change_config, parse_lines, read_lines
 
-CASES = [
-    json.loads(line) for line in (DATA / "routing.jsonl").read_text(encoding="utf-8").split("\n") if line
-]
+CASES = read_lines(DATA / "routing.jsonl")
 ENGLISH = "Where is the card that I ordered?"
 GERMAN = "Wo ist die Karte, die ich bestellt habe?"
 FRENCH = "Où est la carte que je vous ai commandée ?"
@@ -19,39 +17,26 @@ QUESTIONS = {"q": {"type": "choice", "instructions": "Which?", "criteria": ["a",
 
 @pytest.fixture(scope="module")
 def route(driver):
-    def call(*requests):
-        lines = "".join(json.dumps(request) + "\n" for request in requests)
-        return [json.loads(line) for line in driver("inspect")("route", stdin=lines).stdout.split("\n")[:-1]]
-
-    return call
+    return lambda *requests: parse_lines(driver("inspect")("route", stdin=as_lines(*requests)).stdout)
 
 
 @pytest.fixture(scope="module")
 def other(tiny, tmp_path_factory):
     """The tiny checkpoint at other temperatures, so that its answers show which model gave them."""
     folder = shutil.copytree(tiny, tmp_path_factory.mktemp("routing") / "other")
-    config = json.loads((folder / "rl_agent_config.json").read_text())
-    config.update(temperature=[4.5, 4.5, 4.5], temperature_by_options={})
-    (folder / "rl_agent_config.json").write_text(json.dumps(config))
+    change_config(folder / "rl_agent_config.json", {"temperature": [4.5] * 3, "temperature_by_options": {}})
     return folder
 
 
 @pytest.fixture
 def ask(layac):
     def call(flags, *requests, status=0):
-        lines = "".join(json.dumps({"questions": QUESTIONS, **request}) + "\n" for request in requests)
+        lines = as_lines(*({"questions": QUESTIONS, **request} for request in requests))
+        env = {"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": "/nonexistent"}
         done = layac(
-            "predict",
-            "--requests",
-            "-",
-            "--threads",
-            1,
-            *flags,
-            stdin=lines,
-            status=status,
-            env={"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": "/nonexistent"},
+            "predict", "--requests", "-", "--threads", 1, *flags, stdin=lines, status=status, env=env
         )
-        return [json.loads(line) for line in done.stdout.split("\n")[:-1]], done.stderr
+        return parse_lines(done.stdout), done.stderr
 
     return call
 

@@ -2,14 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from conftest import ROOT, skip_offline
+from conftest import ROOT
 from serving import GOOD, MockService
 
 pytestmark = pytest.mark.slow
@@ -66,19 +65,16 @@ def test_schemathesis(serve, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(chromium):
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        skip_offline("chromium is not installed")
     # Every name leads to the loopback, as a hostile site's would.
     flags = [
         "--no-proxy-server",
         "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ from contextlib import ExitStack, suppress
 import pytest
 from backports import zstd
 
-from serving import BATCH, ENDLESS, GOOD, MIXED, NOUL, Client, MockService, raw_post, read_reply, wait_until
+from conftest import wait_until
+from serving import BATCH, ENDLESS, GOOD, MIXED, NOUL, Client, MockService, raw_post, read_reply
 
 ADMIN = {"LAYA_API_KEY": "key"}
 

@@ -7,13 +7,9 @@ import json
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from tables import as_csv
+
 ROWS = [["id", "body", "team"], ["1", 'A café, "twice"\nbilled', "billing"], ["2", "It won’t start", "tech"]]
-
-
-def as_csv(rows, **dialect):
-    text = io.StringIO(newline="")
-    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return text.getvalue()
 
 
 CLEAN = as_csv(ROWS)

@@ -1,6 +1,5 @@
 """layac teach, taught files and layac calibrate, as a user runs them on the tiny models."""
 
-import csv
 import json
 import random
 import shutil
@@ -8,10 +7,10 @@ import statistics
 
 import pytest
 
-from conftest import DATA, STARTER_ENCODER, STARTER_REVISION
-from engine import REFUSED
+from conftest import DATA
+from engine import FAILED, REFUSED, as_lines, parse_lines
+from tables import read_csv, save_csv
 
-FAILED = 5
 FAST = ("--precision", "int8", "--threads", 1)
 # Even an embedder of random weights tells these apart.
 LETTERS = {"billing": "abc", "sales": "klm", "technical": "xyz"}
@@ -29,19 +28,6 @@ def examples(count, seed=0):
     return [{"body": text_of(team, generator), "team": team} for team in teams]
 
 
-def save(path, rows):
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    return path
-
-
-def load(path):
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
-
-
 @pytest.fixture(scope="module")
 def run(layac, tiny_embedder, tmp_path_factory):
     """No published model can be had, so whatever needs one that was not named fails."""
@@ -56,7 +42,14 @@ def run(layac, tiny_embedder, tmp_path_factory):
 @pytest.fixture
 def teach(run, tmp_path):
     def call(rows, *arguments, command="teach", golds=("team",), **more):
-        table = [save(tmp_path / "examples.csv", rows), "--text", "body", "-o", tmp_path / "taught", "--json"]
+        table = [
+            save_csv(tmp_path / "examples.csv", rows),
+            "--text",
+            "body",
+            "-o",
+            tmp_path / "taught",
+            "--json",
+        ]
         done = run(
             command, *table, *(word for gold in golds for word in ("--gold", gold)), *arguments, **more
         )
@@ -68,9 +61,9 @@ def teach(run, tmp_path):
 @pytest.fixture
 def ask(run):
     def call(*requests, flags, **more):
-        lines = "".join(json.dumps(request) + "\n" for request in requests)
-        done = run("predict", "--requests", "-", *flags, stdin=lines, **more)
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        return parse_lines(
+            run("predict", "--requests", "-", *flags, stdin=as_lines(*requests), **more).stdout
+        )
 
     return call
 
@@ -78,7 +71,7 @@ def ask(run):
 @pytest.fixture(scope="module")
 def taught(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("taught")
-    table = save(folder / "examples.csv", examples(180))
+    table = save_csv(folder / "examples.csv", examples(180))
     run("teach", table, "--text", "body", "--gold", "team", "--max-error", "5%", "-o", folder / "team.layac")
     return folder / "team.layac"
 
@@ -87,7 +80,7 @@ def taught(run, tmp_path_factory):
 
 
 def test_label_and_eval_need_no_decision_model(run, taught, tmp_path):
-    table = save(tmp_path / "new.csv", [*examples(30, seed=1), {"body": "0 1 2 3 4 5 6 7", "team": ""}])
+    table = save_csv(tmp_path / "new.csv", [*examples(30, seed=1), {"body": "0 1 2 3 4 5 6 7", "team": ""}])
     run(
         "label",
         table,
@@ -100,11 +93,11 @@ def test_label_and_eval_need_no_decision_model(run, taught, tmp_path):
         "--review",
         tmp_path / "r",
     )
-    *known, stranger = load(tmp_path / "out")
+    *known, stranger = read_csv(tmp_path / "out")
     assert [row["layac_team"] for row in known] == [row["team"] for row in known]
     assert sum(row["status"] == "ok" for row in known) >= 24
     assert stranger["status"] == "abstained"
-    assert {row["body"]: row["reason"] for row in load(tmp_path / "r")}[stranger["body"]] == "unfamiliar"
+    assert {row["body"]: row["reason"] for row in read_csv(tmp_path / "r")}[stranger["body"]] == "unfamiliar"
     report = run("eval", table, "--text", "body", "--gold", "team", "--taught", taught, "--json").stdout
     assert json.loads(report)["accuracy"] == 1
 
@@ -267,10 +260,10 @@ def test_odd_labels_are_listed(teach):
 
 
 def test_a_corrected_review_file_is_more_examples(teach, run, taught, tmp_path):
-    new = save(tmp_path / "new.csv", [{"body": "01 " * i} for i in range(3, 8)])
+    new = save_csv(tmp_path / "new.csv", [{"body": "01 " * i} for i in range(3, 8)])
     run("label", new, "--text", "body", "--taught", taught, "--review", tmp_path / "review.csv")
-    untouched, *doubtful = load(tmp_path / "review.csv")
-    save(tmp_path / "review.csv", [untouched, *(row | {"correct_answer": "numbers"} for row in doubtful)])
+    untouched, *doubtful = read_csv(tmp_path / "review.csv")
+    save_csv(tmp_path / "review.csv", [untouched, *(row | {"correct_answer": "numbers"} for row in doubtful)])
     report = teach(examples(12), tmp_path / "review.csv", "--method", "embedder")["questions"]["team"]
     assert (report["options"], report["examples"]) == (4, 16)
     assert "> numbers" in run("predict", "01 01 01 01 01 01 01 01", "--taught", tmp_path / "taught").stdout
@@ -314,7 +307,7 @@ def test_refusals(teach, tmp_path, rows, arguments, status, words):
 
 
 def test_an_input_is_never_overwritten(run, tmp_path):
-    table = save(tmp_path / "examples.csv", examples(9))
+    table = save_csv(tmp_path / "examples.csv", examples(9))
     assert (
         "is an input" in run("teach", table, "--text", "body", "--gold", "team", "-o", table, status=2).stderr
     )
@@ -376,19 +369,16 @@ def test_a_quantized_model_counts_as_its_source(layac, run, tiny, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_real_embedder_learns_from_two_examples_a_label(teach, ask, hub_file, tmp_path):
-    files = [
-        hub_file(STARTER_ENCODER, STARTER_REVISION, name)
-        for name in ("config.json", "tokenizer.json", "model.safetensors")
-    ]
+def test_the_real_embedder_learns_from_two_examples_a_label(teach, ask, granite, tmp_path):
+    embedder = granite("granite-english")
     texts = {
         "A": ["I was charged twice this month", "Please refund my last invoice", "Why is my bill so high?"],
         "B": ["The app crashes at start", "I get an error when I log in", "The software freezes with a bug"],
     }
     rows = [{"body": text, "team": team} for team, group in texts.items() for text in group[:2]]
-    teach(rows, embedder=files[0].parent)
+    teach(rows, embedder=embedder)
     request = {"states": [group[2] for group in texts.values()]}
-    (response,) = ask(request, flags=("--taught", tmp_path / "taught"), embedder=files[0].parent)
+    (response,) = ask(request, flags=("--taught", tmp_path / "taught"), embedder=embedder)
     assert [each["answers"]["team"]["choice"] for each in response["results"]] == ["A", "B"]
 
 

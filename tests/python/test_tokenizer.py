@@ -10,10 +10,8 @@ from array import array
 import pytest
 import tokenizers
 
-from conftest import STARTER_ENCODER, STARTER_REVISION
+from conftest import GRANITE, STARTER_ENCODER, STARTER_REVISION
 
-MULTILINGUAL = "ibm-granite/granite-embedding-311m-multilingual-r2"
-MULTILINGUAL_REVISION = "44399559930365213510b1ee2eb15ded83374f0e"
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
 BYTE_ALPHABET = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
@@ -95,13 +93,13 @@ def english(driver, hub_file):
 
 @pytest.fixture(scope="module")
 def split(driver, hub_file):
-    return Pair(driver("tokenize"), hub_file(MULTILINGUAL, MULTILINGUAL_REVISION, "tokenizer.json"))
+    return Pair(driver("tokenize"), hub_file(*GRANITE["granite-multilingual"], "tokenizer.json"))
 
 
 @pytest.fixture(scope="module")
 def metaspace(driver, hub_file, tmp_path_factory):
     """The multilingual Laya's kind: Metaspace, and, as in Gemma 2, no fallback token for a tab."""
-    text = hub_file(MULTILINGUAL, MULTILINGUAL_REVISION, "tokenizer.json").read_text(encoding="utf-8")
+    text = hub_file(*GRANITE["granite-multilingual"], "tokenizer.json").read_text(encoding="utf-8")
     start, end = text.index('"pre_tokenizer"'), text.index('"post_processor"')
     text = f'{text[:start]}"pre_tokenizer": {json.dumps(METASPACE)}, {text[end:]}'
     path = tmp_path_factory.mktemp("metaspace") / "tokenizer.json"

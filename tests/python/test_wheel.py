@@ -15,7 +15,7 @@ import pytest
 
 from conftest import ROOT, Program
 from engine import REQUEST
-from mock_hub import MockHub
+from mock_hub import MockHub, make_certificate
 
 pytestmark = [
     pytest.mark.slow,
@@ -155,11 +155,7 @@ def test_certificates_are_found_where_another_system_keeps_them(layac, tmp_path)
     unshare = Program(Path("unshare"))
     if unshare("--mount", "mount", "-t", "tmpfs", "none", "/etc/ssl", status=None).returncode != 0:
         pytest.skip("this user cannot make a mount namespace")
-    pem = tmp_path / "hub.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 -keyout -"
-    pem.write_text(
-        Program(Path("openssl"))(*request.split(), "-addext", "subjectAltName=IP:127.0.0.1").stdout
-    )
+    pem = make_certificate(tmp_path)
     unset = dict.fromkeys(("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
     with MockHub(pem) as hub:
         env = unset | {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path, "HF_HUB_CACHE": None}
