@@ -106,7 +106,7 @@ static layac_status read_workloads(bench *self) {
     }
     ly_buffer text = {0};
     layac_status status = cli_input_read_all(path, &text);
-    status = status == LAYAC_OK ? add_workloads(self, cli_input_name(path), ly_buffer_span(&text)) : status;
+    status = status == LAYAC_OK ? add_workloads(self, ly_stream_name(path), ly_buffer_span(&text)) : status;
     ly_buffer_free(&text);
     return status;
 }

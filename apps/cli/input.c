@@ -1,20 +1,10 @@
 /* Decoding files and pipes as they arrive. */
 #include "cli/input.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/utf8.h"
-
-enum { READ_BYTES = 64 * 1024 };
-
-const char *cli_input_name(const char *path) {
-    return strcmp(path, "-") == 0 ? "standard input" : path;
-}
 
 layac_status cli_input_claim(const char *path) {
     static bool claimed;
@@ -30,10 +20,9 @@ layac_status cli_input_claim(const char *path) {
 }
 
 layac_status cli_input_open(const char *path, cli_input *input) {
-    *input = (cli_input){.name = cli_input_name(path), .fd = -1};
+    *input = (cli_input){.name = ly_stream_name(path), .fd = -1};
     LY_TRY(cli_input_claim(path));
-    input->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    return input->fd < 0 ? ly_file_fail("open", input->name) : LAYAC_OK;
+    return ly_stream_open(path, &input->fd);
 }
 
 void cli_input_close(cli_input *input) {
@@ -59,23 +48,11 @@ static layac_status decide_encoding(cli_input *input) {
     return LAYAC_OK;
 }
 
-static bool is_readable(const cli_input *input, int timeout_ms) {
-    return poll(&(struct pollfd){.fd = input->fd, .events = POLLIN}, 1, timeout_ms) > 0;
-}
-
 /* Reads once, and decodes what it can. */
 static layac_status fill(cli_input *input) {
-    char chunk[READ_BYTES];
-    ssize_t bytes = 0;
-    while ((bytes = read(input->fd, chunk, sizeof chunk)) < 0) {
-        if (errno != EINTR && errno != EAGAIN) {
-            return ly_file_fail("read", input->name);
-        }
-        is_readable(input, -1);
-    }
+    size_t bytes = 0;
+    LY_TRY(ly_stream_read(input->fd, input->name, &input->raw, &bytes));
     input->ended = bytes == 0;
-    ly_buffer_append(&input->raw, chunk, (size_t)bytes);
-    LY_TRY(ly_buffer_status(&input->raw));
     if (input->encoding == LY_ENCODING_UNKNOWN) {
         LY_TRY(decide_encoding(input));
     }
@@ -107,7 +84,7 @@ layac_status cli_input_line(cli_input *input, bool wait, cli_line_kind *kind, ly
         if (newline) {
             continue;
         }
-        if (input->ended || (!wait && !is_readable(input, 0))) {
+        if (input->ended || (!wait && !ly_stream_is_ready(input->fd, 0))) {
             *kind = input->ended ? CLI_LINE_END : CLI_LINE_NOT_YET;
             return LAYAC_OK;
         }

@@ -4,6 +4,8 @@
 
 #include "base/encoding.h"
 
+#include "base/stream.h"
+
 /* The most that is held of one text or one line. */
 enum { CLI_INPUT_MOST_MIB = 64, CLI_INPUT_MOST_BYTES = CLI_INPUT_MOST_MIB << 20 };
 
@@ -35,7 +37,5 @@ layac_status cli_input_line(cli_input *input, bool wait, cli_line_kind *kind, ly
 
 /* A whole file as valid UTF-8, with each line end as \n and none at the end. `text` starts empty. */
 layac_status cli_input_read_all(const char *path, ly_buffer *text);
-
-const char *cli_input_name(const char *path);
 
 #endif

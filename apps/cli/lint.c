@@ -1,5 +1,4 @@
 /* layac lint: says what is wrong with questions, before they meet real data. */
-#include <strings.h>
 
 #include "base/error.h"
 #include "cli/input.h"
@@ -30,10 +29,6 @@ static const cli_group group = {"Input and output", flags};
 
 /* ---- The request ---- */
 
-static bool has_suffix(const char *path, const char *suffix) {
-    return strlen(path) >= strlen(suffix) && strcasecmp(path + strlen(path) - strlen(suffix), suffix) == 0;
-}
-
 static layac_status write_json_sample(const cli_questions *questions, ly_span line, ly_buffer *out) {
     ly_arena arena = {0};
     const ly_json *root = NULL;
@@ -51,13 +46,14 @@ static layac_status write_json_sample(const cli_questions *questions, ly_span li
 }
 
 static layac_status write_samples(const lint_settings *settings, ly_span text, ly_buffer *out) {
-    const char *name = cli_input_name(settings->samples);
-    if (has_suffix(name, ".csv") || has_suffix(name, ".tsv") || has_suffix(name, ".json")) {
+    const char *name = ly_stream_name(settings->samples);
+    if (ly_stream_has_suffix(name, ".csv") || ly_stream_has_suffix(name, ".tsv") ||
+        ly_stream_has_suffix(name, ".json")) {
         return ly_fail(LAYAC_ERROR_ARGUMENT,
                        "--samples takes a text on each line, or a .jsonl file; %s is neither", name);
     }
     const char *start = text.data + strspn(text.data, " \t\n");
-    const bool is_json = has_suffix(name, ".jsonl") || strncmp(start, "{\"", 2) == 0;
+    const bool is_json = ly_stream_has_suffix(name, ".jsonl") || strncmp(start, "{\"", 2) == 0;
     size_t count = 0;
     ly_buffer_puts(out, "\"states\": [");
     for (size_t at = 0, number = 1; at < text.bytes; number++) {

@@ -41,7 +41,7 @@ static layac_status quantize(quantize_settings *settings, ly_buffer *requests, c
     const layac_status status = layac_quantize(settings->model.path, settings->output, &options, report);
     cli_status_line("");
     if (status == LAYAC_ERROR_REQUEST && settings->requests) {
-        return ly_fail_within(status, "%s", cli_input_name(settings->requests));
+        return ly_fail_within(status, "%s", ly_stream_name(settings->requests));
     }
     return status;
 }

@@ -249,7 +249,7 @@ static layac_status read_file(cli_questions *questions, const ly_json **map) {
         status = ly_json_parse(&questions->arena, ly_buffer_span(&text), map);
         status = status == LAYAC_OK ? unwrap(questions, map) : status;
         if (status != LAYAC_OK) {
-            (void)ly_fail_within(status, "%s", cli_input_name(questions->file));
+            (void)ly_fail_within(status, "%s", ly_stream_name(questions->file));
         }
     }
     ly_buffer_free(&text);
@@ -262,7 +262,7 @@ static layac_status read_schema(cli_questions *questions) {
     if (status == LAYAC_OK) {
         status = ly_json_parse(&questions->arena, ly_buffer_span(&text), &questions->schema);
         if (status != LAYAC_OK) {
-            (void)ly_fail_within(status, "%s", cli_input_name(questions->schema_file));
+            (void)ly_fail_within(status, "%s", ly_stream_name(questions->schema_file));
         }
     }
     ly_buffer_free(&text);

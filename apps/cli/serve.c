@@ -1,8 +1,8 @@
 /* layac serve: answers over HTTP. */
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/error.h"
+#include "base/variable.h"
 #include "cli/fallback.h"
 #include "cli/served.h"
 #include "cli/terminal.h"
@@ -52,14 +52,8 @@ static const cli_flag flags[] = {
 
 static const cli_group group = {"Server", flags};
 
-/* An empty variable is an unset one. */
-static const char *variable(const char *name, const char *otherwise) {
-    const char *value = getenv(name);
-    return value && value[0] ? value : otherwise;
-}
-
 static layac_status read_key(const char *name, const char *otherwise, const char **key) {
-    *key = variable(name, otherwise);
+    *key = ly_variable(name, otherwise);
     for (const char *at = *key; at && *at; at++) {
         if ((unsigned char)*at < ' ' || (*at == ' ' && (at == *key || !at[1]))) {
             return ly_fail(LAYAC_ERROR_ARGUMENT,
@@ -70,17 +64,15 @@ static layac_status read_key(const char *name, const char *otherwise, const char
 }
 
 static layac_status read_environment(const serve_settings *given, server_settings *server) {
-    static const char *const yes[] = {"1", "true", "yes", "on"};
-    server->host = given->host ? given->host : variable("LAYA_HOST", "127.0.0.1");
-    server->port = given->port ? given->port : variable("LAYA_PORT", "8000");
+
+    server->host = given->host ? given->host : ly_variable("LAYA_HOST", "127.0.0.1");
+    server->port = given->port ? given->port : ly_variable("LAYA_PORT", "8000");
     if (!server->port[0] || server->port[strspn(server->port, "0123456789")] ||
         strtoul(server->port, NULL, 10) > 65535) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes a number from 0 to 65535",
                        given->port ? "--port" : "LAYA_PORT");
     }
-    for (size_t i = 0; i < LY_COUNT(yes); i++) {
-        server->strict |= strcasecmp(variable("LAYA_JEV_STRICT", ""), yes[i]) == 0;
-    }
+    server->strict = ly_variable_means_yes(getenv("LAYA_JEV_STRICT"));
     LY_TRY(read_key("LAYA_API_KEY", NULL, &server->key));
     return read_key("LAYAC_ADMIN_KEY", server->key, &server->admin_key);
 }

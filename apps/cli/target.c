@@ -34,8 +34,5 @@ layac_status cli_target_check(const cli_sources *sources, const char *flag, cons
         return ly_fail(LAYAC_ERROR_ARGUMENT, "name a plain file of its own with %s", flag);
     }
     LY_TRY(cli_target_check_is_no_input(sources, path));
-    ly_new_file trial;
-    LY_TRY(ly_new_file_create(path, &trial));
-    (void)ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
-    return LAYAC_OK;
+    return ly_file_check_writable(path);
 }

@@ -17,23 +17,18 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/utf8.h"
+#include "base/variable.h"
 
 static bool status_line_shown;
 
-static bool is_set(const char *name) {
-    const char *value = getenv(name);
-    return value && *value;
-}
-
 cli_style cli_style_of(FILE *stream) {
-    const char *terminal = getenv("TERM");
-    const char *locale = getenv(is_set("LC_ALL") ? "LC_ALL" : is_set("LC_CTYPE") ? "LC_CTYPE" : "LANG");
+    const char *locale = ly_variable("LC_ALL", ly_variable("LC_CTYPE", ly_variable("LANG", "")));
     cli_style style = {"", "", "", "", ""};
-    style.live = isatty(fileno(stream)) && !(terminal && strcmp(terminal, "dumb") == 0);
-    if (style.live && !is_set("NO_COLOR")) {
+    style.live = isatty(fileno(stream)) && strcmp(ly_variable("TERM", ""), "dumb") != 0;
+    if (style.live && !ly_variable("NO_COLOR", NULL)) {
         style = (cli_style){"\033[1m", "\033[2m", "\033[36m", "\033[33m", "\033[0m", .live = true};
     }
-    style.unicode = locale && (strcasestr(locale, "utf-8") || strcasestr(locale, "utf8"));
+    style.unicode = strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
     struct winsize size;
     if (style.live) {
         style.columns = ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;

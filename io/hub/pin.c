@@ -1,5 +1,5 @@
 /* Which starter a taught file or a calibration was made with. */
-#include "base/error.h"
+#include "base/arguments.h"
 #include "hub/starter.h"
 #include "json/json.h"
 
@@ -38,9 +38,7 @@ static layac_status find(ly_arena *arena, const char *info, const char *calibrat
 }
 
 layac_status layac_hub_starter_for(const layac_taught *taught, const char *calibration, const char **name) {
-    if (!name) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_hub_starter_for needs a place for the name");
-    }
+    LY_REQUIRE(name);
     *name = NULL;
     char *info = NULL;
     LY_TRY(taught ? layac_taught_info(taught, &info) : LAYAC_OK);

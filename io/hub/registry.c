@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arena.h"
-#include "base/error.h"
+#include "base/arguments.h"
 #include "hub/settings.h"
 
 typedef struct resolver {
@@ -51,12 +51,8 @@ static layac_status copy_options(resolver *self, const layac_model_options *mode
     LY_TRY(ly_hub_init(hub, &checked));
     self->hub = checked.options;
     self->hub.size = sizeof self->hub;
-    if (model && model->size < sizeof model->size) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "the options were not filled with LAYAC_MODEL_OPTIONS_INIT");
-    }
-    if (model) {
-        memcpy(&self->model, model, ly_min(model->size, sizeof self->model));
-    }
+    self->hub.size = sizeof self->hub;
+    LY_TRY(ly_options_read(model, &self->model, sizeof self->model));
     self->model.size = sizeof self->model;
     const char **texts[] = {&self->model.device,  &self->model.precision, &self->model.isa,
                             &self->model.kernels, &self->model.cache_dir, &self->hub.token,
@@ -71,9 +67,7 @@ static layac_status copy_options(resolver *self, const layac_model_options *mode
 
 layac_status layac_hub_registry(const layac_model_options *model_options,
                                 const layac_hub_options *hub_options, layac_registry **registry) {
-    if (!registry) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_hub_registry needs a place for the registry");
-    }
+    LY_REQUIRE(registry);
     *registry = NULL;
     resolver *self = malloc(sizeof *self);
     if (!self) {

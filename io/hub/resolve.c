@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/error.h"
+#include "base/arguments.h"
 #include "hub/disk.h"
 #include "hub/snapshot.h"
 #include "hub/starter.h"
@@ -160,9 +160,7 @@ layac_status layac_hub_resolve(const char *model, const layac_hub_options *optio
     if (chosen) {
         *chosen = NULL;
     }
-    if (!path) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_hub_resolve needs a place for the path");
-    }
+    LY_REQUIRE(path);
     *path = NULL;
     ly_hub hub;
     ly_path found;
@@ -201,9 +199,7 @@ static void describe_entry(const ly_hub *hub, const ly_hub_entry *entry, ly_buff
 }
 
 layac_status layac_hub_info(char **json) {
-    if (!json) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_hub_info needs a place for the result");
-    }
+    LY_REQUIRE(json);
     *json = NULL;
     ly_hub hub;
     LY_TRY(ly_hub_init(NULL, &hub));

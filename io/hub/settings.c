@@ -4,33 +4,21 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
+#include "base/arguments.h"
 #include "base/buffer.h"
 #include "base/error.h"
-
-const char *ly_hub_variable(const char *first, const char *second) {
-    const char *value = getenv(first);
-    if ((!value || !*value) && second) {
-        value = getenv(second);
-    }
-    return value && *value ? value : NULL;
-}
-
-static bool is_true(const char *value) {
-    return value && (strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
-                     strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
-}
+#include "base/variable.h"
 
 static double timeout_ms(const char *name) {
-    const char *value = ly_hub_variable(name, NULL);
+    const char *value = ly_variable(name, NULL);
     long seconds = value ? strtol(value, NULL, 10) : 0;
     return 1e3 * (double)(seconds > 0 ? seconds : 10);
 }
 
 static void append_home(ly_buffer *out) {
-    const char *home = ly_hub_variable("HOME", NULL);
+    const char *home = ly_variable("HOME", NULL);
     struct passwd entry;
     struct passwd *found = NULL;
     char strings[LY_PATH_BYTES];
@@ -83,8 +71,7 @@ static layac_status locate(const char *chosen, const char *parent, const char *l
 }
 
 static layac_status read_endpoint(ly_hub *hub) {
-    const char *url = ly_hub_variable("HF_ENDPOINT", NULL);
-    url = url ? url : "https://huggingface.co";
+    const char *url = ly_variable("HF_ENDPOINT", "https://huggingface.co");
     size_t bytes = strlen(url);
     while (bytes > 0 && url[bytes - 1] == '/') {
         bytes--;
@@ -99,24 +86,21 @@ static layac_status read_endpoint(ly_hub *hub) {
 }
 
 layac_status ly_hub_init(const layac_hub_options *options, ly_hub *hub) {
-    hub->options = (layac_hub_options){0};
-    if (options && options->size < offsetof(layac_hub_options, user) + sizeof options->user) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "start the options from LAYAC_HUB_OPTIONS_INIT");
-    }
-    if (options) {
-        memcpy(&hub->options, options, ly_min(options->size, sizeof *options));
-    }
-    hub->options.offline |= is_true(ly_hub_variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"));
+    hub->options = (layac_hub_options)LAYAC_HUB_OPTIONS_INIT;
+    LY_TRY(ly_options_read(options, &hub->options, sizeof hub->options));
+    hub->options.offline |=
+        ly_variable_means_yes(ly_variable("HF_HUB_OFFLINE", ly_variable("TRANSFORMERS_OFFLINE", NULL)));
     hub->head_timeout_ms = timeout_ms("HF_HUB_ETAG_TIMEOUT");
     hub->stall_timeout_ms = timeout_ms("HF_HUB_DOWNLOAD_TIMEOUT");
 
-    const char *caches = ly_hub_variable("XDG_CACHE_HOME", NULL);
     ly_path home;
-    LY_TRY(locate(ly_hub_variable("HF_HOME", NULL), caches ? caches : "~/.cache", "huggingface", &home));
-    LY_TRY(locate(ly_hub_variable("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), home.text, "hub", &hub->cache));
-    LY_TRY(locate(ly_hub_variable("HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"), home.text, "assets",
-                  &hub->assets));
-    LY_TRY(locate(ly_hub_variable("HF_TOKEN_PATH", NULL), home.text, "token", &hub->token_file));
+    LY_TRY(locate(ly_variable("HF_HOME", NULL), ly_variable("XDG_CACHE_HOME", "~/.cache"), "huggingface",
+                  &home));
+    LY_TRY(locate(ly_variable("HF_HUB_CACHE", ly_variable("HUGGINGFACE_HUB_CACHE", NULL)), home.text, "hub",
+                  &hub->cache));
+    LY_TRY(locate(ly_variable("HF_ASSETS_CACHE", ly_variable("HUGGINGFACE_ASSETS_CACHE", NULL)), home.text,
+                  "assets", &hub->assets));
+    LY_TRY(locate(ly_variable("HF_TOKEN_PATH", NULL), home.text, "token", &hub->token_file));
     return read_endpoint(hub);
 }
 
@@ -141,10 +125,10 @@ static layac_status clean_token(ly_span text, ly_path *token) {
 layac_status ly_hub_token(const ly_hub *hub, ly_path *token) {
     token->text[0] = '\0';
     const char *given = hub->options.token;
-    if (!given && is_true(ly_hub_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", NULL))) {
+    if (!given && ly_variable_means_yes(ly_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", NULL))) {
         return LAYAC_OK;
     }
-    given = given ? given : ly_hub_variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
+    given = given ? given : ly_variable("HF_TOKEN", ly_variable("HUGGING_FACE_HUB_TOKEN", NULL));
     if (given) {
         return clean_token(ly_span_of(given), token);
     }

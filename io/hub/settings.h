@@ -18,9 +18,6 @@ typedef struct ly_hub {
 
 layac_status ly_hub_init(const layac_hub_options *options, ly_hub *hub);
 
-/* The value of the first of two variables that is set and not empty, or NULL. `second` may be NULL. */
-const char *ly_hub_variable(const char *first, const char *second);
-
 /* The access token; empty if there is none. */
 layac_status ly_hub_token(const ly_hub *hub, ly_path *token);
 

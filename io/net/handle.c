@@ -5,7 +5,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "hub/settings.h"
+#include "base/span.h"
+#include "base/variable.h"
+#include "layac.h"
 
 static void start_curl(void) {
     curl_global_init(CURL_GLOBAL_DEFAULT); /* If this fails, so does curl_easy_init. */
@@ -40,9 +42,9 @@ static void find_certificates(CURL *curl) {
 
 /* libcurl reads the proxy variables itself, but leaves those for certificates to programs. */
 static void obey_variables(CURL *curl, const char *url) {
-    const char *bundle = ly_hub_variable("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
-    bundle = bundle ? bundle : ly_hub_variable("CURL_CA_BUNDLE", NULL);
-    const char *folder = ly_hub_variable("SSL_CERT_DIR", NULL);
+    const char *bundle = ly_variable("SSL_CERT_FILE", ly_variable("REQUESTS_CA_BUNDLE", NULL));
+    bundle = bundle ? bundle : ly_variable("CURL_CA_BUNDLE", NULL);
+    const char *folder = ly_variable("SSL_CERT_DIR", NULL);
     if (bundle) {
         trust(curl, bundle);
     } else {
@@ -51,7 +53,8 @@ static void obey_variables(CURL *curl, const char *url) {
     if (folder) {
         curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
     }
-    const char *proxy = ly_hub_variable("http_proxy", "HTTP_PROXY"); /* libcurl knows only the first. */
+    const char *proxy =
+        ly_variable("http_proxy", ly_variable("HTTP_PROXY", NULL)); /* libcurl knows only the first. */
     if (proxy && strncasecmp(url, "http://", 7) == 0) {
         curl_easy_setopt(curl, CURLOPT_PROXY, proxy);
     }

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/arguments.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/utf8.h"
+#include "base/variable.h"
 #include "remote/exchange.h"
 #include "remote/post.h"
 
@@ -72,8 +74,7 @@ static layac_status set_up(layac_remote *remote, const char *url, const layac_re
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the name of the service's model is not UTF-8");
     }
     LY_TRY(ly_path_format(&remote->model, "%s", model));
-    const char *key = options->key ? options->key : getenv("LAYAC_REMOTE_KEY");
-    key = key ? key : "";
+    const char *key = options->key ? options->key : ly_variable("LAYAC_REMOTE_KEY", "");
     if (!is_one_word(key)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s holds a space or a line break",
                        options->key ? "the service's key" : "LAYAC_REMOTE_KEY");
@@ -82,19 +83,14 @@ static layac_status set_up(layac_remote *remote, const char *url, const layac_re
     return ly_poster_create(remote->url.text, remote->shown.text, key, &remote->poster);
 }
 
-layac_status layac_remote_open(const char *url, const layac_remote_options *options, layac_remote **remote) {
-    static const layac_remote_options defaults = LAYAC_REMOTE_OPTIONS_INIT;
-    if (remote) {
-        *remote = NULL;
-    }
-    options = options ? options : &defaults;
-    if (!url || !remote || options->size < offsetof(layac_remote_options, key) + sizeof options->key) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT,
-                       "layac_remote_open needs an address, a place for its result, and "
-                       "options from LAYAC_REMOTE_OPTIONS_INIT");
-    }
+layac_status layac_remote_open(const char *url, const layac_remote_options *given, layac_remote **remote) {
+    LY_REQUIRE(remote);
+    *remote = NULL;
+    LY_REQUIRE(url);
+    layac_remote_options options = LAYAC_REMOTE_OPTIONS_INIT;
+    LY_TRY(ly_options_read(given, &options, sizeof options));
     layac_remote *made = calloc(1, sizeof *made);
-    layac_status status = made ? set_up(made, url, options) : ly_fail_memory();
+    layac_status status = made ? set_up(made, url, &options) : ly_fail_memory();
     if (status != LAYAC_OK) {
         layac_remote_free(made);
         return status;
@@ -111,12 +107,9 @@ void layac_remote_free(layac_remote *remote) {
 }
 
 layac_status layac_remote_info(const layac_remote *remote, char **json) {
-    if (json) {
-        *json = NULL;
-    }
-    if (!remote || !json) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "layac_remote_info needs a remote and a place for its result");
-    }
+    LY_REQUIRE(json);
+    *json = NULL;
+    LY_REQUIRE(remote);
     ly_buffer out = {0};
     ly_buffer_putc(&out, '{');
     ly_json_put_string(&out, "url", remote->shown.text);
@@ -200,20 +193,13 @@ static layac_status ask(layac_remote *remote, ly_span request, ly_exchange *exch
 
 layac_status layac_remote_predict(layac_remote *remote, const char *request, size_t request_bytes,
                                   const layac_remote_call *call, char **response) {
-    if (response) {
-        *response = NULL;
-    }
-    if (!remote || !request || !response ||
-        (call &&
-         (call->size < offsetof(layac_remote_call, user) + sizeof call->user || !(call->timeout_ms >= 0)))) {
-        return ly_fail(
-            LAYAC_ERROR_ARGUMENT,
-            "layac_remote_predict needs a remote, a request, a place for its result, and a call from "
-            "LAYAC_REMOTE_CALL_INIT whose timeout is not negative");
-    }
-    ly_post post = {.started_ms = ly_clock_ms()};
-    if (call) {
-        memcpy(&post.call, call, ly_min(call->size, sizeof *call));
+    LY_REQUIRE(response);
+    *response = NULL;
+    LY_REQUIRE(remote && request);
+    ly_post post = {LAYAC_REMOTE_CALL_INIT, ly_clock_ms()};
+    LY_TRY(ly_options_read(call, &post.call, sizeof post.call));
+    if (!(post.call.timeout_ms >= 0)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "a call's timeout may not be negative");
     }
     post.call.timeout_ms = post.call.timeout_ms > 0 ? post.call.timeout_ms : DEFAULT_TIMEOUT_MS;
     ly_exchange exchange = {0};

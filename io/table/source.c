@@ -1,19 +1,17 @@
 /* Reading and decoding, and telling UTF-8 from Windows-1252. */
 #include "table/source.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/stream.h"
 #include "base/utf8.h"
 
 enum {
-    READ_BYTES = 64 * 1024,
+
     EVIDENCE_MOST = 1000, /* Characters that are not ASCII. */
     FOREIGN_RUN = 4       /* Western words do not have so many such letters in a row. */
 };
@@ -82,7 +80,7 @@ static ly_encoding verdict(evidence seen) {
 
 /* A file can be looked through ahead of reading it, so its first accent may come at any depth. */
 static layac_status guess_file(ly_source *source, off_t at) {
-    char chunk[READ_BYTES];
+    char chunk[LY_STREAM_PIECE_BYTES];
     evidence seen = {0};
     for (bool ended = false; !ended && seen.characters + seen.strays < EVIDENCE_MOST;) {
         ssize_t bytes = pread(source->fd, chunk, sizeof chunk, at);
@@ -148,7 +146,7 @@ layac_status ly_source_check(const ly_source *source, ly_span text) {
 /* ---- Reading ---- */
 
 static bool is_readable(const ly_source *source, int timeout_ms) {
-    return source->is_file || poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, timeout_ms) > 0;
+    return source->is_file || ly_stream_is_ready(source->fd, timeout_ms);
 }
 
 bool ly_source_ready(const ly_source *source) {
@@ -156,18 +154,11 @@ bool ly_source_ready(const ly_source *source) {
 }
 
 static layac_status read_once(ly_source *source) {
-    char chunk[READ_BYTES];
-    ssize_t bytes = 0;
-    while ((bytes = read(source->fd, chunk, sizeof chunk)) < 0) {
-        if (errno != EINTR && errno != EAGAIN) {
-            return ly_file_fail("read", source->name);
-        }
-        is_readable(source, -1);
-    }
+    size_t bytes = 0;
+    LY_TRY(ly_stream_read(source->fd, source->name, &source->raw, &bytes));
     source->ended = bytes == 0;
-    source->read_bytes += (uint64_t)bytes;
-    ly_buffer_append(&source->raw, chunk, (size_t)bytes);
-    return ly_buffer_status(&source->raw);
+    source->read_bytes += bytes;
+    return LAYAC_OK;
 }
 
 static layac_status decode(ly_source *source) {
@@ -190,7 +181,7 @@ layac_status ly_source_fill(ly_source *source) {
     do {
         LY_TRY(read_once(source));
     } while (!source->ended && source->raw.bytes < source->text.bytes &&
-             is_readable(source, source->text.bytes > READ_BYTES ? 20 : 0));
+             is_readable(source, source->text.bytes > LY_STREAM_PIECE_BYTES ? 20 : 0));
     return decode(source);
 }
 
@@ -235,14 +226,13 @@ static layac_status settle_encoding(ly_source *source) {
 }
 
 layac_status ly_source_open(const char *path, const char *encoding, ly_source *source) {
-    bool standard = strcmp(path, "-") == 0;
-    *source = (ly_source){.name = standard ? "standard input" : path, .fd = -1};
+    *source = (ly_source){.name = ly_stream_name(path), .fd = -1};
     if (encoding) {
         LY_TRY(parse_encoding(encoding, &source->encoding));
     }
-    source->fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    LY_TRY(ly_stream_open(path, &source->fd));
     struct stat about;
-    if (source->fd < 0 || fstat(source->fd, &about) != 0) {
+    if (fstat(source->fd, &about) != 0) {
         return ly_file_fail("open", source->name);
     }
     source->is_file = S_ISREG(about.st_mode);

@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/arguments.h"
 #include "base/error.h"
+#include "base/stream.h"
 #include "json/json.h"
 
 enum { SAMPLE_BYTES = 1 << 20, KEYS_MOST = 1024 };
@@ -74,10 +74,6 @@ static ly_span first_content(ly_span text, bool *whole) {
     return ly_span_of("");
 }
 
-static bool has_suffix(const char *path, const char *suffix) {
-    return strlen(path) >= strlen(suffix) && strcasecmp(path + strlen(path) - strlen(suffix), suffix) == 0;
-}
-
 static layac_status settle_format(layac_table *table, const char *format) {
     ly_source *source = &table->source;
     bool whole = false;
@@ -89,8 +85,8 @@ static layac_status settle_format(layac_table *table, const char *format) {
     bool is_list = ly_span_is(line, "[") || (line.bytes > 1 && memcmp(line.data, "[{", 2) == 0);
     table->facts.json_lines = format ? strcmp(format, "jsonl") == 0
                                      : is_list || (line.bytes > 0 && line.data[0] == '{') ||
-                                           has_suffix(source->name, ".jsonl") ||
-                                           has_suffix(source->name, ".ndjson");
+                                           ly_stream_has_suffix(source->name, ".jsonl") ||
+                                           ly_stream_has_suffix(source->name, ".ndjson");
     if (table->facts.json_lines && (is_list || ly_span_is(line, "{"))) {
         return ly_fail(LAYAC_ERROR_REQUEST,
                        "%s is %s, but JSON Lines has one object on each line; convert it with jq -c '%s'",

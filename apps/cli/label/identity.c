@@ -1,12 +1,12 @@
 /* Hashing the input, the questions and the model. */
 #include "cli/label/identity.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/stream.h"
 
 enum { CHUNK_BYTES = 64 * 1024, SAMPLES = 64, SAMPLE_BYTES = 4096, WHOLE_BYTES = 16 << 20 };
 
@@ -36,10 +36,8 @@ static layac_status add_file(const char *path, bool whole, uint64_t *hash) {
     if ((standard ? fstat(STDIN_FILENO, &about) : stat(path, &about)) != 0 || !S_ISREG(about.st_mode)) {
         return LAYAC_OK;
     }
-    int fd = standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return ly_file_fail("open", path);
-    }
+    int fd = -1;
+    LY_TRY(ly_stream_open(path, &fd));
     whole |= about.st_size <= WHOLE_BYTES;
     *hash =
         ly_hash_word(ly_hash_word(*hash ^ (uint64_t)about.st_size) ^ (whole ? 0 : (uint64_t)about.st_mtime));
