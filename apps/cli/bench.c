@@ -122,9 +122,7 @@ static layac_status count_work(const char *response, workload *work) {
     for (size_t i = 0; status == LAYAC_OK && i < (results ? results->count : 1); i++) {
         const ly_json *result = results ? &results->items[i] : root;
         const ly_json *answers = ly_json_get(result, "answers");
-        int64_t tokens = 0;
-        ly_json_to_integer(ly_json_get(ly_json_get(result, "usage"), "input_tokens"), &tokens);
-        work->tokens += tokens;
+        work->tokens += ly_json_get_integer(ly_json_get(result, "usage"), "input_tokens");
         work->questions += answers ? answers->count : 0;
     }
     ly_arena_free(&arena);
@@ -183,8 +181,7 @@ static double percentile_ms(const workload *work, size_t percent) {
 
 /* The best call against the best of the peak's trials. */
 static double peak_share(const bench *self, const workload *work) {
-    double operations = 0;
-    ly_json_to_double(ly_json_get(self->info, "operations_per_token"), &operations);
+    const double operations = ly_json_get_double(self->info, "operations_per_token");
     return operations * (double)work->tokens * 1e3 / percentile_ms(work, 0) / self->peak;
 }
 
@@ -270,10 +267,7 @@ static layac_status open_model(bench *self, cli_model *model) {
     LY_TRY(cli_model_open(model, false));
     self->open_ms = ly_clock_ms() - start_ms;
     char *json = NULL;
-    LY_TRY(layac_model_info(model->model, &json));
-    const layac_status status = ly_json_parse(&self->arena, ly_span_of(json), &self->info);
-    layac_free(json);
-    return status;
+    return ly_json_parse_result(&self->arena, layac_model_info(model->model, &json), &json, &self->info);
 }
 
 static layac_status run_workload(bench *self, workload *work, bool first) {
@@ -286,10 +280,7 @@ static layac_status run_workload(bench *self, workload *work, bool first) {
         write_heading(self, &out);
     }
     (self->settings->json ? write_json : write_row)(self, work, &out);
-    layac_status status = ly_buffer_status(&out);
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out)) : status;
-    ly_buffer_free(&out);
-    return status;
+    return cli_write_buffer(LAYAC_OK, &out);
 }
 
 static cli_exit run(void *user, cli_operands operands) {

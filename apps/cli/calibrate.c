@@ -15,13 +15,13 @@ static const cli_group group = {"Calibrating", flags};
 static void write_bucket(const ly_json_member *member, const cli_style *style, ly_buffer *out) {
     const ly_json *bucket = &member->value;
     ly_buffer_printf(out, "%s%s%s: %.0f examples, accuracy %.1f%%\n", style->bold, member->key.data,
-                     style->plain, cli_examples_figure(bucket, "examples"),
-                     100 * cli_examples_figure(bucket, "accuracy"));
-    ly_buffer_printf(out, "  Temperature %.2f%s; it was %.2f.\n", cli_examples_figure(bucket, "temperature"),
+                     style->plain, ly_json_get_double(bucket, "examples"),
+                     100 * ly_json_get_double(bucket, "accuracy"));
+    ly_buffer_printf(out, "  Temperature %.2f%s; it was %.2f.\n", ly_json_get_double(bucket, "temperature"),
                      ly_json_get(bucket, "binned")->boolean ? ", then bins" : "",
-                     cli_examples_figure(bucket, "temperature_before"));
+                     ly_json_get_double(bucket, "temperature_before"));
     ly_buffer_printf(out, "  Calibration error %.3f on held-out examples; it was %.3f.\n",
-                     cli_examples_figure(bucket, "ece"), cli_examples_figure(bucket, "ece_before"));
+                     ly_json_get_double(bucket, "ece"), ly_json_get_double(bucket, "ece_before"));
     cli_examples_write_guarantee(bucket, style, out);
 }
 

@@ -243,12 +243,6 @@ layac_status cli_examples_open(cli_examples *examples, cli_operands operands) {
 
 /* ---- The report ---- */
 
-double cli_examples_figure(const ly_json *object, const char *key) {
-    double figure = 0;
-    ly_json_to_double(ly_json_get(object, key), &figure);
-    return figure;
-}
-
 void cli_examples_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out) {
     const ly_json *guarantee = ly_json_get(part, "guarantee");
     const bool applied = ly_json_get(guarantee, "applied")->boolean;
@@ -266,10 +260,10 @@ void cli_examples_write_guarantee(const ly_json *part, const cli_style *style, l
     ly_buffer_puts(out, style->plain);
     if (met && applied) {
         ly_buffer_printf(out, "  Answers less sure than %.4g abstain.\n",
-                         cli_examples_figure(guarantee, "threshold"));
+                         ly_json_get_double(guarantee, "threshold"));
     } else if (met) {
         ly_buffer_printf(out, "  No threshold is set. To set that one, give --max-error %g.\n",
-                         cli_examples_figure(guarantee, "max_error"));
+                         ly_json_get_double(guarantee, "max_error"));
     }
 }
 

@@ -42,8 +42,7 @@ cli_exit cli_examples_finish(cli_examples *examples, layac_status status, const 
                              void (*write)(const ly_json_member *part, const cli_style *style,
                                            ly_buffer *out));
 
-/* For `write`: a member of the report. */
-double cli_examples_figure(const ly_json *object, const char *key);
+/* For `write`. */
 void cli_examples_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out);
 
 #endif

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "cli/labels.h"
 
 typedef struct expectation {
     ly_span id;
@@ -49,18 +50,6 @@ static expectation *items_of(const cli_gate *gate, size_t *count) {
 
 /* ---- Checking ---- */
 
-/* A string as it is; anything else as JSON. */
-static bool reads_as(const ly_json *value, const char *text) {
-    if (value->type == LY_JSON_STRING) {
-        return ly_span_is(value->text, text);
-    }
-    ly_buffer json = {0};
-    ly_json_write(&json, value);
-    const bool is_same = ly_span_is(ly_buffer_span(&json), text);
-    ly_buffer_free(&json);
-    return is_same;
-}
-
 static bool find_truth(expectation *wanted) {
     static const char *const words[] = {"no", "yes", "false", "true"};
     for (size_t i = 0; i < LY_COUNT(words); i++) {
@@ -75,7 +64,7 @@ static bool find_truth(expectation *wanted) {
 static bool find_option(const ly_json *criteria, expectation *wanted) {
     const bool is_list = ly_json_is(criteria, LY_JSON_LIST);
     for (wanted->level = 0; is_list && wanted->level < criteria->count; wanted->level++) {
-        if (reads_as(&criteria->items[wanted->level], wanted->value)) {
+        if (cli_label_reads_as(&criteria->items[wanted->level], wanted->value)) {
             return true;
         }
     }
@@ -131,23 +120,14 @@ layac_status cli_gate_check(cli_gate *gate, const ly_json *questions) {
 
 static bool is_met(const expectation *wanted, const ly_json *answer) {
     const ly_json *choice = ly_json_get(answer, "choice");
-    double best = 0;
+    double yes = 0;
     if (choice) {
-        return reads_as(choice, wanted->value);
+        return cli_label_reads_as(choice, wanted->value);
     }
-    if (ly_json_to_double(ly_json_get(answer, "noul"), &best)) {
-        return wanted->level == (best >= 0.5);
+    if (ly_json_to_double(ly_json_get(answer, "noul"), &yes)) {
+        return wanted->level == (yes >= 0.5);
     }
-    const ly_json *probabilities = ly_json_get(answer, "probabilities");
-    size_t likeliest = 0;
-    for (size_t i = 0; i < probabilities->count; i++) {
-        double share = 0;
-        if (ly_json_to_double(&probabilities->members[i].value, &share) && share > best) {
-            best = share;
-            likeliest = i;
-        }
-    }
-    return likeliest == wanted->level;
+    return ly_json_find_largest(ly_json_get(answer, "probabilities")) == wanted->level;
 }
 
 static bool is_unsure(const ly_json *answer) {

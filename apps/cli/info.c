@@ -81,8 +81,7 @@ static void write_member(ly_span key, const ly_json *value, size_t indent, ly_bu
 static void write_known_models(const ly_json *models, ly_buffer *out) {
     for (size_t i = 0; i < models->count; i++) {
         const ly_json *model = &models->items[i];
-        int64_t bytes = 0;
-        ly_json_to_integer(ly_json_get(model, "download_bytes"), &bytes);
+        const int64_t bytes = ly_json_get_integer(model, "download_bytes");
         write_key(ly_json_get(model, "name")->text, 2, true, out);
         ly_buffer_printf(out, "%-8s%4d MB  ", ly_json_get(model, "path") ? "cached" : "-",
                          (int)((bytes + 500000) / 1000000));
@@ -157,12 +156,10 @@ static cli_exit run(void *user, cli_operands operands) {
         ly_buffer_truncate(&out, 0);
         if (status == LAYAC_OK) {
             write_report(root, &out);
-            status = ly_buffer_status(&out);
         }
     }
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out)) : status;
+    status = cli_write_buffer(status, &out);
     ly_arena_free(&arena);
-    ly_buffer_free(&out);
     return cli_finish(status);
 }
 

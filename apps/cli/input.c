@@ -153,3 +153,17 @@ layac_status cli_input_read_all(const char *path, ly_buffer *text) {
     cli_input_close(&input);
     return status;
 }
+
+layac_status cli_input_read_json(const char *path, ly_arena *arena, const ly_json **root, const char **text) {
+    ly_buffer contents = {0};
+    layac_status status = cli_input_read_all(path, &contents);
+    if (status == LAYAC_OK) {
+        status = ly_json_parse(arena, ly_buffer_span(&contents), root);
+        status = status == LAYAC_OK ? status : ly_fail_within(status, "%s", ly_stream_name(path));
+    }
+    if (status == LAYAC_OK && text && !(*text = ly_arena_copy(arena, ly_buffer_span(&contents)))) {
+        status = ly_fail_memory();
+    }
+    ly_buffer_free(&contents);
+    return status;
+}

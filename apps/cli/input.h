@@ -5,6 +5,7 @@
 #include "base/encoding.h"
 
 #include "base/stream.h"
+#include "json/json.h"
 
 /* The most that is held of one text or one line. */
 enum { CLI_INPUT_MOST_MIB = 64, CLI_INPUT_MOST_BYTES = CLI_INPUT_MOST_MIB << 20 };
@@ -37,5 +38,8 @@ layac_status cli_input_line(cli_input *input, bool wait, cli_line_kind *kind, ly
 
 /* A whole file as valid UTF-8, with each line end as \n and none at the end. `text` starts empty. */
 layac_status cli_input_read_all(const char *path, ly_buffer *text);
+
+/* The same as JSON, in the arena. `text` may be NULL; it receives the file's text. */
+layac_status cli_input_read_json(const char *path, ly_arena *arena, const ly_json **root, const char **text);
 
 #endif

@@ -56,11 +56,9 @@ static layac_status write_samples(const lint_settings *settings, ly_span text, l
     const bool is_json = ly_stream_has_suffix(name, ".jsonl") || strncmp(start, "{\"", 2) == 0;
     size_t count = 0;
     ly_buffer_puts(out, "\"states\": [");
-    for (size_t at = 0, number = 1; at < text.bytes; number++) {
-        const char *end = memchr(text.data + at, '\n', text.bytes - at);
-        const ly_span line = {text.data + at, end ? (size_t)(end - text.data) - at : text.bytes - at};
-        at += line.bytes + 1;
-        if (strspn(line.data, " \t") == line.bytes) {
+    ly_span line;
+    for (size_t number = 1; ly_span_next_line(&text, &line); number++) {
+        if (ly_span_is_blank(line)) {
             continue;
         }
         count++;
@@ -103,14 +101,11 @@ static void write_for_people(const ly_json *report, ly_buffer *out) {
         ly_buffer_printf(out, "  %s[%s]%s\n", style.dim, ly_json_get(&findings->items[i], "code")->text.data,
                          style.plain);
     }
-    int64_t questions = 0;
-    int64_t samples = 0;
-    ly_json_to_integer(ly_json_get(report, "questions"), &questions);
-    ly_json_to_integer(ly_json_get(report, "samples"), &samples);
+    const int64_t samples = ly_json_get_integer(report, "samples");
     ly_buffer_puts(out, findings->count > 0 ? "\n" : "");
     append_count(out, (int64_t)findings->count, "finding");
     ly_buffer_puts(out, " in ");
-    append_count(out, questions, "question");
+    append_count(out, ly_json_get_integer(report, "questions"), "question");
     ly_buffer_puts(out, samples > 0 ? ", tried on " : ". To check the answers too, give --samples");
     if (samples > 0) {
         append_count(out, samples, "sample");
@@ -130,10 +125,8 @@ static layac_status write_report(const lint_settings *settings, const char *json
         } else {
             write_for_people(report, &out);
         }
-        status = ly_buffer_status(&out);
     }
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out)) : status;
-    ly_buffer_free(&out);
+    status = cli_write_buffer(status, &out);
     ly_arena_free(&arena);
     return status;
 }

@@ -79,6 +79,18 @@ const char *cli_model_source(const char *value) {
     return value[name_bytes] == '=' && access(value, F_OK) != 0 ? value + name_bytes + 1 : value;
 }
 
+ly_span cli_model_name_of(const char *source) {
+    size_t end = strlen(source);
+    while (end > 1 && source[end - 1] == '/') {
+        end--;
+    }
+    size_t start = end;
+    while (start > 0 && source[start - 1] != '/') {
+        start--;
+    }
+    return start < end ? (ly_span){source + start, end - start} : ly_span_of("model");
+}
+
 bool cli_model_is_single(const cli_model *settings) {
     const char *name = settings->name;
     return settings->value_count <= 1 &&

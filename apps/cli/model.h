@@ -33,6 +33,9 @@ layac_status cli_model_take_operand(cli_model *settings, cli_operands operands);
 /* The MODEL of a value of --model. */
 const char *cli_model_source(const char *value);
 
+/* A source with no name of its own goes by its last part: ./models/support/ is "support". */
+ly_span cli_model_name_of(const char *source);
+
 /* Whether the flags name one model, and not a set to route among. */
 bool cli_model_is_single(const cli_model *settings);
 

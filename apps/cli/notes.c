@@ -3,17 +3,6 @@
 
 enum { PASSAGE_COLUMNS = 300, REASON_COLUMNS = 200, CUTS_SHOWN = 6 };
 
-static long long integer_of(const ly_json *object, const char *key) {
-    int64_t integer = 0;
-    ly_json_to_integer(ly_json_get(object, key), &integer);
-    return integer;
-}
-
-static ly_span text_of(const ly_json *object, const char *key) {
-    const ly_json *value = ly_json_get(object, key);
-    return ly_json_is(value, LY_JSON_STRING) ? value->text : ly_span_of("");
-}
-
 static void begin_note(ly_buffer *out, const char *indent, const char *colour, const char *word,
                        const cli_style *style) {
     ly_buffer_printf(out, "%s%s%s:%s ", indent, colour, word, style->plain);
@@ -26,10 +15,10 @@ static void write_narrowing(const ly_json *response, ly_span id, const cli_style
     for (size_t i = 0; i < LY_COUNT(ways); i++) {
         const ly_json *record = ly_json_get(ly_json_get(response, ways[i]), id.data);
         const ly_json *labels = ly_json_get(record, "labels");
-        if (labels && (long long)labels->count < integer_of(record, "n")) {
+        if (labels && (int64_t)labels->count < ly_json_get_integer(record, "n")) {
             begin_note(out, "    ", style->dim, "Narrowed", style);
-            ly_buffer_printf(out, "from %lld options to %zu, by %s\n", integer_of(record, "n"), labels->count,
-                             ways[i]);
+            ly_buffer_printf(out, "from %lld options to %zu, by %s\n",
+                             (long long)ly_json_get_integer(record, "n"), labels->count, ways[i]);
         }
     }
 }
@@ -51,7 +40,7 @@ static void append_passage(ly_buffer *out, ly_span text) {
 
 static void write_scan(const ly_json *answer, const cli_style *style, ly_buffer *out) {
     const ly_json *passage = ly_json_get(answer, "passage");
-    const long long windows = integer_of(ly_json_get(answer, "window"), "count");
+    const long long windows = ly_json_get_integer(ly_json_get(answer, "window"), "count");
     if (!passage || windows < 2) {
         return;
     }
@@ -60,15 +49,16 @@ static void write_scan(const ly_json *answer, const cli_style *style, ly_buffer 
     const ly_json *place = parts && parts->count == 1 ? &parts->items[0] : passage;
     begin_note(out, "    ", style->dim, "Scanned", style);
     ly_buffer_printf(out, "%lld windows; characters %lld to %lld decided\n", windows,
-                     integer_of(place, "start"), integer_of(place, "end"));
+                     (long long)ly_json_get_integer(place, "start"),
+                     (long long)ly_json_get_integer(place, "end"));
     begin_note(out, "    ", style->dim, "Passage", style);
-    append_passage(out, text_of(passage, "text"));
+    append_passage(out, ly_json_get_text(passage, "text"));
     ly_buffer_putc(out, '\n');
 }
 
 static void write_stability(const ly_json *stability, const cli_style *style, ly_buffer *out) {
-    const long long orders = integer_of(stability, "orders");
-    const long long agreeing = integer_of(stability, "agreeing");
+    const long long orders = ly_json_get_integer(stability, "orders");
+    const long long agreeing = ly_json_get_integer(stability, "agreeing");
     if (orders == 1) {
         begin_note(out, "    ", style->dim, "Stability", style);
         ly_buffer_puts(out, "not a close call, so it was asked once\n");
@@ -115,8 +105,9 @@ static void write_cleaning(const ly_json *cuts, const cli_style *style, ly_buffe
     begin_note(out, "", style->dim, "Removed", style);
     for (size_t i = 0; i < ly_min(cuts->count, CUTS_SHOWN); i++) {
         const ly_json *cut = &cuts->items[i];
-        ly_buffer_printf(out, "%s%s (%s%lld to %lld)", i > 0 ? ", " : "", text_of(cut, "kind").data,
-                         i == 0 ? "characters " : "", integer_of(cut, "start"), integer_of(cut, "end"));
+        ly_buffer_printf(out, "%s%s (%s%lld to %lld)", i > 0 ? ", " : "", ly_json_get_text(cut, "kind").data,
+                         i == 0 ? "characters " : "", (long long)ly_json_get_integer(cut, "start"),
+                         (long long)ly_json_get_integer(cut, "end"));
     }
     if (cuts->count > CUTS_SHOWN) {
         ly_buffer_printf(out, " and %zu more", cuts->count - CUTS_SHOWN);
@@ -137,9 +128,9 @@ void cli_notes_write_response(const ly_json *response, const cli_style *style, l
     }
     if (routing) {
         begin_note(out, "", style->dim, "Model", style);
-        cli_append_text(out, text_of(routing, "model"), REASON_COLUMNS);
+        cli_append_text(out, ly_json_get_text(routing, "model"), REASON_COLUMNS);
         ly_buffer_puts(out, " (");
-        cli_append_text(out, text_of(routing, "reason"), REASON_COLUMNS);
+        cli_append_text(out, ly_json_get_text(routing, "reason"), REASON_COLUMNS);
         ly_buffer_puts(out, ")\n");
     }
 }

@@ -43,22 +43,10 @@ static void release(void *user) {
 
 const cli_group cli_pipeline_group = {"Answering", flags, release};
 
-/* A source with no name of its own goes by its last part: ./models/support/ is "support". */
-static ly_span name_of_source(const char *source) {
-    size_t end = strlen(source);
-    while (end > 1 && source[end - 1] == '/') {
-        end--;
-    }
-    size_t start = end;
-    while (start > 0 && source[start - 1] != '/') {
-        start--;
-    }
-    return start < end ? (ly_span){source + start, end - start} : ly_span_of("model");
-}
-
 static layac_status add_model(layac_registry *registry, const char *value, layac_model *model) {
     const char *source = cli_model_source(value);
-    ly_span name = source > value ? (ly_span){value, (size_t)(source - value) - 1} : name_of_source(source);
+    ly_span name =
+        source > value ? (ly_span){value, (size_t)(source - value) - 1} : cli_model_name_of(source);
     ly_path text;
     LY_TRY(ly_path_format(&text, "%.*s", (int)name.bytes, name.data));
     layac_status status = layac_registry_set(registry, LAYAC_MODEL_DECISION, text.text, source, model);
@@ -76,11 +64,9 @@ static layac_status count_entries(layac_registry *registry, size_t *count) {
     char *json = NULL;
     ly_arena arena = {0};
     const ly_json *info = NULL;
-    layac_status status = layac_registry_info(registry, &json);
-    status = status == LAYAC_OK ? ly_json_parse(&arena, ly_span_of(json), &info) : status;
+    layac_status status = ly_json_parse_result(&arena, layac_registry_info(registry, &json), &json, &info);
     *count = status == LAYAC_OK ? ly_json_get(info, "models")->count : 0;
     ly_arena_free(&arena);
-    layac_free(json);
     return status;
 }
 

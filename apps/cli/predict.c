@@ -94,9 +94,7 @@ static layac_status write_result(predict_settings *settings, const layac_job *jo
             status = write_table(settings, job, response, &out);
         }
     }
-    status = status == LAYAC_OK ? ly_buffer_status(&out) : status;
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out)) : status;
-    ly_buffer_free(&out);
+    status = cli_write_buffer(status, &out);
     ly_arena_free(&arena);
     return status;
 }

@@ -46,12 +46,6 @@ static layac_status quantize(quantize_settings *settings, ly_buffer *requests, c
     return status;
 }
 
-static double figure(const ly_json *report, const char *key) {
-    double number = 0;
-    ly_json_to_double(ly_json_get(report, key), &number);
-    return number;
-}
-
 static void write_report(const quantize_settings *settings, const ly_json *report, ly_buffer *out) {
     ly_buffer_puts(out, "Wrote    ");
     cli_append_text(out, ly_span_of(settings->output), SIZE_MAX);
@@ -61,9 +55,10 @@ static void write_report(const quantize_settings *settings, const ly_json *repor
              "Change   mean %.4f, 99th percentile %.4f, largest %.4f, against f32\n"
              "Flipped  %.0f of %.0f answers to %s\n"
              "Verdict  %s the limits that --precision auto keeps to\n",
-             figure(report, "bytes") / 1e6, figure(report, "bits"), figure(report, "source_bytes") / 1e6,
-             figure(report, "mean_change"), figure(report, "p99_change"), figure(report, "max_change"),
-             figure(report, "flips"), figure(report, "answers"),
+             ly_json_get_double(report, "bytes") / 1e6, ly_json_get_double(report, "bits"),
+             ly_json_get_double(report, "source_bytes") / 1e6, ly_json_get_double(report, "mean_change"),
+             ly_json_get_double(report, "p99_change"), ly_json_get_double(report, "max_change"),
+             ly_json_get_double(report, "flips"), ly_json_get_double(report, "answers"),
              settings->requests ? "your requests" : "the built-in set",
              ly_json_get(report, "passed")->boolean ? "within" : "outside");
     ly_buffer_puts(out, text);
@@ -85,12 +80,10 @@ static cli_exit run(void *user, cli_operands operands) {
         } else {
             write_report(settings, report, &out);
         }
-        status = ly_buffer_status(&out);
     }
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out)) : status;
+    status = cli_write_buffer(status, &out);
     layac_free(json);
     ly_arena_free(&arena);
-    ly_buffer_free(&out);
     ly_buffer_free(&requests);
     return cli_finish(status);
 }

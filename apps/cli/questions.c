@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/input.h"
-#include "cli/terminal.h"
+#include "cli/labels.h"
 #include "layac_request.h"
 
 typedef struct asked_question {
@@ -112,89 +112,13 @@ bool cli_questions_read_from(const cli_questions *questions, const char *path) {
     return found;
 }
 
-/* ---- Labels ---- */
-
-/* The bytes of the space, tab or no-break space that `text` starts with, or 0. */
-static size_t space_bytes(const char *text, size_t bytes) {
-    if (bytes >= 2 && memcmp(text, "\xC2\xA0", 2) == 0) {
-        return 2;
-    }
-    return bytes >= 1 && (text[0] == ' ' || text[0] == '\t' || text[0] == '\r' || text[0] == '\n');
-}
-
-static ly_span trim(ly_span text) {
-    for (size_t bytes = 0; (bytes = space_bytes(text.data, text.bytes)) > 0;) {
-        text = (ly_span){text.data + bytes, text.bytes - bytes};
-    }
-    while (text.bytes > 0 && (space_bytes(text.data + text.bytes - 1, 1) ||
-                              space_bytes(text.data + text.bytes - ly_min(text.bytes, 2), 2) == 2)) {
-        text.bytes -= space_bytes(text.data + text.bytes - 1, 1) ? 1 : 2;
-    }
-    return text;
-}
-
-static void write_label(ly_buffer *out, ly_span label, size_t *count) {
-    ly_json_write_comma(out);
-    ly_json_write_string(out, label);
-    ++*count;
-}
-
-static layac_status write_file_labels(const char *path, ly_buffer *out, size_t *count) {
-    ly_buffer text = {0};
-    layac_status status = cli_input_read_all(path, &text);
-    for (const char *at = ly_buffer_span(&text).data; status == LAYAC_OK && *at;) {
-        size_t bytes = strcspn(at, "\n");
-        ly_span label = trim((ly_span){at, bytes});
-        if (label.bytes > 0) {
-            write_label(out, label, count);
-        }
-        at += bytes + (at[bytes] == '\n');
-    }
-    ly_buffer_free(&text);
-    return status == LAYAC_OK && *count == 0 ? ly_fail(LAYAC_ERROR_REQUEST, "%s holds no labels", path)
-                                             : status;
-}
-
-static layac_status write_listed_labels(const char *list, ly_buffer *out, size_t *count) {
-    ly_buffer label = {0};
-    layac_status status = LAYAC_OK;
-    for (const char *at = list; status == LAYAC_OK; at++) {
-        if (*at != ',' && *at != '\0') {
-            at += at[0] == '\\' && (at[1] == ',' || at[1] == '@');
-            ly_buffer_putc(&label, *at);
-            continue;
-        }
-        status = ly_buffer_status(&label);
-        ly_span trimmed = trim(ly_buffer_span(&label));
-        if (status == LAYAC_OK && trimmed.bytes == 0) {
-            status = ly_fail(LAYAC_ERROR_ARGUMENT,
-                             "\"%s\" holds an empty label; write a,b,c with no spaces, or in quotes", list);
-        }
-        write_label(out, trimmed, count);
-        ly_buffer_truncate(&label, 0);
-        if (*at == '\0') {
-            break;
-        }
-    }
-    ly_buffer_free(&label);
-    return status;
-}
-
 static layac_status write_question(const asked_question *asked, ly_buffer *out) {
     ly_buffer_putc(out, '{');
     ly_json_put_string(out, "type", asked->type);
     ly_json_put_string(out, "instructions", asked->instructions);
     if (asked->labels) {
-        size_t count = 0;
-        bool in_file = asked->labels[0] == '@';
-        ly_buffer_puts(out, ", \"criteria\": [");
-        LY_TRY(in_file ? write_file_labels(asked->labels + 1, out, &count)
-                       : write_listed_labels(asked->labels, out, &count));
-        ly_buffer_putc(out, ']');
-        if (count == 1) {
-            cli_say("warning: %s is a single option, so it is always the answer; put %s", asked->labels,
-                    in_file ? "each option on a line" : "commas between options");
-        }
+        ly_json_write_key(out, ly_span_of("criteria"));
+        LY_TRY(cli_labels_write(asked->labels, out));
     }
     ly_buffer_putc(out, '}');
     return LAYAC_OK;
@@ -222,7 +146,7 @@ static layac_status unwrap(cli_questions *questions, const ly_json **map) {
     const ly_json *root = *map;
     if (is_wrapped(root)) {
         const ly_json *key = ly_json_get(root, "state_key");
-        if (key && (key->type != LY_JSON_STRING || trim(key->text).bytes == 0)) {
+        if (key && (key->type != LY_JSON_STRING || cli_label_trim(key->text).bytes == 0)) {
             return ly_fail(LAYAC_ERROR_REQUEST, "\"state_key\" must be a string that is not blank");
         }
         questions->state_key = key ? key : &usual_key;
@@ -243,30 +167,9 @@ static layac_status unwrap(cli_questions *questions, const ly_json **map) {
 }
 
 static layac_status read_file(cli_questions *questions, const ly_json **map) {
-    ly_buffer text = {0};
-    layac_status status = cli_input_read_all(questions->file, &text);
-    if (status == LAYAC_OK) {
-        status = ly_json_parse(&questions->arena, ly_buffer_span(&text), map);
-        status = status == LAYAC_OK ? unwrap(questions, map) : status;
-        if (status != LAYAC_OK) {
-            (void)ly_fail_within(status, "%s", ly_stream_name(questions->file));
-        }
-    }
-    ly_buffer_free(&text);
-    return status;
-}
-
-static layac_status read_schema(cli_questions *questions) {
-    ly_buffer text = {0};
-    layac_status status = cli_input_read_all(questions->schema_file, &text);
-    if (status == LAYAC_OK) {
-        status = ly_json_parse(&questions->arena, ly_buffer_span(&text), &questions->schema);
-        if (status != LAYAC_OK) {
-            (void)ly_fail_within(status, "%s", ly_stream_name(questions->schema_file));
-        }
-    }
-    ly_buffer_free(&text);
-    return status;
+    LY_TRY(cli_input_read_json(questions->file, &questions->arena, map, NULL));
+    const layac_status status = unwrap(questions, map);
+    return status == LAYAC_OK ? status : ly_fail_within(status, "%s", ly_stream_name(questions->file));
 }
 
 /* ---- Putting them together ---- */
@@ -308,18 +211,16 @@ static layac_status add_taught(cli_questions *questions, const ly_json *asked, c
     if (!questions->taught) {
         return LAYAC_OK;
     }
-    const ly_json *const parts[] = {questions->taught, *map};
     ly_buffer both = {0};
     ly_buffer_putc(&both, '{');
-    for (size_t part = 0; part < sizeof parts / sizeof(void *); part++) {
-        for (size_t i = 0; parts[part] && i < parts[part]->count; i++) {
-            const ly_json_member *each = &parts[part]->members[i];
-            if (part > 0 || !ly_json_find(asked, each->key, 0)) {
-                ly_json_write_key(&both, each->key);
-                ly_json_write(&both, &each->value);
-            }
+    for (size_t i = 0; i < questions->taught->count; i++) {
+        const ly_json_member *each = &questions->taught->members[i];
+        if (!ly_json_find(asked, each->key, 0)) {
+            ly_json_write_key(&both, each->key);
+            ly_json_write(&both, &each->value);
         }
     }
+    ly_json_copy_members(&both, *map);
     ly_buffer_putc(&both, '}');
     const layac_status status =
         both.failed ? ly_fail_memory() : ly_json_parse(&questions->arena, ly_buffer_span(&both), map);
@@ -334,10 +235,7 @@ static layac_status write_all(cli_questions *questions, ly_buffer *out) {
     }
     LY_TRY(questions->schema_file || questions->preset ? LAYAC_OK : add_taught(questions, NULL, &map));
     ly_buffer_putc(out, '{');
-    for (size_t i = 0; map && i < map->count; i++) {
-        ly_json_write_key(out, map->members[i].key);
-        ly_json_write(out, &map->members[i].value);
-    }
+    ly_json_copy_members(out, map);
     const asked_question *asked = (const asked_question *)(const void *)questions->asked.data;
     for (size_t i = 0; i < questions->asked.bytes / sizeof *asked; i++) {
         LY_TRY(settle_id(questions, map, i));
@@ -372,7 +270,9 @@ static layac_status expand(cli_questions *questions) {
     if (!is_utf8(questions->preset)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the value of --preset is not UTF-8");
     }
-    LY_TRY(questions->schema_file && !questions->schema ? read_schema(questions) : LAYAC_OK);
+    if (questions->schema_file && !questions->schema) {
+        LY_TRY(cli_input_read_json(questions->schema_file, &questions->arena, &questions->schema, NULL));
+    }
     ly_buffer request = {0};
     ly_buffer_putc(&request, '{');
     cli_questions_put_members(questions, &request);
@@ -380,8 +280,7 @@ static layac_status expand(cli_questions *questions) {
     char *all = NULL;
     layac_status status = ly_buffer_status(&request);
     status = status == LAYAC_OK ? layac_questions(request.data, request.bytes, &all) : status;
-    status = status == LAYAC_OK ? ly_json_parse(&questions->arena, ly_span_of(all), &questions->all) : status;
-    layac_free(all);
+    status = ly_json_parse_result(&questions->arena, status, &all, &questions->all);
     ly_buffer_free(&request);
     return status;
 }
@@ -424,15 +323,8 @@ void cli_questions_write_state(const cli_questions *questions, ly_span text, ly_
     ly_buffer_puts(out, questions->state_key ? "}" : "");
 }
 
-static void put_value(ly_buffer *out, const char *key, const ly_json *value) {
-    if (value) {
-        ly_json_write_key(out, ly_span_of(key));
-        ly_json_write(out, value);
-    }
-}
-
 void cli_questions_put_settings(const cli_questions *questions, ly_buffer *out) {
-    put_value(out, "min_confidence", questions->thresholds);
+    ly_json_put_value(out, "min_confidence", questions->thresholds);
     if (questions->clean_mail) {
         ly_json_put_bool(out, "clean_mail", true);
     }
@@ -451,9 +343,9 @@ void cli_questions_put_preset(const cli_questions *questions, ly_buffer *out) {
 }
 
 void cli_questions_put_members(const cli_questions *questions, ly_buffer *out) {
-    put_value(out, "schema", questions->schema);
+    ly_json_put_value(out, "schema", questions->schema);
     cli_questions_put_preset(questions, out);
-    put_value(out, "questions", questions->own);
+    ly_json_put_value(out, "questions", questions->own);
     cli_questions_put_settings(questions, out);
 }
 

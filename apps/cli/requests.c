@@ -67,12 +67,7 @@ static bool unwrap(ly_span line, ly_buffer *request) {
 }
 
 static layac_status create_job(stream *flow, ly_span line, layac_job **job) {
-    static const char spaces[] = {' ', '\t', '\r'};
-    size_t blank_bytes = 0;
-    while (blank_bytes < line.bytes && memchr(spaces, line.data[blank_bytes], sizeof spaces)) {
-        blank_bytes++;
-    }
-    flow->trailing_blanks = blank_bytes == line.bytes ? flow->trailing_blanks + 1 : 0;
+    flow->trailing_blanks = ly_span_is_blank(line) ? flow->trailing_blanks + 1 : 0;
     if (flow->trailing_blanks > 0) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_json", "the line is blank");
     }
@@ -156,10 +151,7 @@ static layac_status write_finished(stream *flow) {
         flow->lines_written++;
         clear(place);
     }
-    layac_status status = ly_buffer_status(&out);
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out)) : status;
-    ly_buffer_free(&out);
-    return status;
+    return cli_write_buffer(LAYAC_OK, &out);
 }
 
 static layac_status pump(stream *flow) {

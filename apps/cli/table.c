@@ -32,15 +32,9 @@ static double number_of(const ly_json *value) {
 }
 
 /* A string as it is; anything else as JSON. Empty if memory ran out. */
-static ly_span text_of(ly_arena *arena, const ly_json *value) {
-    if (!value || value->type == LY_JSON_STRING) {
-        return value ? value->text : ly_span_of("");
-    }
-    ly_buffer json = {0};
-    ly_json_write(&json, value);
-    const char *copy = ly_arena_copy(arena, ly_buffer_span(&json));
-    ly_buffer_free(&json);
-    return ly_span_of(copy ? copy : "");
+static ly_span label_of(ly_arena *arena, const ly_json *value) {
+    const ly_span text = ly_json_as_text(arena, value);
+    return value && text.data ? text : ly_span_of("");
 }
 
 /* Rounding can tie the answer with another label, so the answer goes first by name. */
@@ -85,20 +79,20 @@ static layac_status gather(ly_arena *arena, const ly_json *answer, block *list) 
         return ly_fail_memory();
     }
     if (!probabilities) {
-        double yes = number_of(ly_json_get(answer, "noul"));
+        double yes = ly_json_get_double(answer, "noul");
         list->rows[0] = (row){ly_span_of("yes"), yes, 0, yes >= 0.5};
         list->rows[1] = (row){ly_span_of("no"), 1 - yes, 1, yes < 0.5};
         return LAYAC_OK;
     }
-    row *top = list->rows;
+
     for (size_t i = 0; i < list->count; i++) {
         const ly_json_member *member = &probabilities->members[i];
-        ly_span label = legend && i < legend->count ? text_of(arena, &legend->members[i].value) : member->key;
+        ly_span label =
+            legend && i < legend->count ? label_of(arena, &legend->members[i].value) : member->key;
         list->rows[i] = (row){label, number_of(&member->value), i, false};
-        top = list->rows[i].probability > top->probability ? &list->rows[i] : top;
     }
-    top->chosen = true;
-    return choice ? rank_choices(arena, text_of(arena, choice), list) : LAYAC_OK;
+    list->rows[ly_json_find_largest(probabilities)].chosen = true;
+    return choice ? rank_choices(arena, label_of(arena, choice), list) : LAYAC_OK;
 }
 
 static void write_heading(ly_span question, const ly_json_member *answer, size_t options,
@@ -153,7 +147,7 @@ static layac_status write_table(ly_arena *arena, const ly_json *questions, const
     for (size_t i = 0; i < answers->count; i++) {
         const ly_json *question = i < questions->count ? &questions->members[i].value : NULL;
         ly_buffer_puts(out, i > 0 ? "\n" : "");
-        write_heading(text_of(arena, ly_json_get(question, "instructions")), &answers->members[i],
+        write_heading(label_of(arena, ly_json_get(question, "instructions")), &answers->members[i],
                       blocks[i].count, style, out);
         for (size_t j = 0; j < blocks[i].count; j++) {
             write_row(&blocks[i].rows[j], label_columns, ly_min(BAR_COLUMNS, room - label_columns), style,

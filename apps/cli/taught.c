@@ -4,30 +4,17 @@
 #include "base/error.h"
 #include "cli/input.h"
 
-static layac_status read_calibration(cli_taught *taught) {
-    ly_buffer text = {0};
-    const ly_json *root = NULL;
-    layac_status status = cli_input_read_all(taught->calibration_path, &text);
-    if (status == LAYAC_OK) {
-        status = ly_json_parse(&taught->arena, ly_buffer_span(&text), &root);
-        status = status == LAYAC_OK ? status : ly_fail_within(status, "%s", taught->calibration_path);
-    }
-    taught->calibration = ly_arena_copy(&taught->arena, ly_buffer_span(&text));
-    ly_buffer_free(&text);
-    return status != LAYAC_OK || taught->calibration ? status : ly_fail_memory();
-}
-
 static layac_status read_file(cli_taught *taught) {
     char *info = NULL;
     LY_TRY(layac_taught_open(taught->path, &taught->file));
-    LY_TRY(layac_taught_info(taught->file, &info));
-    const layac_status status = ly_json_parse(&taught->arena, ly_span_of(info), &taught->info);
-    layac_free(info);
-    return status;
+    return ly_json_parse_result(&taught->arena, layac_taught_info(taught->file, &info), &info, &taught->info);
 }
 
 layac_status cli_taught_read(cli_taught *taught, cli_questions *questions) {
-    LY_TRY(taught->calibration_path && !taught->calibration ? read_calibration(taught) : LAYAC_OK);
+    if (taught->calibration_path && !taught->calibration) {
+        const ly_json *unused = NULL;
+        LY_TRY(cli_input_read_json(taught->calibration_path, &taught->arena, &unused, &taught->calibration));
+    }
     LY_TRY(taught->path && !taught->file ? read_file(taught) : LAYAC_OK);
     if (taught->info && questions) {
         taught->with_other_questions = cli_questions_asked(questions);

@@ -25,7 +25,7 @@ static void write_candidates(const ly_json *question, const cli_style *style, ly
                                             {"blend", "A blend of the model and the head"}};
     char heading[64];
     snprintf(heading, sizeof heading, "On %.0f held-out examples",
-             cli_examples_figure(question, "compared_on"));
+             ly_json_get_double(question, "compared_on"));
     ly_buffer_printf(out, "  %s%-38s %9s %9s%s\n", style->dim, heading, "Accuracy", "Log loss", style->plain);
     for (size_t i = 0; i < LY_COUNT(titles); i++) {
         const ly_json *candidate = ly_json_get(ly_json_get(question, "candidates"), titles[i][0]);
@@ -33,15 +33,15 @@ static void write_candidates(const ly_json *question, const cli_style *style, ly
         if (candidate) {
             ly_buffer_printf(out, "  %s%s %-36s %8.1f%% %9.3f%s\n", is_kept ? style->bold : "",
                              is_kept ? ">" : " ", titles[i][1],
-                             100 * cli_examples_figure(candidate, "accuracy"),
-                             cli_examples_figure(candidate, "log_loss"), style->plain);
+                             100 * ly_json_get_double(candidate, "accuracy"),
+                             ly_json_get_double(candidate, "log_loss"), style->plain);
         }
     }
 }
 
 static void write_suspects(const ly_json *question, const cli_style *style, ly_buffer *out) {
     const ly_json *suspects = ly_json_get(question, "suspects");
-    const double count = cli_examples_figure(question, "suspect_count");
+    const double count = ly_json_get_double(question, "suspect_count");
     if (suspects->count > 0) {
         ly_buffer_printf(out, "\n  %.0f example%s mislabelled%s:\n", count, count == 1 ? " looks" : "s look",
                          count > SUSPECTS_SHOWN ? " (--json lists more)" : "");
@@ -54,7 +54,7 @@ static void write_suspects(const ly_json *question, const cli_style *style, ly_b
         cli_append_text(out, ly_json_get(each, "gold")->text, LABEL_COLUMNS);
         ly_buffer_puts(out, ", reads as ");
         cli_append_text(out, ly_json_get(each, "answer")->text, LABEL_COLUMNS);
-        ly_buffer_printf(out, " (%.0f%%)\n      %s", 100 * cli_examples_figure(each, "confidence"),
+        ly_buffer_printf(out, " (%.0f%%)\n      %s", 100 * ly_json_get_double(each, "confidence"),
                          style->dim);
         cli_append_text(out, ly_json_get(each, "text")->text, TEXT_COLUMNS);
         ly_buffer_printf(out, "%s\n", style->plain);
@@ -70,13 +70,13 @@ static void write_question(const ly_json_member *member, const cli_style *style,
     ly_buffer_puts(out, style->bold);
     cli_append_text(out, member->key, LABEL_COLUMNS);
     ly_buffer_printf(out, "%s: %s, %.0f labels, %.0f examples\n\n", style->plain,
-                     ly_json_get(question, "type")->text.data, cli_examples_figure(question, "options"),
-                     cli_examples_figure(question, "examples"));
+                     ly_json_get(question, "type")->text.data, ly_json_get_double(question, "options"),
+                     ly_json_get_double(question, "examples"));
     write_candidates(question, style, out);
     ly_buffer_printf(
         out, "\n  Accuracy %s%.1f%%%s (%.1f-%.1f%%) and calibration error %.3f, on %.0f held-out examples.\n",
-        style->bold, 100 * cli_examples_figure(question, "accuracy"), style->plain, 100 * bounds[0],
-        100 * bounds[1], cli_examples_figure(question, "ece"), cli_examples_figure(question, "held_out"));
+        style->bold, 100 * ly_json_get_double(question, "accuracy"), style->plain, 100 * bounds[0],
+        100 * bounds[1], ly_json_get_double(question, "ece"), ly_json_get_double(question, "held_out"));
     cli_examples_write_guarantee(question, style, out);
     write_suspects(question, style, out);
 }

@@ -161,6 +161,13 @@ layac_status cli_write(ly_span text) {
     return LAYAC_OK;
 }
 
+layac_status cli_write_buffer(layac_status status, ly_buffer *out) {
+    status = status == LAYAC_OK ? ly_buffer_status(out) : status;
+    status = status == LAYAC_OK ? cli_write(ly_buffer_span(out)) : status;
+    ly_buffer_free(out);
+    return status;
+}
+
 cli_exit cli_finish(layac_status status) {
     cli_status_line("");
     if (status == LAYAC_OK && fflush(stdout) != 0) {

@@ -35,6 +35,9 @@ void cli_status_line(const char *text);
 /* Writes to standard output at once. */
 layac_status cli_write(ly_span text);
 
+/* Writes and frees a buffer, unless `status` or the buffer itself holds a failure: then it only frees it. */
+layac_status cli_write_buffer(layac_status status, ly_buffer *out);
+
 /* Ends a command: flushes its output, reports any failure, and gives the exit status. */
 cli_exit cli_finish(layac_status status);
 

@@ -16,7 +16,7 @@ static bool logs_text(const server_call *call) {
 static void log_text(server_call *call, const char *key, const ly_buffer *text) {
     if (logs_text(call) && text->bytes > 0) {
         ly_buffer_puts(&call->facts, call->facts.bytes > 0 ? "" : "{");
-        server_put_text(&call->facts, key, (ly_span){text->data, ly_min(text->bytes, LOGGED_BYTES_MOST)});
+        ly_json_put_bytes(&call->facts, key, (ly_span){text->data, ly_min(text->bytes, LOGGED_BYTES_MOST)});
     }
 }
 
@@ -28,7 +28,8 @@ void server_call_fail(server_call *call, layac_status status) {
         size_t path_bytes = logs_text(call) ? 0 : server_fault_path_bytes(message);
         ly_buffer line = server_log_begin("error", "failure");
         ly_json_put_string(&line, "id", call->id);
-        server_put_text(&line, "message", ly_span_of(message + (path_bytes ? path_bytes + strlen(":") : 0)));
+        ly_json_put_bytes(&line, "message",
+                          ly_span_of(message + (path_bytes ? path_bytes + strlen(":") : 0)));
         server_log_end(&line);
     }
     ly_buffer_free(&call->reply);

@@ -82,7 +82,7 @@ static layac_status write_item(ly_buffer *out, const ly_json *item, size_t index
     }
     ly_buffer_putc(out, '{');
     if (is_message(item)) {
-        server_copy_member(out, item, "role");
+        ly_json_copy_member(out, item, "role");
         ly_json_write_key(out, ly_span_of("content"));
         LY_TRY(write_text(out, ly_json_get(item, "content"), place_in("input", index, ".content").text));
     } else if (ly_json_is_text(type, "function_call_output") ||
@@ -172,7 +172,7 @@ static layac_status write_choices(ly_buffer *out, const ly_json *choices, const 
         labels[i] = label_of(ly_json_get(&choices->items[i], "value"), has_boolean);
     }
     LY_TRY(ly_distinct_find(labels, sizeof *labels, choices->count, first));
-    server_open_member(out, "criteria", '{');
+    ly_json_open_member(out, "criteria", '{');
     for (size_t i = 0; i < choices->count; i++) {
         if (first[i] != i) {
             return server_refuse("%s[%zu].value: repeats that of choices[%zu]; remove one", path, i,
@@ -180,7 +180,7 @@ static layac_status write_choices(ly_buffer *out, const ly_json *choices, const 
         }
         const ly_json *description = ly_json_get(&choices->items[i], "description");
         ly_json_write_key(out, labels[i]);
-        ly_json_write(out, description ? description : &(ly_json){LY_JSON_NULL});
+        ly_json_write(out, description);
     }
     ly_buffer_putc(out, '}');
     return LAYAC_OK;
@@ -188,7 +188,7 @@ static layac_status write_choices(ly_buffer *out, const ly_json *choices, const 
 
 static layac_status write_levels(ly_buffer *out, const ly_json *levels, const char *path) {
     LY_TRY(check_options(levels, path, 1, SERVER_LEVELS_MOST));
-    server_open_member(out, "criteria", '[');
+    ly_json_open_member(out, "criteria", '[');
     for (size_t i = 0; i < levels->count; i++) {
         const ly_json *label = ly_json_get(&levels->items[i], "label");
         const ly_json *description = ly_json_get(&levels->items[i], "description");
@@ -263,13 +263,13 @@ static layac_status write_body(ly_buffer *out, const ly_json *sent) {
         return server_refuse_as("missing_field", "questions: is missing; give a list of questions");
     }
     LY_TRY(check_options(questions, "questions", 1, SERVER_DECISIONS_MOST));
-    server_open_member(out, "questions", '{');
+    ly_json_open_member(out, "questions", '{');
     for (size_t i = 0; i < questions->count; i++) {
         LY_TRY(put_question(out, &questions->items[i], i));
     }
     ly_buffer_putc(out, '}');
     for (size_t i = 0; i < LY_COUNT(controls); i++) {
-        server_copy_member(out, sent, controls[i]);
+        ly_json_copy_member(out, sent, controls[i]);
     }
     ly_buffer_putc(out, '}');
     return ly_buffer_status(out);
@@ -298,16 +298,15 @@ const char *server_exchange_question_name(const server_exchange *exchange, ly_sp
 
 static void put_probabilities(ly_buffer *out, const ly_json *probabilities, const ly_json *options,
                               bool is_choice) {
-    server_open_member(out, "probabilities", '[');
+    ly_json_open_member(out, "probabilities", '[');
     for (size_t i = 0; i < options->count; i++) {
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
         if (!is_choice) {
             ly_json_put_integer(out, "value", (int64_t)i);
         }
-        server_copy_member(out, &options->items[i], is_choice ? "value" : "label");
-        ly_json_write_key(out, ly_span_of("probability"));
-        ly_json_write(out, &probabilities->members[i].value);
+        ly_json_copy_member(out, &options->items[i], is_choice ? "value" : "label");
+        ly_json_put_value(out, "probability", &probabilities->members[i].value);
         ly_buffer_putc(out, '}');
     }
     ly_buffer_putc(out, ']');
@@ -318,32 +317,28 @@ static void put_answer(ly_buffer *out, const ly_json *answer, const ly_json *que
     const ly_json *name = ly_json_get(question, "name");
     const ly_json *probabilities = ly_json_get(answer, "probabilities");
     const ly_json *choice = ly_json_get(answer, "choice");
-    server_copy_member(out, question, "type");
+    ly_json_copy_member(out, question, "type");
     ly_json_write_key(out, ly_span_of("name"));
-    ly_json_write(out, name ? name : &(ly_json){LY_JSON_NULL});
+    ly_json_write(out, name);
     if (ly_json_get(answer, "noul")) {
-        ly_json_write_key(out, ly_span_of("probability"));
-        ly_json_write(out, ly_json_get(answer, "noul"));
+        ly_json_put_value(out, "probability", ly_json_get(answer, "noul"));
         return;
     }
     const ly_json *options = ly_json_get(question, choice ? "choices" : "levels");
     for (size_t i = 0; choice && i < options->count; i++) {
         if (ly_span_equal(probabilities->members[i].key, choice->text)) {
-            ly_json_write_key(out, ly_span_of("choice"));
-            ly_json_write(out, ly_json_get(&options->items[i], "value"));
+            ly_json_put_value(out, "choice", ly_json_get(&options->items[i], "value"));
         }
     }
-    server_copy_member(out, answer, "score");
+    ly_json_copy_member(out, answer, "score");
     ly_json_put_double(out, "confidence", server_jev_confidence(answer));
     put_probabilities(out, probabilities, options, choice != NULL);
 }
 
 static void put_usage(ly_buffer *out, const ly_json *usage) {
-    int64_t input = 0;
-    int64_t output = 0;
-    ly_json_to_integer(ly_json_get(usage, "input_tokens"), &input);
-    ly_json_to_integer(ly_json_get(usage, "output_tokens"), &output);
-    server_open_member(out, "usage", '{');
+    const int64_t input = ly_json_get_integer(usage, "input_tokens");
+    const int64_t output = ly_json_get_integer(usage, "output_tokens");
+    ly_json_open_member(out, "usage", '{');
     ly_json_put_integer(out, "input_tokens", input);
     ly_buffer_puts(out, ", \"input_tokens_details\": {\"cached_tokens\": 0, \"cache_write_tokens\": 0}");
     ly_json_put_integer(out, "output_tokens", output);
@@ -358,14 +353,14 @@ void server_decisions_write(const server_exchange *exchange, const ly_json *resp
     const ly_json *questions = ly_json_get(exchange->sent, "questions");
     const ly_json *answers = ly_json_get(response, "answers");
     ly_buffer_putc(out, '{');
-    server_copy_member(out, response, "model");
-    server_open_member(out, "answers", '[');
+    ly_json_copy_member(out, response, "model");
+    ly_json_open_member(out, "answers", '[');
     for (size_t i = 0; i < questions->count; i++) {
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
         put_answer(out, &answers->members[i].value, &questions->items[i]);
         for (size_t j = 0; j < LY_COUNT(extras); j++) {
-            server_copy_member(out, &answers->members[i].value, extras[j]);
+            ly_json_copy_member(out, &answers->members[i].value, extras[j]);
         }
         ly_buffer_putc(out, '}');
     }

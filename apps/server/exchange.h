@@ -52,17 +52,8 @@ void server_exchange_free(server_exchange *exchange);
 
 /* ---- Shared by the protocols ---- */
 
-/* The index of the first largest among an object's probabilities. */
-size_t server_likeliest(const ly_json *probabilities);
-
 /* Jev's confidence in a choice or a score, from its rounded probabilities. */
 double server_jev_confidence(const ly_json *answer);
-
-/* Writes a member of `object` under its own key, if it is there. */
-void server_copy_member(ly_buffer *out, const ly_json *object, const char *key);
-
-/* Writes `"key": ` and an opening bracket. */
-void server_open_member(ly_buffer *out, const char *key, char bracket);
 
 /* "x_model_version", and "x_warnings" if there are any. */
 void server_put_remarks(const server_exchange *exchange, const layac_job *job, ly_buffer *out);

@@ -1,8 +1,6 @@
 /* Statuses and bodies of errors, in each dialect. */
 #include "server/fault.h"
 
-#include "server/log.h"
-
 /* The form of "detail" in the Jev dialect. */
 typedef enum form { TEXT, LIST, OBJECT } form;
 
@@ -104,17 +102,17 @@ static void put_detail(ly_buffer *out, const char *code, form shape, ly_span mes
     if (shape == LIST) {
         ly_buffer_puts(out, ", \"detail\": [{");
         put_location(out, path);
-        server_put_text(out, "msg", message);
+        ly_json_put_bytes(out, "msg", message);
         ly_json_put_string(out, "type", strcmp(code, "missing_field") == 0 ? "missing" : "value_error");
         ly_buffer_puts(out, "}]");
     } else if (shape == OBJECT) {
-        server_open_member(out, "detail", '{');
+        ly_json_open_member(out, "detail", '{');
         ly_json_put_string(out, "error_type",
                            strcmp(code, "max_tokens_exceeded") == 0 ? code : "api_usage_error");
-        server_put_text(out, "message", message);
+        ly_json_put_bytes(out, "message", message);
         ly_buffer_putc(out, '}');
     } else {
-        server_put_text(out, "detail", message);
+        ly_json_put_bytes(out, "detail", message);
     }
 }
 
@@ -131,10 +129,10 @@ unsigned server_fault_write(const char *code, const char *message, server_dialec
     ly_span path = {text.data, fault->jev_status ? server_fault_path_bytes(text.data) : 0};
 
     ly_buffer_puts(out, "{\"error\": {");
-    server_put_text(out, "message", text);
+    ly_json_put_bytes(out, "message", text);
     ly_json_put_string(out, "type", status >= 500 ? "server_error" : "invalid_request_error");
     if (path.bytes > 0) {
-        server_put_text(out, "param", path);
+        ly_json_put_bytes(out, "param", path);
     } else {
         ly_buffer_puts(out, ", \"param\": null");
     }

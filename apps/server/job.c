@@ -100,14 +100,13 @@ layac_status server_exchange_route(server_exchange *exchange, ly_buffer *out) {
     static const char *const members[] = {"model", "repo", "reason"};
     char *json = NULL;
     const ly_json *route = NULL;
-    LY_TRY(explain(exchange->version, layac_route(exchange->request.data, exchange->request.bytes,
-                                                  &exchange->version->options, &json)));
-    layac_status status = ly_json_parse(&exchange->arena, ly_span_of(json), &route);
-    layac_free(json);
+    layac_status status =
+        layac_route(exchange->request.data, exchange->request.bytes, &exchange->version->options, &json);
+    LY_TRY(ly_json_parse_result(&exchange->arena, explain(exchange->version, status), &json, &route));
     ly_buffer_putc(out, '{');
     for (size_t i = 0; i < LY_COUNT(members); i++) {
-        server_copy_member(out, route, members[i]);
+        ly_json_copy_member(out, route, members[i]);
     }
     ly_buffer_putc(out, '}');
-    return status;
+    return LAYAC_OK;
 }

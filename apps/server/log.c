@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/utf8.h"
 #include "server/lane.h"
 
 enum { WAITING_BYTES_MOST = 4 << 20 };
@@ -26,19 +25,6 @@ layac_status server_log_start(void) {
 
 void server_log_stop(void) {
     server_lane_stop(&writer);
-}
-
-void server_put_text(ly_buffer *out, const char *key, ly_span text) {
-    ly_buffer valid = {0};
-    for (size_t at = 0; at < text.bytes; at++) {
-        size_t bytes = ly_utf8_valid_prefix(text.data + at, text.bytes - at);
-        ly_buffer_append(&valid, text.data + at, bytes);
-        at += bytes;
-        ly_buffer_puts(&valid, at < text.bytes ? "\xEF\xBF\xBD" : "");
-    }
-    ly_json_write_key(out, ly_span_of(key));
-    ly_json_write_string(out, ly_buffer_span(&valid));
-    ly_buffer_free(&valid);
 }
 
 ly_buffer server_log_begin(const char *level, const char *event) {
@@ -79,7 +65,7 @@ void server_log_end(ly_buffer *line) {
 
 void server_log_say(const char *level, const char *event, const char *message) {
     ly_buffer line = server_log_begin(level, event);
-    server_put_text(&line, "message", ly_span_of(message));
+    ly_json_put_bytes(&line, "message", ly_span_of(message));
     server_log_end(&line);
 }
 

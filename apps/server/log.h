@@ -21,7 +21,4 @@ void server_log_say(const char *level, const char *event, const char *message);
 
 uint64_t server_log_dropped_lines(void);
 
-/* A string member from any bytes: those that are not UTF-8 become U+FFFD. */
-void server_put_text(ly_buffer *out, const char *key, ly_span text);
-
 #endif

@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "base/error.h"
-#include "server/exchange.h"
 
 static const char PROBE[] =
     "{\"state\": \"The parcel has not arrived.\", \"questions\": {"
@@ -49,19 +48,6 @@ void server_version_release(server_version *version) {
 
 /* ---- Loading ---- */
 
-static const char *text_of(const ly_json *object, const char *key) {
-    const ly_json *value = ly_json_get(object, key);
-    return ly_json_is(value, LY_JSON_STRING) ? value->text.data : "";
-}
-
-/* Takes over `json`, the result of a call that gave `status`. */
-static layac_status keep_json(server_version *version, layac_status status, char *json,
-                              const ly_json **tree) {
-    status = status == LAYAC_OK ? ly_json_parse(&version->arena, ly_span_of(json), tree) : status;
-    layac_free(json);
-    return status;
-}
-
 /* Weights that are damaged in a way that no check of the file can see give values that are not finite. */
 static layac_status probe(const server_version *version, const server_model *model) {
     const layac_job_options options = {sizeof options, .calibration = version->options.calibration};
@@ -78,13 +64,13 @@ static layac_status probe(const server_version *version, const server_model *mod
 
 static layac_status load_entry(server_version *version, layac_model_kind kind, const ly_json *entry,
                                server_model *model) {
-    *model = (server_model){text_of(entry, "name"), text_of(entry, "source")};
+    *model = (server_model){ly_json_get_text(entry, "name").data, ly_json_get_text(entry, "source").data};
     LY_TRY(layac_registry_get(version->options.registry, kind, model->name, &model->model));
     char *info = NULL;
-    layac_status status = layac_model_info(model->model, &info);
-    LY_TRY(keep_json(version, status, info, &model->info));
-    version->device =
-        version->device && model != version->models ? version->device : text_of(model->info, "device");
+    LY_TRY(ly_json_parse_result(&version->arena, layac_model_info(model->model, &info), &info, &model->info));
+    version->device = version->device && model != version->models
+                          ? version->device
+                          : ly_json_get_text(model->info, "device").data;
     return LAYAC_OK;
 }
 
@@ -97,7 +83,8 @@ static layac_status take_entry(server_version *version, const ly_json *entry, bo
     if (!ly_json_get(entry, "loaded")->boolean) {
         version->has_embedders |= !is_sealed;
         if (is_sealed) {
-            layac_registry_drop(version->options.registry, LAYAC_MODEL_EMBEDDER, text_of(entry, "name"));
+            layac_registry_drop(version->options.registry, LAYAC_MODEL_EMBEDDER,
+                                ly_json_get_text(entry, "name").data);
         }
         return LAYAC_OK;
     }
@@ -118,8 +105,7 @@ static layac_status check_taught(server_version *version) {
     }
     LY_TRY(has_match ? LAYAC_OK : LAYAC_ERROR_MODEL);
     char *info = NULL;
-    layac_status status = layac_taught_info(taught, &info);
-    return keep_json(version, status, info, &version->taught);
+    return ly_json_parse_result(&version->arena, layac_taught_info(taught, &info), &info, &version->taught);
 }
 
 static layac_status list_names(server_version *version) {
@@ -140,8 +126,8 @@ static layac_status load(const server_models *models, server_version *version) {
                   : LAYAC_OK); /* Loads its embedder. */
     char *json = NULL;
     const ly_json *info = NULL;
-    layac_status status = layac_registry_info(version->options.registry, &json);
-    LY_TRY(keep_json(version, status, json, &info));
+    LY_TRY(ly_json_parse_result(&version->arena, layac_registry_info(version->options.registry, &json), &json,
+                                &info));
     const ly_json *entries = ly_json_get(info, "models");
     version->models = ly_arena_alloc(&version->arena, entries->count, sizeof *version->models);
     if (!version->models) {
@@ -208,7 +194,7 @@ const char *server_version_find(const server_version *version, ly_span name) {
 const char *server_version_device(const server_version *version, const char *name) {
     for (size_t i = 0; i < version->model_count; i++) {
         if (strcmp(version->models[i].name, name) == 0) {
-            return text_of(version->models[i].info, "device");
+            return ly_json_get_text(version->models[i].info, "device").data;
         }
     }
     return version->device;
@@ -217,7 +203,7 @@ const char *server_version_device(const server_version *version, const char *nam
 /* A model in the Hugging Face cache lies under its commit. */
 static void put_revision(ly_buffer *out, const server_model *model) {
     static const char folder[] = "/snapshots/";
-    const char *found = strstr(text_of(model->info, "path"), folder);
+    const char *found = strstr(ly_json_get_text(model->info, "path").data, folder);
     ly_json_write_key(out, ly_span_of(model->name));
     if (found) {
         ly_json_write_string(out, (ly_span){found + strlen(folder), strcspn(found + strlen(folder), "/")});
@@ -228,20 +214,20 @@ static void put_revision(ly_buffer *out, const server_model *model) {
 
 /* An object of each model's name to one of its facts, where it has that. */
 static void put_each(ly_buffer *out, const char *key, const server_version *version, const char *fact) {
-    server_open_member(out, key, '{');
+    ly_json_open_member(out, key, '{');
     for (size_t i = 0; version && i < version->model_count; i++) {
         const server_model *model = &version->models[i];
         if (!fact) {
             put_revision(out, model);
-        } else if (text_of(model->info, fact)[0]) {
-            ly_json_put_string(out, model->name, text_of(model->info, fact));
+        } else if (ly_json_get_text(model->info, fact).data[0]) {
+            ly_json_put_string(out, model->name, ly_json_get_text(model->info, fact).data);
         }
     }
     ly_buffer_putc(out, '}');
 }
 
 void server_version_describe(const server_version *version, ly_buffer *out) {
-    server_open_member(out, "loaded", '[');
+    ly_json_open_member(out, "loaded", '[');
     for (size_t i = 0; version && i < version->model_count; i++) {
         ly_json_write_comma(out);
         ly_json_write_string(out, ly_span_of(version->models[i].name));
@@ -257,6 +243,6 @@ void server_version_describe(const server_version *version, ly_buffer *out) {
         ly_json_put_string(out, "model_version", version->id);
     }
     if (version && version->taught) {
-        ly_json_put_string(out, "taught", text_of(version->taught, "hash"));
+        ly_json_put_string(out, "taught", ly_json_get_text(version->taught, "hash").data);
     }
 }

@@ -8,17 +8,6 @@
 #include "server/log.h"
 #include "server/metrics.h"
 
-static bool is_true(const ly_json *object, const char *key) {
-    const ly_json *value = ly_json_get(object, key);
-    return ly_json_is(value, LY_JSON_BOOL) && value->boolean;
-}
-
-static double number_in(const ly_json *object, const char *key) {
-    double number = 0;
-    ly_json_to_double(ly_json_get(object, key), &number);
-    return number;
-}
-
 /* ---- Answers for a person ---- */
 
 /* `text` holds the cell's bytes unless it is a string. */
@@ -37,9 +26,9 @@ static layac_table_cell verdict_of(const ly_json *answer, ly_buffer *text) {
         return cell_of(ly_json_get(answer, "choice"), text);
     }
     if (!probabilities) {
-        return cell_of(&(ly_json){LY_JSON_BOOL, .boolean = number_in(answer, "noul") >= 0.5}, text);
+        return cell_of(&(ly_json){LY_JSON_BOOL, .boolean = ly_json_get_double(answer, "noul") >= 0.5}, text);
     }
-    ly_span level = probabilities->members[server_likeliest(probabilities)].key;
+    ly_span level = probabilities->members[ly_json_find_largest(probabilities)].key;
     return (layac_table_cell){level.data, level.bytes, true};
 }
 
@@ -48,14 +37,15 @@ static void keep_for_review(server_call *call, const ly_json *state, ly_span id,
     const ly_json *error = ly_json_get(answer, "fallback_error");
     ly_buffer texts[2] = {{0}, {0}};
     char reason[64];
-    snprintf(reason, sizeof reason, "%s%s%s", is_true(answer, "low_confidence") ? "abstained" : "overdue",
+    snprintf(reason, sizeof reason, "%s%s%s",
+             ly_json_get_bool(answer, "low_confidence") ? "abstained" : "overdue",
              error ? "; fallback: " : "", error ? error->text.data : "");
     const layac_table_cell text = cell_of(state, &texts[0]);
     const layac_review_item item = {.size = sizeof item,
                                     .texts = &text,
                                     .question_id = server_exchange_question_name(&call->exchange, id),
                                     .answer = verdict_of(answer, &texts[1]),
-                                    .confidence = number_in(answer, "answer_confidence"),
+                                    .confidence = ly_json_get_double(answer, "answer_confidence"),
                                     .reason = reason,
                                     .source = call->id};
     pthread_mutex_lock(&service->review_lock);
@@ -74,10 +64,10 @@ static void note_answer(server_call *call, const ly_json *state, ly_span id, con
     const ly_json *local = is_remote ? ly_json_get(answer, "local_answer") : answer;
     server_count(is_remote ? SERVER_ANSWERS_FALLBACK : SERVER_ANSWERS_LOCAL, 1);
     if (local) {
-        server_observe(SERVER_CONFIDENCE, number_in(local, "answer_confidence"));
-        server_count(SERVER_ABSTENTIONS, is_true(local, "low_confidence"));
+        server_observe(SERVER_CONFIDENCE, ly_json_get_double(local, "answer_confidence"));
+        server_count(SERVER_ABSTENTIONS, ly_json_get_bool(local, "low_confidence"));
     }
-    if (is_true(answer, "needs_review") || is_true(answer, "low_confidence")) {
+    if (ly_json_get_bool(answer, "needs_review") || ly_json_get_bool(answer, "low_confidence")) {
         server_count(SERVER_FOR_REVIEW, 1);
         if (call->service->settings.review) {
             keep_for_review(call, state, id, answer);
@@ -95,14 +85,14 @@ static void note_response(server_call *call, const ly_json *response) {
         for (size_t j = 0; answers && j < answers->count; j++, answer_count++) {
             note_answer(call, &call->exchange.states[i], answers->members[j].key, &answers->members[j].value);
         }
-        server_count(SERVER_STATES_CUT, is_true(usage, "truncated"));
-        server_count(SERVER_TOKENS_CUT, (uint64_t)number_in(usage, "state_tokens_dropped"));
+        server_count(SERVER_STATES_CUT, ly_json_get_bool(usage, "truncated"));
+        server_count(SERVER_TOKENS_CUT, (uint64_t)ly_json_get_double(usage, "state_tokens_dropped"));
     }
     ly_buffer_puts(&call->facts, call->facts.bytes > 0 ? "" : "{");
     ly_json_put_integer(&call->facts, "answers", (int64_t)answer_count);
-    server_copy_member(&call->facts, ly_json_get(response, results ? "total_usage" : "usage"),
-                       "input_tokens");
-    server_copy_member(&call->facts, ly_json_get(response, "routing"), "model");
+    ly_json_copy_member(&call->facts, ly_json_get(response, results ? "total_usage" : "usage"),
+                        "input_tokens");
+    ly_json_copy_member(&call->facts, ly_json_get(response, "routing"), "model");
 }
 
 /* ---- The fallback ---- */

@@ -3,19 +3,6 @@
 
 #include <math.h>
 
-void server_copy_member(ly_buffer *out, const ly_json *object, const char *key) {
-    const ly_json *value = ly_json_get(object, key);
-    if (value) {
-        ly_json_write_key(out, ly_span_of(key));
-        ly_json_write(out, value);
-    }
-}
-
-void server_open_member(ly_buffer *out, const char *key, char bracket) {
-    ly_json_write_key(out, ly_span_of(key));
-    ly_buffer_putc(out, bracket);
-}
-
 /* The question that was sent for an answer, or NULL if a schema or a preset made it. */
 static const ly_json *question_of(const server_exchange *exchange, const ly_json *answers, size_t index) {
     return ly_json_find(exchange->questions, answers->members[index].key, index);
@@ -23,25 +10,17 @@ static const ly_json *question_of(const server_exchange *exchange, const ly_json
 
 /* ---- Options that lost before the final ---- */
 
-static layac_status key_of_option(ly_arena *arena, const ly_json *criteria, size_t index, ly_span *key) {
-    if (criteria->type == LY_JSON_OBJECT || criteria->items[index].type == LY_JSON_STRING) {
-        *key = criteria->type == LY_JSON_OBJECT ? criteria->members[index].key : criteria->items[index].text;
-        return LAYAC_OK;
-    }
-    ly_buffer text = {0};
-    ly_json_write(&text, &criteria->items[index]);
-    *key = (ly_span){text.failed ? NULL : ly_arena_copy(arena, ly_buffer_span(&text)), text.bytes};
-    ly_buffer_free(&text);
-    return key->data ? LAYAC_OK : ly_fail_memory();
-}
-
 static layac_status widen(ly_arena *arena, const ly_json *criteria, ly_json *probabilities) {
     ly_json_member *all = ly_arena_alloc(arena, criteria->count, sizeof *all);
     if (!all) {
         return ly_fail_memory();
     }
     for (size_t i = 0; i < criteria->count; i++) {
-        LY_TRY(key_of_option(arena, criteria, i, &all[i].key));
+        all[i].key = criteria->type == LY_JSON_OBJECT ? criteria->members[i].key
+                                                      : ly_json_as_text(arena, &criteria->items[i]);
+        if (!all[i].key.data) {
+            return ly_fail_memory();
+        }
         const ly_json *found = ly_json_find(probabilities, all[i].key, i);
         all[i].value = found ? *found : (ly_json){LY_JSON_DOUBLE, .number = 0};
     }
@@ -77,21 +56,13 @@ static double probability_at(const ly_json *probabilities, size_t index) {
     return probability;
 }
 
-size_t server_likeliest(const ly_json *probabilities) {
-    size_t top = 0;
-    for (size_t i = 1; i < probabilities->count; i++) {
-        top = probability_at(probabilities, i) > probability_at(probabilities, top) ? i : top;
-    }
-    return top;
-}
-
 double server_jev_confidence(const ly_json *answer) {
     const ly_json *probabilities = ly_json_get(answer, "probabilities");
     if (!ly_json_is(probabilities, LY_JSON_OBJECT) || probabilities->count < 2) {
         return 1;
     }
     double count = (double)probabilities->count;
-    size_t top = server_likeliest(probabilities);
+    size_t top = ly_json_find_largest(probabilities);
     double confidence = (count * probability_at(probabilities, top) - 1) / (count - 1);
     if (ly_json_is_text(ly_json_get(answer, "type"), "score")) {
         double distance = 0;
@@ -135,13 +106,9 @@ static void write_jev_value(ly_buffer *out, const ly_json *answer, const ly_json
 
 /* A strict answer still says if it is the fallback's, or is meant for a person. */
 static bool is_strict_member(ly_span key, bool is_noul) {
-    static const char *const keys[] = {"type",   "choice",        "score",  "noul",
-                                       "legend", "probabilities", "source", "needs_review"};
-    bool found = !is_noul && ly_span_is(key, "confidence");
-    for (size_t i = 0; i < LY_COUNT(keys); i++) {
-        found |= ly_span_is(key, keys[i]);
-    }
-    return found;
+    static const char *const keys[] = {"type",          "choice", "score",        "noul", "legend",
+                                       "probabilities", "source", "needs_review", NULL};
+    return ly_span_is_among(key, keys) || (!is_noul && ly_span_is(key, "confidence"));
 }
 
 static void put_answer(const server_exchange *exchange, const ly_json *answer, const ly_json *question,
@@ -197,9 +164,9 @@ static void put_result(const server_exchange *exchange, const ly_json *result, l
             ly_json_write_key(out, each->key);
             write_answers(exchange, result, out);
         } else if (exchange->strict && ly_span_is(each->key, "usage")) {
-            server_open_member(out, "usage", '{');
-            server_copy_member(out, &each->value, "input_tokens");
-            server_copy_member(out, &each->value, "output_tokens");
+            ly_json_open_member(out, "usage", '{');
+            ly_json_copy_member(out, &each->value, "input_tokens");
+            ly_json_copy_member(out, &each->value, "output_tokens");
             ly_buffer_putc(out, '}');
         } else if (!exchange->strict || ly_span_is(each->key, "model") || ly_span_is(each->key, "values")) {
             ly_json_write_key(out, each->key);
@@ -213,7 +180,7 @@ void server_put_remarks(const server_exchange *exchange, const layac_job *job, l
     if (!exchange->notice && !layac_job_warning(job, 0)) {
         return;
     }
-    server_open_member(out, "x_warnings", '[');
+    ly_json_open_member(out, "x_warnings", '[');
     if (exchange->notice) {
         ly_json_write_string(out, ly_span_of(exchange->notice));
     }
@@ -233,7 +200,7 @@ void server_exchange_write(const server_exchange *exchange, const ly_json *respo
     const ly_json *results = ly_json_get(response, "results");
     ly_buffer_putc(out, '{');
     if (results) {
-        server_open_member(out, "results", '[');
+        ly_json_open_member(out, "results", '[');
         for (size_t i = 0; i < results->count; i++) {
             ly_json_write_comma(out);
             ly_buffer_putc(out, '{');
@@ -241,7 +208,7 @@ void server_exchange_write(const server_exchange *exchange, const ly_json *respo
             ly_buffer_putc(out, '}');
         }
         ly_buffer_putc(out, ']');
-        server_copy_member(out, response, "total_usage");
+        ly_json_copy_member(out, response, "total_usage");
     } else {
         put_result(exchange, response, out);
     }

@@ -94,10 +94,9 @@ layac_status server_service_hold(server_service *service, size_t *held, size_t b
 static const ly_json *fallback_info(const server_service *service, ly_arena *arena) {
     char *json = NULL;
     const ly_json *info = NULL;
-    if (service->settings.fallback && layac_fallback_info(service->settings.fallback, &json) == LAYAC_OK) {
-        ly_json_parse(arena, ly_span_of(json), &info);
+    if (service->settings.fallback) {
+        ly_json_parse_result(arena, layac_fallback_info(service->settings.fallback, &json), &json, &info);
     }
-    layac_free(json);
     return info;
 }
 
@@ -107,17 +106,11 @@ void server_service_write_health(server_service *service, bool detailed, ly_buff
         ly_arena arena = {0};
         server_version *version = server_models_take(&service->models);
         server_version_describe(version, out);
-        server_copy_member(out, fallback_info(service, &arena), "breaker");
+        ly_json_copy_member(out, fallback_info(service, &arena), "breaker");
         server_version_release(version);
         ly_arena_free(&arena);
     }
     ly_buffer_putc(out, '}');
-}
-
-static uint64_t count_in(const ly_json *info, const char *key) {
-    int64_t count = 0;
-    ly_json_to_integer(ly_json_get(info, key), &count);
-    return (uint64_t)count;
 }
 
 static void write_fallback_metrics(const ly_json *info, ly_buffer *out) {
@@ -130,11 +123,11 @@ static void write_fallback_metrics(const ly_json *info, ly_buffer *out) {
                                  ly_json_is_text(ly_json_get(info, "breaker"), states[i]));
     }
     server_metrics_write_one(out, "layac_breaker_openings_total", "How often it opened.",
-                             count_in(info, "opened"));
+                             (uint64_t)ly_json_get_integer(info, "opened"));
     for (size_t i = 0; i < LY_COUNT(outcomes); i++) {
         snprintf(series, sizeof series, "layac_fallback_calls_total{outcome=\"%s\"}", outcomes[i]);
         server_metrics_write_one(out, series, i == 0 ? "Calls of the fallback." : NULL,
-                                 count_in(info, outcomes[i]));
+                                 (uint64_t)ly_json_get_integer(info, outcomes[i]));
     }
 }
 

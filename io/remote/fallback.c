@@ -154,21 +154,13 @@ static layac_status ask(revision *self, const ly_json *state, const ly_json *loc
         ly_json_write(&request, state);
         ly_buffer_putc(&request, '}');
         status = request.failed ? ly_fail_memory() : send_guarded(self, ly_buffer_span(&request), &text);
-        status = status == LAYAC_OK ? ly_json_parse(&self->arena, ly_span_of(text), reply) : status;
+        status = ly_json_parse_result(&self->arena, status, &text, reply);
     }
     ly_buffer_free(&request);
-    layac_free(text);
     return status;
 }
 
 /* ---- Merging ---- */
-
-static void put_members(ly_buffer *out, const ly_json *object) {
-    for (size_t i = 0; ly_json_is(object, LY_JSON_OBJECT) && i < object->count; i++) {
-        ly_json_write_key(out, object->members[i].key);
-        ly_json_write(out, &object->members[i].value);
-    }
-}
 
 static double number_of(const ly_json *value) {
     double number = 0;
@@ -184,14 +176,14 @@ static const ly_json *threshold_of(const revision *self, const ly_json *local, l
 }
 
 static bool falls_short(const ly_json *remote, const ly_json *threshold) {
-    return number_of(ly_json_get(remote, "answer_confidence")) < number_of(threshold);
+    return ly_json_get_double(remote, "answer_confidence") < number_of(threshold);
 }
 
 /* `local` and `threshold` may be NULL. */
 static void put_remote_answer(ly_buffer *out, const ly_json *remote, const ly_json *local,
                               const ly_json *threshold) {
     const bool is_low = falls_short(remote, threshold);
-    put_members(out, remote);
+    ly_json_copy_members(out, remote);
     if (threshold) {
         ly_json_put_string(out, "abstention", is_low ? "abstained" : "passed");
         ly_json_put_double(out, "abstention_threshold", number_of(threshold));
@@ -201,10 +193,7 @@ static void put_remote_answer(ly_buffer *out, const ly_json *remote, const ly_js
         ly_json_put_bool(out, "needs_review", true);
     }
     ly_json_put_string(out, "source", "fallback");
-    if (local) {
-        ly_json_write_key(out, ly_span_of("local_answer"));
-        ly_json_write(out, local);
-    }
+    ly_json_put_value(out, "local_answer", local);
 }
 
 /* `answers` are the local ones if there are any, else those of `replied`. `failure` may be "". */
@@ -221,7 +210,7 @@ static void write_answers(revision *self, const ly_json *answers, const ly_json 
             const ly_json *local = answers == replied ? NULL : &answer->value;
             put_remote_answer(out, remote, local, threshold_of(self, local, answer->key, i));
         } else {
-            put_members(out, &answer->value);
+            ly_json_copy_members(out, &answer->value);
             ly_json_put_string(out, "source", "local");
         }
         if (!remote && (self->call.failure || has_abstained(&answer->value))) {
@@ -238,22 +227,19 @@ static size_t option_of(const ly_json *remote) {
     const ly_json *probabilities = ly_json_get(remote, "probabilities");
     const ly_json *choice = ly_json_get(remote, "choice");
     if (!probabilities) {
-        return number_of(ly_json_get(remote, "noul")) >= 0.5;
+        return ly_json_get_double(remote, "noul") >= 0.5;
     }
-    const ly_json_member *options = probabilities->members;
-    size_t best = 0;
-    for (size_t i = 1; i < probabilities->count; i++) {
-        if (choice ? ly_span_equal(options[i].key, choice->text)
-                   : number_of(&options[i].value) > number_of(&options[best].value)) {
-            best = i;
+    for (size_t i = 0; choice && i < probabilities->count; i++) {
+        if (ly_span_equal(probabilities->members[i].key, choice->text)) {
+            return i;
         }
     }
-    return best;
+    return ly_json_find_largest(probabilities);
 }
 
 /* A schema's values follow the answers. `local` is a result, and it or `replied` may be NULL. */
 static void put_values(revision *self, const ly_json *local, const ly_json *replied) {
-    static const ly_json null = {LY_JSON_NULL};
+
     const ly_json *properties = ly_json_get(self->expansion, "values");
     if (!properties || properties->count == 0) {
         return;
@@ -271,7 +257,7 @@ static void put_values(revision *self, const ly_json *local, const ly_json *repl
                         : &properties->members[i].value.items[option_of(remote)];
         }
         ly_json_write_key(&self->out, id);
-        ly_json_write(&self->out, value ? value : &null);
+        ly_json_write(&self->out, value);
     }
     ly_buffer_putc(&self->out, '}');
 }
@@ -279,8 +265,7 @@ static void put_values(revision *self, const ly_json *local, const ly_json *repl
 static void count_tokens(revision *self, const ly_json *reply) {
     static const char *const keys[] = {"input_tokens", "output_tokens"};
     for (size_t i = 0; i < LY_COUNT(keys); i++) {
-        int64_t count = 0;
-        ly_json_to_integer(ly_json_get(ly_json_get(reply, "usage"), keys[i]), &count);
+        const int64_t count = ly_json_get_integer(ly_json_get(reply, "usage"), keys[i]);
         self->tokens[i] += count < INT32_MAX ? count : INT32_MAX;
     }
 }
@@ -330,7 +315,7 @@ static layac_status revise_batch(revision *self, const ly_json *states, const ly
         LY_TRY(revise_result(self, &states->items[i], local ? &results->items[i] : NULL));
     }
     ly_buffer_puts(&self->out, "], \"total_usage\": {");
-    put_members(&self->out, ly_json_get(local, "total_usage"));
+    ly_json_copy_members(&self->out, ly_json_get(local, "total_usage"));
     if (!local) {
         ly_json_put_integer(&self->out, "input_tokens", self->tokens[0]);
         ly_json_put_integer(&self->out, "output_tokens", self->tokens[1]);
@@ -353,9 +338,8 @@ static layac_status expand(revision *self, ly_span text, const ly_json *request)
         return LAYAC_OK;
     }
     char *json = NULL;
-    LY_TRY(layac_expand_taught(self->call.taught, text.data, text.bytes, &json));
-    layac_status status = ly_json_parse(&self->arena, ly_span_of(json), &self->expansion);
-    layac_free(json);
+    layac_status status = layac_expand_taught(self->call.taught, text.data, text.bytes, &json);
+    status = ly_json_parse_result(&self->arena, status, &json, &self->expansion);
     self->questions = ly_json_get(self->expansion, "questions");
     return status;
 }
@@ -382,8 +366,7 @@ layac_status layac_fallback_answer(layac_fallback *fallback, const char *request
     LY_TRY(ly_options_read(call, &self.call, sizeof self.call));
     self.deadline_ms = ly_clock_ms() + fallback->timeout_ms - self.call.waited_ms;
     layac_status status = revise(&self, (ly_span){request, request_bytes});
-    status = status == LAYAC_OK ? ly_buffer_take(&self.out, response) : status;
-    ly_buffer_free(&self.out);
+    status = ly_buffer_finish(&self.out, status, response);
     ly_arena_free(&self.arena);
     return status;
 }

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "base/arguments.h"
-#include "base/utf8.h"
 #include "table/cell.h"
 #include "table/table.h"
 #include "json/json.h"
@@ -106,21 +105,6 @@ layac_status layac_table_write_head(layac_table_writer *writer, const char *cons
 
 /* ---- JSON Lines ---- */
 
-/* With U+FFFD for each byte that is not UTF-8. */
-static void write_damaged_string(ly_buffer *out, ly_span text) {
-    ly_buffer valid = {0};
-    while (text.bytes > 0) {
-        size_t good = ly_utf8_valid_prefix(text.data, text.bytes);
-        size_t used = ly_min(good + 1, text.bytes);
-        ly_buffer_append(&valid, text.data, good);
-        ly_buffer_puts(&valid, used > good ? "\xEF\xBF\xBD" : "");
-        text = (ly_span){text.data + used, text.bytes - used};
-    }
-    ly_json_write_string(out, ly_buffer_span(&valid));
-    out->failed |= valid.failed;
-    ly_buffer_free(&valid);
-}
-
 /* A second member of one name would hide the user's own, so ours gives way. */
 static void write_new_key(ly_buffer *out, const ly_json *object, const char *name) {
     ly_buffer key = {0};
@@ -145,7 +129,7 @@ static void write_json_row(ly_buffer *out, const ly_row_record *record, const ch
     const ly_json *object = NULL;
     if (record->row.problem) {
         ly_buffer_puts(out, "{\"input\": ");
-        write_damaged_string(out, line);
+        ly_json_write_bytes(out, line);
     } else {
         out->failed |= ly_json_parse(&arena, line, &object) != LAYAC_OK;
         line = ly_field_trim(line);
@@ -159,7 +143,7 @@ static void write_json_row(ly_buffer *out, const ly_row_record *record, const ch
         } else if (added[i].is_json) {
             ly_buffer_append(out, added[i].text, added[i].bytes);
         } else {
-            write_damaged_string(out, (ly_span){added[i].text, added[i].bytes});
+            ly_json_write_bytes(out, (ly_span){added[i].text, added[i].bytes});
         }
     }
     ly_buffer_putc(out, '}');

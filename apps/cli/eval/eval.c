@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/utf8.h"
 #include "cli/input.h"
 #include "cli/target.h"
 
@@ -103,7 +102,7 @@ void cli_eval_note(cli_eval *eval, const char *format, ...) {
     vsnprintf(sentence, sizeof sentence, format, arguments);
     va_end(arguments);
     ly_buffer item = {0};
-    ly_json_write_string(&item, (ly_span){sentence, ly_utf8_valid_prefix(sentence, strlen(sentence))});
+    ly_json_write_bytes(&item, ly_span_of(sentence));
     if (!item.failed && !strstr(ly_buffer_span(&eval->notes).data, item.data)) {
         ly_buffer_printf(&eval->notes, "%s%s", eval->note_count++ > 0 ? ", " : "", item.data);
     }
@@ -141,8 +140,7 @@ static layac_status read_gate(session *run) {
         return ly_fail(LAYAC_ERROR_REQUEST, "the baseline %s is no JSON report; save one with --json",
                        eval->baseline);
     }
-    ly_json_write_key(out, ly_span_of("baseline"));
-    ly_json_write(out, baseline);
+    ly_json_put_value(out, "baseline", baseline);
     return LAYAC_OK;
 }
 
@@ -152,9 +150,8 @@ static layac_status make_report(session *run) {
     ly_buffer *out = &run->text;
     ly_buffer_truncate(out, 0);
     ly_buffer_append(out, run->settings.data, run->settings.bytes);
-    ly_json_write_key(out, ly_span_of("data"));
-    ly_buffer_puts(out, "{\"name\": ");
-    ly_json_write_string(out, (ly_span){name, ly_utf8_valid_prefix(name, strlen(name))});
+    ly_json_open_member(out, "data", '{');
+    ly_json_put_bytes(out, "name", ly_span_of(name));
     ly_buffer_printf(out, ", \"skipped_rows\": %zu, \"skipped\": [%s]}, \"notes\": [%s]", eval->skipped_count,
                      ly_buffer_span(&eval->skipped).data, ly_buffer_span(&eval->notes).data);
     if (run->ours.setup.bytes > 0) {

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/utf8.h"
 #include "cli/eval/eval.h"
 #include "cli/progress.h"
 #include "layac_request.h"
@@ -17,36 +16,23 @@ enum {
 
 /* ---- Opening ---- */
 
-static void start_setup(cli_eval_side *side, const char *name) {
-    ly_buffer_puts(&side->setup, "{\"name\": ");
-    ly_json_write_string(&side->setup, (ly_span){name, ly_utf8_valid_prefix(name, strlen(name))});
+static void start_setup(cli_eval_side *side, ly_span name) {
+    ly_buffer_putc(&side->setup, '{');
+    ly_json_put_bytes(&side->setup, "name", name);
 }
 
 /* Copies some members of `json`, and frees it. Of the machine's facts, it takes those of the CPU. */
 static layac_status copy_facts(layac_status status, char *json, const char *const *keys, ly_buffer *out) {
     ly_arena arena = {0};
     const ly_json *facts = NULL;
-    status = status == LAYAC_OK ? ly_json_parse(&arena, ly_span_of(json), &facts) : status;
+    status = ly_json_parse_result(&arena, status, &json, &facts);
     const ly_json *cpu = ly_json_get(ly_json_get(facts, "devices"), "cpu");
     facts = cpu ? cpu : facts;
-    for (; status == LAYAC_OK && *keys; keys++) {
-        if (ly_json_get(facts, *keys)) {
-            ly_json_write_key(out, ly_span_of(*keys));
-            ly_json_write(out, ly_json_get(facts, *keys));
-        }
+    for (; *keys; keys++) {
+        ly_json_copy_member(out, facts, *keys);
     }
     ly_arena_free(&arena);
-    layac_free(json);
     return status;
-}
-
-/* ./models/support/ goes by "support". */
-static const char *short_name(const char *source) {
-    const char *name = source;
-    for (const char *at = source; *at; at++) {
-        name = at[0] == '/' && at[1] != '\0' ? at + 1 : name;
-    }
-    return name;
 }
 
 layac_status cli_eval_open_model(cli_eval_side *side, const char *name) {
@@ -56,9 +42,8 @@ layac_status cli_eval_open_model(cli_eval_side *side, const char *name) {
     const char *chosen = side->model->chosen           ? side->model->chosen
                          : side->pipeline->taught.path ? side->pipeline->taught.path
                                                        : "auto";
-    start_setup(side, name ? name : short_name(chosen));
-    ly_json_write_key(&side->setup, ly_span_of("model"));
-    ly_json_write_string(&side->setup, (ly_span){chosen, ly_utf8_valid_prefix(chosen, strlen(chosen))});
+    start_setup(side, name ? ly_span_of(name) : cli_model_name_of(chosen));
+    ly_json_put_bytes(&side->setup, "model", ly_span_of(chosen));
     char *info = NULL;
     if (side->model->model) {
         layac_status status = layac_model_info(side->model->model, &info);
@@ -82,7 +67,7 @@ layac_status cli_eval_open_remote(cli_eval_side *side, const char *url, const ch
     LY_TRY(layac_remote_open(url, &options, &side->remote));
     char *info = NULL;
     layac_status status = layac_remote_info(side->remote, &info);
-    start_setup(side, model ? model : "service");
+    start_setup(side, ly_span_of(model ? model : "service"));
     LY_TRY(copy_facts(status, info, (const char *[]){"url", "protocol", "model", NULL}, &side->setup));
     ly_json_put_double(&side->setup, "timeout_ms", side->timeout_ms);
     ly_json_put_string(

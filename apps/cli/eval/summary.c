@@ -15,11 +15,6 @@ static double number(const ly_json *object, const char *key) {
     return ly_json_to_double(ly_json_get(object, key), &value) ? value : (double)NAN;
 }
 
-static ly_span text(const ly_json *object, const char *key) {
-    const ly_json *value = ly_json_get(object, key);
-    return ly_json_is(value, LY_JSON_STRING) ? value->text : ly_span_of("");
-}
-
 /* The command never sets a locale, so printf writes points. */
 static void write_figure(const writer *to, int columns, int decimals, double value, const char *unit) {
     if (isnan(value)) {
@@ -83,7 +78,7 @@ static void write_headline(const writer *to, const ly_json *report) {
     const ly_json *sides[] = {report, ly_json_get(report, "against")};
     ly_buffer_printf(to->out, "%s%-*s", to->style->bold, NAME_COLUMNS, "");
     for (size_t side = 0; side < 2 && sides[side]; side++) {
-        ly_span name = text(ly_json_get(sides[side], "setup"), "name");
+        ly_span name = ly_json_get_text(ly_json_get(sides[side], "setup"), "name");
         ly_buffer_printf(to->out, "%*s", (int)(16 - cli_append_text(NULL, name, 15)), "");
         cli_append_text(to->out, name, 15);
     }
@@ -122,8 +117,9 @@ static void write_comparison(const writer *to, const ly_json *report) {
     const ly_json *setups[] = {ly_json_get(report, "setup"), ly_json_get(rival, "setup")};
     for (size_t i = 0; i < 2; i++) {
         ly_buffer_puts(to->out, to->style->dim);
-        cli_append_text(to->out, text(setups[i], "name"), LABEL_COLUMNS);
-        ly_buffer_printf(to->out, " is timed %s.%s\n", text(setups[i], "timer").data, to->style->plain);
+        cli_append_text(to->out, ly_json_get_text(setups[i], "name"), LABEL_COLUMNS);
+        ly_buffer_printf(to->out, " is timed %s.%s\n", ly_json_get_text(setups[i], "timer").data,
+                         to->style->plain);
     }
 }
 
@@ -152,7 +148,7 @@ static void write_classes(const writer *to, const ly_json *classes) {
     for (size_t i = 0; i < ly_min(classes->count, CLASSES_SHOWN); i++) {
         each = all ? &classes->items[i] : next_weakest(classes, each);
         ly_buffer_puts(to->out, "  ");
-        write_padded(to, text(each, "label"), LABEL_COLUMNS);
+        write_padded(to, ly_json_get_text(each, "label"), LABEL_COLUMNS);
         write_figure(to, 7, 0, number(each, "support"), "");
         write_percent(to, 11, number(each, "predicted") > 0 ? number(each, "precision") : (double)NAN);
         write_percent(to, 8, number(each, "support") > 0 ? number(each, "recall") : (double)NAN);
@@ -165,15 +161,15 @@ static void write_classes(const writer *to, const ly_json *classes) {
 }
 
 static void write_mix_up(const writer *to, const ly_json *mistake) {
-    cli_append_text(to->out, text(mistake, "gold"), LABEL_COLUMNS);
+    cli_append_text(to->out, ly_json_get_text(mistake, "gold"), LABEL_COLUMNS);
     ly_buffer_printf(to->out, " %staken for%s ", to->style->dim, to->style->plain);
-    cli_append_text(to->out, text(mistake, "predicted"), LABEL_COLUMNS);
+    cli_append_text(to->out, ly_json_get_text(mistake, "predicted"), LABEL_COLUMNS);
     ly_buffer_putc(to->out, '\n');
 }
 
 static void write_question(const writer *to, const ly_json *question) {
     ly_buffer_printf(to->out, "\n%s", to->style->bold);
-    cli_append_text(to->out, text(question, "instructions"), 60);
+    cli_append_text(to->out, ly_json_get_text(question, "instructions"), 60);
     ly_buffer_printf(to->out, "%s  ", to->style->plain);
     write_percent(to, 0, number(question, "accuracy"));
     ly_buffer_printf(to->out, " of %.0f right\n", number(question, "answers"));
@@ -210,7 +206,7 @@ static void write_mistakes(const writer *to, const char *title, const ly_json *m
             write_title(to, title);
         }
         ly_buffer_printf(to->out, "  line %-6.0f ", number(mistake, "line"));
-        cli_append_text(to->out, text(mistake, "text"), 66);
+        cli_append_text(to->out, ly_json_get_text(mistake, "text"), 66);
         ly_buffer_puts(to->out, "\n  ");
         write_percent(to, 6, number(mistake, "confidence"));
         ly_buffer_puts(to->out, " sure ");
@@ -243,7 +239,7 @@ static void write_slices(const writer *to, const ly_json_member *dimension) {
 
 void cli_eval_write_summary(const ly_json *report, const cli_style *style, ly_buffer *out) {
     const writer to = {out, style};
-    cli_append_text(out, text(ly_json_get(report, "data"), "name"), 60);
+    cli_append_text(out, ly_json_get_text(ly_json_get(report, "data"), "name"), 60);
     ly_buffer_printf(out, ": %.0f case%s\n\n", number(report, "cases"),
                      number(report, "cases") == 1 ? "" : "s");
     write_headline(&to, report);

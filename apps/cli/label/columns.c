@@ -149,13 +149,6 @@ static layac_status add_own_answer(const ly_json_member *answer, ly_arena *arena
     return LAYAC_OK;
 }
 
-/* The value with another member's key. Answers usually come in the order of their questions. */
-static const ly_json *find_like(const ly_json *object, size_t likely, const ly_json_member *other) {
-    bool is_there = ly_json_is(object, LY_JSON_OBJECT) && likely < object->count &&
-                    ly_span_equal(object->members[likely].key, other->key);
-    return is_there ? &object->members[likely].value : ly_json_get(object, other->key.data);
-}
-
 layac_status cli_columns_fill(const cli_label *label, const cli_columns *head, const layac_table_row *row,
                               const ly_json *outcome, ly_arena *arena, cli_columns *columns) {
     const ly_json *all = label->questions.all;
@@ -164,7 +157,7 @@ layac_status cli_columns_fill(const cli_label *label, const cli_columns *head, c
     size_t answered = ly_json_is(answers, LY_JSON_OBJECT) ? answers->count : 0;
     LY_TRY(make_room(arena, head->count + answered * PARTS, columns));
     for (size_t i = 0; i < asked; i++) {
-        const ly_json *answer = find_like(answers, i, &all->members[i]);
+        const ly_json *answer = ly_json_find(answers, all->members[i].key, i);
         for (size_t part = 0; part < count_parts(label, &all->members[i]); part++, columns->count++) {
             columns->names[columns->count] = head->names[columns->count];
             LY_TRY(
@@ -173,7 +166,7 @@ layac_status cli_columns_fill(const cli_label *label, const cli_columns *head, c
     }
     for (size_t i = 0; i < answered; i++) {
         const ly_json_member *answer = &answers->members[i];
-        LY_TRY(find_like(all, i, answer) ? LAYAC_OK : add_own_answer(answer, arena, columns));
+        LY_TRY(ly_json_find(all, answer->key, i) ? LAYAC_OK : add_own_answer(answer, arena, columns));
     }
     ly_buffer status = {0};
     write_status(row, outcome, &status);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "cli/label/journal.h"
 #include "cli/label/output.h"
+#include "cli/labels.h"
 #include "cli/target.h"
 #include "cli/terminal.h"
 
@@ -32,11 +33,7 @@ static const cli_group group = {"Output", flags};
 static bool has_label(const ly_json *criteria, const char *label) {
     bool found = ly_json_get(criteria, label) != NULL;
     for (size_t i = 0; !found && ly_json_is(criteria, LY_JSON_LIST) && i < criteria->count; i++) {
-        ly_buffer json = {0};
-        ly_json_write(&json, &criteria->items[i]);
-        found = ly_json_is_text(&criteria->items[i], label) ||
-                (criteria->items[i].type != LY_JSON_STRING && ly_span_is(ly_buffer_span(&json), label));
-        ly_buffer_free(&json);
+        found = cli_label_reads_as(&criteria->items[i], label);
     }
     return found;
 }

@@ -2,31 +2,11 @@
 #include "cli/label/outcome.h"
 
 #include "base/error.h"
-#include "base/utf8.h"
-
-static double number_of(const ly_json *object, const char *key) {
-    double number = 0;
-    return ly_json_to_double(ly_json_get(object, key), &number) ? number : 0;
-}
-
-static void put_value(ly_buffer *out, const char *key, const ly_json *value) {
-    static const ly_json null = {LY_JSON_NULL};
-    ly_json_write_key(out, ly_span_of(key));
-    ly_json_write(out, value ? value : &null);
-}
 
 static const ly_json *likeliest_level(const ly_json *answer) {
     const ly_json *probabilities = ly_json_get(answer, "probabilities");
-    const char *best = "";
-    double most = -1;
-    for (size_t i = 0; ly_json_is(probabilities, LY_JSON_OBJECT) && i < probabilities->count; i++) {
-        double probability = 0;
-        if (ly_json_to_double(&probabilities->members[i].value, &probability) && probability > most) {
-            most = probability;
-            best = probabilities->members[i].key.data;
-        }
-    }
-    return ly_json_get(ly_json_get(answer, "legend"), best);
+    const size_t level = ly_json_find_largest(probabilities);
+    return ly_json_find(ly_json_get(answer, "legend"), probabilities->members[level].key, level);
 }
 
 static const char *doubt_of(const ly_json *answer) {
@@ -38,7 +18,8 @@ static const char *doubt_of(const ly_json *answer) {
     if (ly_json_is(held, LY_JSON_BOOL) && !held->boolean) {
         return "unstable";
     }
-    return !abstention && number_of(answer, "answer_confidence") < CLI_UNSURE_BELOW ? "unsure" : NULL;
+    return !abstention && ly_json_get_double(answer, "answer_confidence") < CLI_UNSURE_BELOW ? "unsure"
+                                                                                             : NULL;
 }
 
 /* `typed` is the answer as a schema has it, if there is a schema. */
@@ -49,23 +30,24 @@ static void put_answer(const cli_label *label, const ly_json_member *member, con
     ly_json_write_key(out, member->key);
     ly_buffer_putc(out, '{');
     if (ly_json_is_text(type, "noul")) {
-        ly_json_put_bool(out, "answer", number_of(answer, "noul") >= 0.5);
-        ly_json_put_double(out, "score", number_of(answer, "noul"));
+        ly_json_put_bool(out, "answer", ly_json_get_double(answer, "noul") >= 0.5);
+        ly_json_put_double(out, "score", ly_json_get_double(answer, "noul"));
     } else if (ly_json_is_text(type, "score")) {
-        put_value(out, "answer", ly_json_is_unset(typed) ? likeliest_level(answer) : typed);
-        ly_json_put_double(out, "score", number_of(answer, "score"));
+        ly_json_put_value(out, "answer", ly_json_is_unset(typed) ? likeliest_level(answer) : typed);
+        ly_json_put_double(out, "score", ly_json_get_double(answer, "score"));
     } else {
-        put_value(out, "answer", ly_json_is_unset(typed) ? ly_json_get(answer, "choice") : typed);
+        ly_json_put_value(out, "answer", ly_json_is_unset(typed) ? ly_json_get(answer, "choice") : typed);
         if (label->rank_label.data && ly_span_equal(member->key, label->rank_id)) {
-            ly_json_put_double(out, "score",
-                               number_of(ly_json_get(answer, "probabilities"), label->rank_label.data));
+            ly_json_put_double(
+                out, "score",
+                ly_json_get_double(ly_json_get(answer, "probabilities"), label->rank_label.data));
         }
     }
-    ly_json_put_double(out, "confidence", number_of(answer, "answer_confidence"));
+    ly_json_put_double(out, "confidence", ly_json_get_double(answer, "answer_confidence"));
     if (ly_json_is_text(ly_json_get(answer, "source"), "fallback")) {
         ly_json_put_string(out, "source", "fallback");
-    } else if (ly_json_get(answer, "fallback_error")) {
-        put_value(out, "fallback_error", ly_json_get(answer, "fallback_error"));
+    } else {
+        ly_json_copy_member(out, answer, "fallback_error");
     }
     const char *doubt = doubt_of(answer);
     if (doubt) {
@@ -87,7 +69,7 @@ void cli_outcome_write(const cli_label *label, const ly_json *result, ly_buffer 
         put_answer(label, answer, ly_json_get(ly_json_get(result, "values"), answer->key.data), out);
     }
     ly_buffer_putc(out, '}');
-    if (number_of(usage, "windows") > 1) {
+    if (ly_json_get_double(usage, "windows") > 1) {
         ly_json_put_bool(out, "scanned", true);
     }
     if (ly_json_get(result, "shortlist") || ly_json_get(result, "tournament")) {
@@ -97,33 +79,24 @@ void cli_outcome_write(const cli_label *label, const ly_json *result, ly_buffer 
     if (ly_json_is(removed, LY_JSON_LIST) && removed->count > 0) {
         ly_json_put_bool(out, "cleaned", true);
     }
-    if (number_of(usage, "state_tokens_dropped") > 0) {
-        put_value(out, "dropped", ly_json_get(usage, "state_tokens_dropped"));
+    if (ly_json_get_double(usage, "state_tokens_dropped") > 0) {
+        ly_json_put_value(out, "dropped", ly_json_get(usage, "state_tokens_dropped"));
     }
     if (ly_json_is(model, LY_JSON_STRING)) {
-        put_value(out, "model", model);
+        ly_json_put_value(out, "model", model);
     }
     ly_buffer_putc(out, '}');
 }
 
 void cli_outcome_write_failure(ly_buffer *out) {
-    ly_span message = ly_span_of(layac_error_message());
-    message.bytes = ly_utf8_valid_prefix(message.data, message.bytes);
-    ly_buffer_puts(out, "{\"error\": ");
-    ly_json_write_string(out, message);
+    ly_buffer_putc(out, '{');
+    ly_json_put_bytes(out, "error", ly_span_of(layac_error_message()));
     ly_buffer_putc(out, '}');
 }
 
 layac_status cli_outcome_cell(ly_arena *arena, const ly_json *value, layac_table_cell *cell) {
-    if (ly_json_is_unset(value) || value->type == LY_JSON_STRING) {
-        ly_span text = ly_json_is_unset(value) ? ly_span_of("") : value->text;
-        *cell = (layac_table_cell){text.data, text.bytes};
-        return LAYAC_OK;
-    }
-    ly_buffer json = {0};
-    ly_json_write(&json, value);
-    *cell = (layac_table_cell){json.failed ? NULL : ly_arena_copy(arena, ly_buffer_span(&json)), json.bytes,
-                               true};
-    ly_buffer_free(&json);
+    const bool is_unset = ly_json_is_unset(value);
+    const ly_span text = is_unset ? ly_span_of("") : ly_json_as_text(arena, value);
+    *cell = (layac_table_cell){text.data, text.bytes, !is_unset && value->type != LY_JSON_STRING};
     return cell->text ? LAYAC_OK : ly_fail_memory();
 }

@@ -118,12 +118,7 @@ static layac_status add_to_review(cli_output *output, const layac_table_row *row
 }
 
 static bool find_score(const cli_label *label, const ly_json *answers, double *score) {
-    for (size_t i = 0; ly_json_is(answers, LY_JSON_OBJECT) && i < answers->count; i++) {
-        if (ly_span_equal(answers->members[i].key, label->rank_id)) {
-            return ly_json_to_double(ly_json_get(&answers->members[i].value, "score"), score);
-        }
-    }
-    return false;
+    return ly_json_to_double(ly_json_get(ly_json_find(answers, label->rank_id, 0), "score"), score);
 }
 
 static layac_status add_row(cli_output *output, const layac_table_row *row, const ly_json *outcome,

@@ -95,12 +95,10 @@ static layac_status settle(cli_queue *queue, cli_task *task, const ly_json *resu
     ly_span members = task->members.bytes > 0 ? task->members : ly_buffer_span(&queue->members);
     layac_status status = cli_label_fall_back(queue->label, members, task->state, &arena, &result);
     if (result) {
-        int64_t tokens = 0;
-        ly_json_to_integer(ly_json_get(ly_json_get(result, "usage"), "input_tokens"), &tokens);
-        if (tokens == 0) { /* Only the embedder read it. */
-            ly_json_to_integer(ly_json_get(ly_json_get(result, "usage"), "embedder_tokens"), &tokens);
-        }
-        queue->tokens += (uint64_t)tokens;
+        const ly_json *usage = ly_json_get(result, "usage");
+        const int64_t tokens =
+            ly_json_get_integer(usage, "input_tokens"); /* 0 if only the embedder read it. */
+        queue->tokens += (uint64_t)(tokens > 0 ? tokens : ly_json_get_integer(usage, "embedder_tokens"));
         cli_outcome_write(queue->label, result, &outcome);
     } else {
         cli_outcome_write_failure(&outcome);

@@ -1,6 +1,5 @@
 /* The tools and their arguments, as an agent is told of them. */
 #include "server/fault.h"
-#include "server/log.h"
 #include "server/mcp/tools.h"
 
 #define ROUTING "model task lang lang_guess"
@@ -116,7 +115,7 @@ static void put_input_schema(ly_buffer *out, const server_tool *tool) {
     ly_buffer_puts(out, ", \"inputSchema\": {\"type\": \"object\", \"properties\": {");
     for (size_t i = 0; i < LY_COUNT(arguments); i++) {
         if (takes(tool, ly_span_of(arguments[i].name))) {
-            server_open_member(out, arguments[i].name, '{');
+            ly_json_open_member(out, arguments[i].name, '{');
             ly_buffer_puts(out, arguments[i].schema);
             ly_json_put_string(out, "description", arguments[i].description);
             ly_buffer_putc(out, '}');
@@ -190,6 +189,6 @@ void server_tool_write_failure(layac_status status, ly_buffer *out) {
             status == LAYAC_ERROR_MODEL || status == LAYAC_ERROR_NOT_FOUND || status == LAYAC_ERROR_NETWORK;
         ly_buffer_printf(out, "{\"error\": \"%s\"", lacks_model ? "models_not_ready" : "internal_error");
     }
-    server_put_text(out, "message", ly_span_of(message));
+    ly_json_put_bytes(out, "message", ly_span_of(message));
     ly_buffer_putc(out, '}');
 }

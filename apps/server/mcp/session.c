@@ -62,7 +62,7 @@ static void reply(const message *self, const char *key, ly_buffer *value) {
 static void reply_error(const message *self, int code, const char *text) {
     ly_buffer error = {0};
     ly_buffer_printf(&error, "{\"code\": %d", code);
-    server_put_text(&error, "message", ly_span_of(text));
+    ly_json_put_bytes(&error, "message", ly_span_of(text));
     ly_buffer_putc(&error, '}');
     reply(self, "error", &error);
 }
@@ -252,7 +252,7 @@ static layac_status read_lines(session *owner) {
             ly_buffer_append(&line, &(char){(char)byte}, line.bytes <= SERVER_BODY_BYTES_MOST);
             continue;
         }
-        if (strspn(ly_buffer_span(&line).data, " \t\r") < line.bytes) {
+        if (!ly_span_is_blank(ly_buffer_span(&line))) {
             status = take_line(owner, &line);
         }
         ly_buffer_free(&line);

@@ -36,16 +36,16 @@ static layac_status keep(item *each, ly_buffer *text, const ly_json **tree) {
 static void put_method(ly_buffer *out, server_tool_kind kind, const ly_json *arguments) {
     if (kind == SERVER_TOOL_LONG) {
         ly_buffer_puts(out, ", \"long_input\": {\"method\": \"scan\"");
-        server_copy_member(out, arguments, "window");
-        server_copy_member(out, arguments, "stride");
+        ly_json_copy_member(out, arguments, "window");
+        ly_json_copy_member(out, arguments, "stride");
     } else if (kind == SERVER_TOOL_TOURNAMENT) {
         ly_buffer_puts(out, ", \"many_options\": {\"method\": \"tournament\"");
-        server_copy_member(out, arguments, "group_size");
+        ly_json_copy_member(out, arguments, "group_size");
     } else if (kind == SERVER_TOOL_SHORTLIST) {
         ly_buffer_puts(out, ", \"many_options\": {\"method\": \"shortlist\"");
         ly_json_put_integer(out, "k", USUAL_K);
         if (!ly_json_is_unset(ly_json_get(arguments, "k"))) {
-            server_copy_member(out, arguments, "k"); /* The last value of a key counts. */
+            ly_json_copy_member(out, arguments, "k"); /* The last value of a key counts. */
         }
     } else {
         return;
@@ -63,9 +63,9 @@ static void write_body(ly_buffer *out, const server_tool_call *call, const ly_js
     ly_buffer_puts(out, "{\"state\": ");
     ly_json_write(out, wraps_text ? &state->members->value : state);
     for (size_t i = 0; i < LY_COUNT(passed); i++) {
-        server_copy_member(out, arguments, passed[i]);
+        ly_json_copy_member(out, arguments, passed[i]);
     }
-    server_copy_member(out, call->arguments, "min_confidence");
+    ly_json_copy_member(out, call->arguments, "min_confidence");
     put_method(out, call->tool->kind, arguments);
     ly_buffer_putc(out, '}');
 }
@@ -150,7 +150,7 @@ static const char *model_of(const item *each) {
 
 /* Each answer's confidence and probabilities, by property. */
 static void put_certainty(ly_buffer *out, const ly_json *answers) {
-    server_open_member(out, "confidence", '{');
+    ly_json_open_member(out, "confidence", '{');
     for (size_t i = 0; i < answers->count; i++) {
         ly_json_write_key(out, answers->members[i].key);
         ly_json_write(out, ly_json_get(&answers->members[i].value, "confidence"));
@@ -172,31 +172,29 @@ static void put_certainty(ly_buffer *out, const ly_json *answers) {
 }
 
 static void put_result(ly_buffer *out, const server_tool_call *call, const item *each) {
-    static const char *const routed[] = {"model", "repo", "reason"};
+
     static const char *const answered[] = {"routing", "usage", "shortlist", "tournament", "x_warnings"};
     if (only_routes(call)) {
-        for (size_t i = 0; i < LY_COUNT(routed); i++) {
-            server_copy_member(out, each->result, routed[i]);
-        }
+        ly_json_copy_members(out, each->result);
         return;
     }
     if (call->tool->kind == SERVER_TOOL_DECIDE) {
-        server_copy_member(out, each->result, "values");
+        ly_json_copy_member(out, each->result, "values");
         put_certainty(out, ly_json_get(each->result, "answers"));
     } else {
-        server_copy_member(out, each->result, "answers");
+        ly_json_copy_member(out, each->result, "answers");
     }
     for (size_t i = 0; i < LY_COUNT(answered); i++) {
-        server_copy_member(out, each->result, answered[i]);
+        ly_json_copy_member(out, each->result, answered[i]);
     }
     if (call->tool->kind == SERVER_TOOL_LONG) {
-        server_copy_member(out, ly_json_get(each->result, "usage"), "windows");
+        ly_json_copy_member(out, ly_json_get(each->result, "usage"), "windows");
     }
     ly_json_put_string(out, "device", server_version_device(call->version, model_of(each)));
 }
 
 static void put_batch(ly_buffer *out, const server_tool_call *call, const item *items, size_t count) {
-    server_open_member(out, only_routes(call) ? "decisions" : "requests", '[');
+    ly_json_open_member(out, only_routes(call) ? "decisions" : "requests", '[');
     for (size_t i = 0; i < count; i++) {
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
@@ -237,7 +235,7 @@ static void write_status(ly_buffer *out, const server_version *version) {
     ly_buffer_putc(out, '{');
     server_version_describe(version, out);
     ly_json_put_bool(out, "router_ready", version != NULL);
-    server_open_member(out, "package_versions", '{');
+    ly_json_open_member(out, "package_versions", '{');
     ly_json_put_string(out, "layac", layac_version());
     ly_buffer_puts(out, "}}");
 }
