@@ -2,7 +2,7 @@
  */
 #include "base/error.h"
 #include "base/file.h"
-#include "cli/examples.h"
+#include "cli/report.h"
 
 static const cli_flag flags[] = {
     {"--calibration", "FILE", "An earlier calibration file. What these examples do not fit is kept from it",
@@ -22,7 +22,7 @@ static void write_bucket(const ly_json_member *member, const cli_style *style, l
                      ly_json_get_double(bucket, "temperature_before"));
     ly_buffer_printf(out, "  Calibration error %.3f on held-out examples; it was %.3f.\n",
                      ly_json_get_double(bucket, "ece"), ly_json_get_double(bucket, "ece_before"));
-    cli_examples_write_guarantee(bucket, style, out);
+    cli_report_write_guarantee(bucket, style, out);
 }
 
 static layac_status calibrate(cli_examples *examples, cli_operands operands) {
@@ -36,7 +36,7 @@ static layac_status calibrate(cli_examples *examples, cli_operands operands) {
 }
 
 static cli_exit run(void *settings, cli_operands operands) {
-    return cli_examples_finish(settings, calibrate(settings, operands), "buckets", write_bucket);
+    return cli_report_finish(settings, calibrate(settings, operands), "buckets", write_bucket);
 }
 
 const cli_command cli_calibrate_command = {

@@ -36,13 +36,4 @@ extern const cli_group cli_examples_group;
  * loads a model only if --model names one. */
 layac_status cli_examples_open(cli_examples *examples, cli_operands operands);
 
-/* Shows the report, whose `parts` each have a "guarantee": as JSON, or each part by `write`. The command ends
- * with 1 if --max-error was not met. */
-cli_exit cli_examples_finish(cli_examples *examples, layac_status status, const char *parts,
-                             void (*write)(const ly_json_member *part, const cli_style *style,
-                                           ly_buffer *out));
-
-/* For `write`. */
-void cli_examples_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out);
-
 #endif

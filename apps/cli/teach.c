@@ -1,6 +1,6 @@
 /* layac teach: learns questions from labelled examples, and writes a taught file. */
 #include "base/error.h"
-#include "cli/examples.h"
+#include "cli/report.h"
 
 enum { SUSPECTS_SHOWN = 10, LABEL_COLUMNS = 40, TEXT_COLUMNS = 90 };
 
@@ -77,7 +77,7 @@ static void write_question(const ly_json_member *member, const cli_style *style,
         out, "\n  Accuracy %s%.1f%%%s (%.1f-%.1f%%) and calibration error %.3f, on %.0f held-out examples.\n",
         style->bold, 100 * ly_json_get_double(question, "accuracy"), style->plain, 100 * bounds[0],
         100 * bounds[1], ly_json_get_double(question, "ece"), ly_json_get_double(question, "held_out"));
-    cli_examples_write_guarantee(question, style, out);
+    cli_report_write_guarantee(question, style, out);
     write_suspects(question, style, out);
 }
 
@@ -96,7 +96,7 @@ static layac_status teach(teach_settings *settings, cli_operands operands) {
 
 static cli_exit run(void *user, cli_operands operands) {
     teach_settings *settings = user;
-    return cli_examples_finish(&settings->examples, teach(settings, operands), "questions", write_question);
+    return cli_report_finish(&settings->examples, teach(settings, operands), "questions", write_question);
 }
 
 const cli_command cli_teach_command = {
