@@ -4,9 +4,9 @@
 #include "base/error.h"
 #include "base/percentile.h"
 #include "base/resident.h"
-#include "cli/input.h"
-#include "cli/model.h"
-#include "cli/terminal.h"
+#include "cli/common/input.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/model.h"
 #include "json/json.h"
 
 LY_EMBED(ly_workloads, LY_WORKLOADS);

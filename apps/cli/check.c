@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "cli/model.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/model.h"
 #include "layac_backend.h"
 #include "json/json.h"
 

@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
 
 #ifdef __linux__
 

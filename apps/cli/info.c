@@ -1,8 +1,8 @@
 /* layac info: describes this machine, and the known models or one model. The report for people is an outline
  * of the JSON, so that whatever the library adds is shown. */
 #include "base/error.h"
-#include "cli/model.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/model.h"
 #include "layac_io.h"
 #include "json/json.h"
 

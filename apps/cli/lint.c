@@ -1,10 +1,10 @@
 /* layac lint: says what is wrong with questions, before they meet real data. */
 
 #include "base/error.h"
-#include "cli/input.h"
-#include "cli/pipeline.h"
-#include "cli/questions.h"
-#include "cli/terminal.h"
+#include "cli/common/input.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/pipeline.h"
+#include "cli/flags/questions.h"
 #include "layac_request.h"
 
 typedef struct lint_settings {

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "base/error.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
 
 /* clang-format off */
 const cli_command *const cli_commands[] = {

@@ -1,6 +1,6 @@
 /* layac pull: makes a model ready, so that later commands start at once and need no network. */
-#include "cli/model.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/model.h"
 
 static cli_exit run(void *settings, cli_operands operands) {
     cli_model *model = settings;

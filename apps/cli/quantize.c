@@ -1,8 +1,8 @@
 /* layac quantize: saves a model as one small file, and says how far its answers moved. */
 #include "base/error.h"
-#include "cli/input.h"
-#include "cli/model.h"
-#include "cli/terminal.h"
+#include "cli/common/input.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/model.h"
 #include "json/json.h"
 
 typedef struct quantize_settings {

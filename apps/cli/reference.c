@@ -1,6 +1,6 @@
 /* layac reference: shell completions and the man page, from the tables that drive --help. */
 #include "base/error.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
 
 #define FOR_EACH_COMMAND(command)                                                                            \
     for (const cli_command *const *at = cli_commands, *(command) = *at; (command); (command) = *++at)

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "cli/input.h"
-#include "cli/target.h"
+#include "cli/common/input.h"
+#include "cli/flags/target.h"
 
 enum { SKIPPED_SAID = 5 };
 

@@ -3,9 +3,9 @@
 #ifndef CLI_EVAL_H
 #define CLI_EVAL_H
 
-#include "cli/golds.h"
-#include "cli/pipeline.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/golds.h"
+#include "cli/flags/pipeline.h"
 #include "layac_eval.h"
 #include "layac_remote.h"
 

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "cli/common/progress.h"
 #include "cli/eval/eval.h"
-#include "cli/progress.h"
 #include "layac_request.h"
 
 enum {

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "cli/common/terminal.h"
 #include "cli/label/outcome.h"
-#include "cli/terminal.h"
 
 enum { PARTS = 3 };
 

@@ -7,13 +7,13 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "cli/common/progress.h"
+#include "cli/common/terminal.h"
 #include "cli/label/journal.h"
 #include "cli/label/outcome.h"
 #include "cli/label/output.h"
 #include "cli/label/queue.h"
 #include "cli/label/summary.h"
-#include "cli/progress.h"
-#include "cli/terminal.h"
 
 enum { WINDOW_ROWS = 4096, WINDOW_BYTES = 16 << 20 };
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
 
 enum { VERSION = 1 };
 

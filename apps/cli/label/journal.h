@@ -15,7 +15,7 @@
 #ifndef CLI_LABEL_JOURNAL_H
 #define CLI_LABEL_JOURNAL_H
 
-#include "cli/input.h"
+#include "cli/common/input.h"
 #include "cli/label/identity.h"
 
 #define CLI_JOURNAL_SUFFIX ".resume"

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/labels.h"
+#include "cli/flags/target.h"
 #include "cli/label/journal.h"
 #include "cli/label/output.h"
-#include "cli/labels.h"
-#include "cli/target.h"
-#include "cli/terminal.h"
 
 static const cli_flag flags[] = {
     {"--output", "FILE", "Write here, in the input's format. Default: standard output", CLI_TEXT,

@@ -7,10 +7,10 @@
 #define CLI_LABEL_H
 
 #include "base/file.h"
-#include "cli/fallback.h"
-#include "cli/pipeline.h"
-#include "cli/questions.h"
-#include "cli/rows.h"
+#include "cli/flags/fallback.h"
+#include "cli/flags/pipeline.h"
+#include "cli/flags/questions.h"
+#include "cli/flags/rows.h"
 
 typedef struct cli_label {
     const char *output;

@@ -9,8 +9,8 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "cli/common/terminal.h"
 #include "cli/label/outcome.h"
-#include "cli/terminal.h"
 
 /* The partial file has a fixed name, so that a job that is killed again and again leaves only one. It is no
  * more public than the file that it will replace. */

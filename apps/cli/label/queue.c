@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "cli/common/terminal.h"
 #include "cli/label/fallback.h"
 #include "cli/label/outcome.h"
-#include "cli/terminal.h"
 
 enum { JOB_MS = 1000, JOB_STATES_LEAST = 8, JOB_STATES_MOST = 512, QUESTION_BYTES_PER_STATE = 32 };
 

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "cli/common/terminal.h"
 #include "cli/label/outcome.h"
-#include "cli/terminal.h"
 
 enum {
     FAILURES_SHOWN = 10,

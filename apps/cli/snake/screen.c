@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
 
 enum {
     FRAME_COLUMNS = 80,

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "cli/model.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/model.h"
 #include "cli/snake/screen.h"
-#include "cli/terminal.h"
 #include "json/json.h"
 
 enum { HEADLESS_MOVES = 2400, FRAME_MS = 33, RATE_MS = 500 };

@@ -1,0 +1,203 @@
+/* Parsing a command's arguments by its tables. */
+#include "cli/common/command.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/slips.h"
+#include "base/utf8.h"
+#include "cli/common/terminal.h"
+
+void cli_guess_offer(cli_guess *guess, const char *candidate) {
+    ly_span name = ly_span_of(candidate);
+    if (guess->word.bytes > LY_SLIPS_BYTES_MOST || name.bytes > LY_SLIPS_BYTES_MOST) {
+        return;
+    }
+    bool is_start = guess->word.bytes >= 4 && strncmp(candidate, guess->word.data, guess->word.bytes) == 0;
+    size_t distance = ly_min(ly_count_slips(guess->word, name), is_start ? 2 : SIZE_MAX);
+    if (distance <= 2 && distance < name.bytes / 2 && (!guess->best || distance < guess->distance)) {
+        guess->best = candidate;
+        guess->distance = distance;
+    }
+}
+
+typedef struct parser {
+    const cli_command *command;
+    char *settings;
+    char **arguments;
+    size_t count;
+    size_t at;
+} parser;
+
+/* The flag that an argument such as "--model=x" names, and the settings of its group. */
+static const cli_flag *find_flag(const parser *parse, const char *argument, char **settings) {
+    ly_span name = {argument, strcspn(argument, "=")};
+    for (size_t i = 0; parse->command->groups[i].group; i++) {
+        for (const cli_flag *flag = parse->command->groups[i].group->flags; flag->name; flag++) {
+            if (ly_span_is(name, flag->name) || (flag->letter && ly_span_is(name, flag->letter))) {
+                *settings = parse->settings + parse->command->groups[i].offset;
+                return flag;
+            }
+        }
+    }
+    return NULL;
+}
+
+static layac_status fail_unknown(const cli_command *command, const char *argument) {
+    cli_guess guess = {{argument, strcspn(argument, "=")}};
+    cli_guess_offer(&guess, "--help");
+    for (size_t i = 0; command->groups[i].group; i++) {
+        for (const cli_flag *flag = command->groups[i].group->flags; flag->name; flag++) {
+            cli_guess_offer(&guess, flag->name);
+        }
+    }
+    int bytes = (int)ly_min(guess.word.bytes, 60);
+    if (guess.best) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "unknown flag %.*s; did you mean %s?", bytes, argument,
+                       guess.best);
+    }
+    return ly_fail(LAYAC_ERROR_ARGUMENT, "unknown flag %.*s%s", bytes, argument,
+                   strchr(argument, ' ') ? "; put -- before a text that starts with a dash" : "");
+}
+
+static layac_status set_count(const cli_flag *flag, const char *text, int *member) {
+    char *end = NULL;
+    long number = strtol(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end != '\0' || number < 1 || number > INT_MAX) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s needs a whole number of 1 or more, not \"%s\"", flag->name,
+                       text);
+    }
+    if (*member != 0 && *member != number) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s is given twice", flag->name);
+    }
+    *member = (int)number;
+    return LAYAC_OK;
+}
+
+/* A second value is refused, since dropping the first would silently lose input. */
+static layac_status set_text(const cli_flag *flag, const char *text, const char **member) {
+    if (*member && strcmp(*member, text) != 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s is given twice", flag->name);
+    }
+    *member = text;
+    return LAYAC_OK;
+}
+
+static layac_status check_word(const cli_flag *flag, const char *text) {
+    cli_guess guess = {ly_span_of(text)};
+    if (ly_span_is_among(guess.word, flag->words)) {
+        return LAYAC_OK;
+    }
+    ly_buffer list = {0};
+    for (const char *const *word = flag->words; *word; word++) {
+        cli_guess_offer(&guess, *word);
+        ly_buffer_printf(&list, "%s%s", word == flag->words ? "" : word[1] ? ", " : " or ", *word);
+    }
+    ly_buffer_printf(&list, ", not \"%.60s\"", text);
+    if (guess.best) {
+        ly_buffer_printf(&list, "; did you mean %s?", guess.best);
+    }
+    const layac_status status =
+        ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes %s", flag->name, ly_buffer_span(&list).data);
+    ly_buffer_free(&list);
+    return status;
+}
+
+layac_status cli_flag_add_name(const char *flag, const char *name, const char **names, size_t *count,
+                               size_t most) {
+    if (*count == most) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s may be given %zu times at most", flag, most);
+    }
+    if (name[ly_utf8_valid_prefix(name, strlen(name))] != '\0') {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s %s is not UTF-8", flag, name);
+    }
+    names[(*count)++] = name;
+    return LAYAC_OK;
+}
+
+layac_status cli_flag_read_number(const char *flag, const char *text, double most, double *number) {
+    if (!text) {
+        return LAYAC_OK;
+    }
+    char *end = NULL;
+    *number = strtod(text, &end);
+    return end > text && *end == '\0' && *number >= 0 && *number <= most
+               ? LAYAC_OK
+               : ly_fail(LAYAC_ERROR_ARGUMENT, "%s needs a number from 0 to %.0f, not \"%.60s\"", flag, most,
+                         text);
+}
+
+static layac_status take_flag(parser *parse, const char *argument) {
+    char *settings = NULL;
+    const cli_flag *flag = find_flag(parse, argument, &settings);
+    if (!flag) {
+        return fail_unknown(parse->command, argument);
+    }
+    const char *equals = strchr(argument, '=');
+    void *member = settings + flag->offset;
+    if (flag->kind == CLI_SWITCH) {
+        *(bool *)member = true;
+        return equals ? ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes no value", flag->name) : LAYAC_OK;
+    }
+    const char *values[CLI_MOST_VALUES] = {equals ? equals + 1 : "", ""};
+    size_t wanted = strchr(flag->values, ' ') ? 2 : 1;
+    for (size_t i = equals ? 1 : 0; i < wanted; i++) {
+        char *unused = NULL;
+        if (parse->at == parse->count || find_flag(parse, parse->arguments[parse->at], &unused)) {
+            return ly_fail(LAYAC_ERROR_ARGUMENT, "%s needs %s", flag->name, flag->values);
+        }
+        values[i] = parse->arguments[parse->at++];
+    }
+    LY_TRY(flag->kind == CLI_WORD ? check_word(flag, values[0]) : LAYAC_OK);
+    return flag->kind == CLI_CALL    ? flag->take(settings, values)
+           : flag->kind == CLI_COUNT ? set_count(flag, values[0], member)
+                                     : set_text(flag, values[0], member);
+}
+
+/* Operands are moved to the front of the arguments. */
+static layac_status parse_all(parser *parse, cli_operands *operands) {
+    bool flags_ended = false;
+    while (parse->at < parse->count) {
+        char *argument = parse->arguments[parse->at++];
+        if (!flags_ended && strcmp(argument, "--") == 0) {
+            flags_ended = true;
+        } else if (!flags_ended && argument[0] == '-' && argument[1] != '\0') {
+            LY_TRY(take_flag(parse, argument));
+        } else if (operands->count == parse->command->most_operands) {
+            return ly_fail(LAYAC_ERROR_ARGUMENT,
+                           "unexpected argument \"%.60s\"; put quotes around anything that holds spaces",
+                           argument);
+        } else {
+            operands->items[operands->count++] = argument;
+        }
+    }
+    return LAYAC_OK;
+}
+
+cli_exit cli_command_run(const cli_command *command, char **arguments, size_t count) {
+    for (size_t i = 0; i < count && strcmp(arguments[i], "--") != 0; i++) {
+        if (strcmp(arguments[i], "--help") == 0 || strcmp(arguments[i], "-h") == 0) {
+            cli_command_help(command, stdout);
+            return cli_finish(LAYAC_OK);
+        }
+    }
+    parser parse = {command, calloc(1, command->settings_bytes), arguments, count, 0};
+    if (!parse.settings) {
+        return cli_finish(ly_fail_memory());
+    }
+    cli_operands operands = {arguments, 0};
+    layac_status status = parse_all(&parse, &operands);
+    cli_exit code = status == LAYAC_OK ? command->run(parse.settings, operands) : cli_finish(status);
+    if (code == CLI_EXIT_USAGE) {
+        fprintf(stderr, "See 'layac %s --help'.\n", command->name);
+    }
+    for (size_t i = 0; command->groups[i].group; i++) {
+        if (command->groups[i].group->release) {
+            command->groups[i].group->release(parse.settings + command->groups[i].offset);
+        }
+    }
+    free(parse.settings);
+    return code;
+}

@@ -1,0 +1,169 @@
+/* Decoding files and pipes as they arrive. */
+#include "cli/common/input.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/utf8.h"
+
+layac_status cli_input_claim(const char *path) {
+    static bool claimed;
+    if (strcmp(path, "-") != 0) {
+        return LAYAC_OK;
+    }
+    if (claimed) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT,
+                       "standard input cannot give two things; name a file for one of them");
+    }
+    claimed = true;
+    return LAYAC_OK;
+}
+
+layac_status cli_input_open(const char *path, cli_input *input) {
+    *input = (cli_input){.name = ly_stream_name(path), .fd = -1};
+    LY_TRY(cli_input_claim(path));
+    return ly_stream_open(path, &input->fd);
+}
+
+void cli_input_close(cli_input *input) {
+    if (input->fd >= 0) {
+        close(input->fd);
+    }
+    ly_buffer_free(&input->raw);
+    ly_buffer_free(&input->text);
+}
+
+/* Decides as soon as it can, so that a short first line is not kept waiting. */
+static layac_status decide_encoding(cli_input *input) {
+    ly_encoding shown = LY_ENCODING_UNKNOWN;
+    size_t mark_bytes = 0;
+    if (!ly_encoding_sniff(ly_buffer_span(&input->raw), input->ended, &shown, &mark_bytes)) {
+        return LAYAC_OK;
+    }
+    if (shown == LY_UTF32) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%s is UTF-32; save it as UTF-8", input->name);
+    }
+    input->encoding = shown == LY_ENCODING_UNKNOWN ? LY_UTF8 : shown;
+    ly_buffer_drop_front(&input->raw, mark_bytes);
+    return LAYAC_OK;
+}
+
+/* Reads once, and decodes what it can. */
+static layac_status fill(cli_input *input) {
+    size_t bytes = 0;
+    LY_TRY(ly_stream_read(input->fd, input->name, &input->raw, &bytes));
+    input->ended = bytes == 0;
+    if (input->encoding == LY_ENCODING_UNKNOWN) {
+        LY_TRY(decide_encoding(input));
+    }
+    if (input->encoding != LY_ENCODING_UNKNOWN) {
+        ly_span raw = ly_buffer_span(&input->raw);
+        ly_buffer_drop_front(&input->raw,
+                             ly_encoding_decode(input->encoding, raw, input->ended, &input->text));
+    }
+    return ly_buffer_status(&input->text);
+}
+
+layac_status cli_input_line(cli_input *input, bool wait, cli_line_kind *kind, ly_span *line) {
+    for (;;) {
+        ly_span text = ly_buffer_span(&input->text);
+        const char *newline = memchr(text.data + input->scanned, '\n', text.bytes - input->scanned);
+        size_t end = newline ? (size_t)(newline - text.data) : text.bytes;
+        *line = (ly_span){text.data + input->start, end - input->start};
+        bool too_long = !input->skipping && line->bytes > CLI_INPUT_MOST_BYTES;
+        bool whole = !input->skipping && (newline || (input->ended && line->bytes > 0));
+        input->scanned = end + (newline != NULL);
+        if (too_long || whole || input->skipping) {
+            input->start = input->scanned;
+            input->skipping = !whole && !newline;
+        }
+        if (too_long || whole) {
+            *kind = too_long ? CLI_LINE_TOO_LONG : CLI_LINE;
+            return LAYAC_OK;
+        }
+        if (newline) {
+            continue;
+        }
+        if (input->ended || (!wait && !ly_stream_is_ready(input->fd, 0))) {
+            *kind = input->ended ? CLI_LINE_END : CLI_LINE_NOT_YET;
+            return LAYAC_OK;
+        }
+        ly_buffer_drop_front(&input->text, input->start);
+        input->scanned -= input->start;
+        input->start = 0;
+        LY_TRY(fill(input));
+    }
+}
+
+static void unify_line_ends(ly_buffer *text) {
+    size_t kept = 0;
+    for (size_t at = 0; at < text->bytes; at++) {
+        char byte = text->data[at];
+        if (byte == '\r') {
+            at += text->data[at + 1] == '\n';
+            byte = '\n';
+        }
+        text->data[kept++] = byte;
+    }
+    while (kept > 0 && text->data[kept - 1] == '\n') {
+        kept--;
+    }
+    ly_buffer_truncate(text, kept);
+}
+
+static layac_status check_text(const cli_input *input) {
+    ly_span text = ly_buffer_span(&input->text);
+    if (memchr(text.data, '\0', text.bytes)) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%s is not plain text: it holds NUL bytes", input->name);
+    }
+    size_t valid_bytes = ly_utf8_valid_prefix(text.data, text.bytes);
+    if (valid_bytes == text.bytes) {
+        return LAYAC_OK;
+    }
+    size_t line = 1;
+    for (size_t at = 0; at < valid_bytes; at++) {
+        line += text.data[at] == '\n';
+    }
+    if (input->encoding != LY_UTF8) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%s, line %zu: half of a UTF-16 character", input->name, line);
+    }
+    return ly_fail(
+        LAYAC_ERROR_REQUEST,
+        "%s, line %zu: the byte 0x%02X is not UTF-8; save the file as UTF-8, or convert it, as with "
+        "iconv -f windows-1252 -t utf-8",
+        input->name, line, (unsigned char)text.data[valid_bytes]);
+}
+
+layac_status cli_input_read_all(const char *path, ly_buffer *text) {
+    cli_input input;
+    layac_status status = cli_input_open(path, &input);
+    while (status == LAYAC_OK && !input.ended) {
+        status = fill(&input);
+        if (status == LAYAC_OK && input.text.bytes > CLI_INPUT_MOST_BYTES) {
+            status = ly_fail(LAYAC_ERROR_REQUEST, "%s is longer than the limit of %d MiB", input.name,
+                             CLI_INPUT_MOST_MIB);
+        }
+    }
+    if (status == LAYAC_OK) {
+        unify_line_ends(&input.text);
+        status = check_text(&input);
+        *text = input.text;
+        input.text = (ly_buffer){0};
+    }
+    cli_input_close(&input);
+    return status;
+}
+
+layac_status cli_input_read_json(const char *path, ly_arena *arena, const ly_json **root, const char **text) {
+    ly_buffer contents = {0};
+    layac_status status = cli_input_read_all(path, &contents);
+    if (status == LAYAC_OK) {
+        status = ly_json_parse(arena, ly_buffer_span(&contents), root);
+        status = status == LAYAC_OK ? status : ly_fail_within(status, "%s", ly_stream_name(path));
+    }
+    if (status == LAYAC_OK && text && !(*text = ly_arena_copy(arena, ly_buffer_span(&contents)))) {
+        status = ly_fail_memory();
+    }
+    ly_buffer_free(&contents);
+    return status;
+}

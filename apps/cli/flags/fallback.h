@@ -1,0 +1,25 @@
+/* The flags of the fallback, which `serve` and `label` share. */
+#ifndef CLI_FALLBACK_H
+#define CLI_FALLBACK_H
+
+#include "cli/common/command.h"
+#include "layac_fallback.h"
+
+typedef struct cli_fallback {
+    const char *url;
+    const char *model;
+    const char *timeout;
+    const char *pause;
+
+    /* Set by cli_fallback_open, and released with the group. NULL without --fallback. */
+    layac_fallback *fallback;
+} cli_fallback;
+
+extern const cli_group cli_fallback_group;
+
+layac_status cli_fallback_open(cli_fallback *settings);
+
+/* Reads a flag's seconds as milliseconds. A NULL text gives 0. */
+layac_status cli_seconds_read(const char *flag, const char *text, double *ms);
+
+#endif

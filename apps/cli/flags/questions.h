@@ -1,0 +1,62 @@
+/* The flags that ask questions, and the requests that they make. */
+#ifndef CLI_QUESTIONS_H
+#define CLI_QUESTIONS_H
+
+#include "cli/common/command.h"
+#include "json/json.h"
+
+typedef struct cli_questions {
+    const char *file;
+    const char *schema_file;
+    const char *preset;
+    bool clean_mail;
+    const char *min_confidence;
+    int max_len;
+    int head_max_len;
+    ly_buffer asked;       /* The question flags, in order. */
+    const char *next_id;   /* From --id. */
+    const ly_json *taught; /* The questions of --taught, or NULL. */
+
+    /* Set by cli_questions_load. */
+    ly_arena arena;
+    const ly_json *all;        /* An object of id to question, with those of the schema and the preset. */
+    const ly_json *own;        /* The same without those. */
+    const ly_json *schema;     /* May be NULL. */
+    const ly_json *thresholds; /* From --min-confidence, or NULL. */
+    const ly_json *state_key;  /* NULL if a text is the state as it is. */
+} cli_questions;
+
+extern const cli_group cli_questions_group;
+
+/* Whether any flag of the group was given. */
+bool cli_questions_given(const cli_questions *questions);
+
+/* Reads the files that the flags name. What the questions mean is for the library to check. */
+layac_status cli_questions_load(cli_questions *questions);
+
+/* Whether a flag asks a question, and is not only a setting such as --max-len. */
+bool cli_questions_asked(const cli_questions *questions);
+
+/* For a command that can do without a question. `all` stays NULL if there is none. */
+layac_status cli_questions_load_any(cli_questions *questions);
+
+/* Whether a flag reads this file. */
+bool cli_questions_read_from(const cli_questions *questions, const char *path);
+
+/* Writes the request that asks them of a text. */
+void cli_questions_write_request(const cli_questions *questions, ly_span text, ly_buffer *out);
+
+/* The parts of that, for other shapes of request. This one writes a text as a state, under `state_key`. */
+void cli_questions_write_state(const cli_questions *questions, ly_span text, ly_buffer *out);
+
+/* Writes every member but the state into a request that the caller opens and closes. */
+void cli_questions_put_members(const cli_questions *questions, ly_buffer *out);
+
+/* The same without the questions, for a row that brings its own.
+ */
+void cli_questions_put_settings(const cli_questions *questions, ly_buffer *out);
+
+/* A request whose questions are written out from `all` still needs this, for the preset's state key. */
+void cli_questions_put_preset(const cli_questions *questions, ly_buffer *out);
+
+#endif

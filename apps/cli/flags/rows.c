@@ -1,0 +1,142 @@
+/* Opening the table that a command reads. */
+#include "cli/flags/rows.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "cli/common/input.h"
+#include "cli/common/terminal.h"
+
+enum { OTHERS_MOST = 32 };
+
+static layac_status take_text(void *settings, const char *const *values) {
+    cli_rows *rows = settings;
+    return cli_flag_add_name("--text", values[0], rows->texts, &rows->text_count, CLI_TEXTS_MOST);
+}
+
+static const cli_flag flags[] = {
+    {"--text", "COLUMN", "The column to read, by name or number. Repeat it to read several as one object",
+     CLI_CALL, .take = take_text},
+    {"--format", "NAME", "csv, tsv or jsonl. Default: detected", CLI_TEXT, offsetof(cli_rows, format),
+     .words = CLI_WORDS("csv", "tsv", "jsonl")},
+    {"--encoding", "NAME", "utf-8, utf-16le, utf-16be or windows-1252. Default: detected", CLI_TEXT,
+     offsetof(cli_rows, encoding), .words = CLI_WORDS("utf-8", "utf-16le", "utf-16be", "windows-1252")},
+    {"--delimiter", "CHAR", "One character, tab, or none for a single column. Default: detected", CLI_TEXT,
+     offsetof(cli_rows, delimiter)},
+    {"--header", "LINE", "The line that names the columns, or none. Default: detected", CLI_TEXT,
+     offsetof(cli_rows, header)},
+    {NULL},
+};
+
+static void release(void *settings) {
+    layac_table_close(((cli_rows *)settings)->table);
+}
+
+const cli_group cli_rows_group = {"Table", flags, release};
+
+static layac_status parse_header(const char *text, int *line) {
+    char *end = NULL;
+    long number = strtol(text, &end, 10);
+    if (strcmp(text, "none") == 0) {
+        number = LAYAC_TABLE_NO_HEADER;
+    } else if (*end != '\0' || number < 1 || number > INT_MAX) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--header needs a line's number or \"none\", not \"%s\"", text);
+    }
+    *line = (int)number;
+    return LAYAC_OK;
+}
+
+/* A lone column needs --text too: its name is the only sign that the first line is a header and not a text.
+ */
+static layac_status default_text(cli_rows *rows, const layac_table_facts *facts) {
+    size_t column = 0;
+    if (facts->json_lines || (rows->header && facts->column_count == 1)) {
+        rows->texts[rows->text_count++] = facts->json_lines ? "state" : "1";
+        if (layac_table_find(rows->table, rows->texts[0], &column) == LAYAC_OK) {
+            return LAYAC_OK;
+        }
+    }
+    ly_buffer list = {0};
+    for (size_t i = 0; i < facts->column_count && list.bytes < 700; i++) {
+        ly_buffer_printf(&list, "%s\"%.60s\"", i > 0 ? ", " : "", facts->columns[i]);
+    }
+    (void)ly_fail(LAYAC_ERROR_ARGUMENT, "say which column holds the text, with --text. %s has %s%s",
+                  facts->name, list.bytes > 0 ? list.data : "none",
+                  facts->column_count == 1 && !facts->json_lines
+                      ? ". If each line is a text, give --header none --delimiter none"
+                      : "");
+    ly_buffer_free(&list);
+    return LAYAC_ERROR_ARGUMENT;
+}
+
+static layac_status find_texts(cli_rows *rows, const layac_table_facts *facts) {
+    if (rows->text_count == 0) {
+        LY_TRY(default_text(rows, facts));
+    }
+    for (size_t i = 0; i < rows->text_count; i++) {
+        LY_TRY(layac_table_find(rows->table, rows->texts[i], &rows->columns[i]));
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (rows->columns[earlier] == rows->columns[i]) {
+                return ly_fail(LAYAC_ERROR_ARGUMENT, "--text names the column \"%s\" twice", rows->texts[i]);
+            }
+        }
+    }
+    return LAYAC_OK;
+}
+
+void cli_rows_tell_of_encoding(cli_rows *rows) {
+    const layac_table_facts *facts = layac_table_describe(rows->table);
+    if (!rows->told_of_encoding && !rows->encoding && strcmp(facts->encoding, "windows-1252") == 0) {
+        cli_say("%s is not UTF-8, and is read as Windows-1252", facts->name);
+        rows->told_of_encoding = true;
+    }
+}
+
+layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *const *others) {
+    rows->path = operands.count > 0 ? operands.items[0] : "-";
+    if (operands.count == 0 && isatty(STDIN_FILENO)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "name a CSV, TSV or JSON Lines file, or pipe one in");
+    }
+    const char *wanted[CLI_TEXTS_MOST + OTHERS_MOST];
+    layac_table_options options = {sizeof options, rows->format, rows->encoding, rows->delimiter, 0, wanted};
+    for (size_t i = 0; i < rows->text_count; i++) {
+        wanted[options.column_count++] = rows->texts[i];
+    }
+    for (size_t i = 0; others && others[i] && i < OTHERS_MOST; i++) {
+        wanted[options.column_count++] = others[i];
+    }
+    if (rows->header) {
+        LY_TRY(parse_header(rows->header, &options.header_line));
+    }
+    LY_TRY(cli_input_claim(rows->path));
+    LY_TRY(layac_table_open(rows->path, &options, &rows->table));
+    const layac_table_facts *facts = layac_table_describe(rows->table);
+    LY_TRY(find_texts(rows, facts));
+    cli_rows_tell_of_encoding(rows);
+    bool by_number = strspn(rows->texts[0], "0123456789") == strlen(rows->texts[0]);
+    if (!rows->header && by_number && facts->header_line > 0) {
+        cli_say("taking line %llu of %s as the header; if there is none, give --header none",
+                (unsigned long long)facts->header_line, facts->name);
+    } else if (!rows->header && facts->header_line > 1) {
+        cli_say("the header of %s is on line %llu", facts->name, (unsigned long long)facts->header_line);
+    }
+    return LAYAC_OK;
+}
+
+layac_status cli_rows_write_state(const cli_rows *rows, const cli_questions *questions,
+                                  const layac_table_row *row, ly_buffer *out) {
+    if (row->problem) {
+        return ly_fail_as(LAYAC_ERROR_REQUEST, "bad_row", "%s", row->problem);
+    }
+    char *state = NULL;
+    LY_TRY(layac_table_state(row, rows->columns, rows->texts, rows->text_count, &state));
+    if (rows->text_count == 1 && !row->cells[rows->columns[0]].is_json) {
+        cli_questions_write_state(questions, cli_rows_text(row, rows->columns[0]), out);
+    } else {
+        ly_buffer_puts(out, state);
+    }
+    layac_free(state);
+    return ly_buffer_status(out);
+}

@@ -1,0 +1,35 @@
+/* --taught and --calibration: the part of the pipeline's flags that brings what was learnt from examples. */
+#ifndef CLI_TAUGHT_H
+#define CLI_TAUGHT_H
+
+#include "cli/flags/model.h"
+#include "cli/flags/questions.h"
+#include "layac_teach.h"
+
+typedef struct cli_taught {
+    const char *path;
+    const char *calibration_path;
+    const char *starter; /* The version that a resumed job began with, or NULL. */
+
+    /* Set by cli_taught_read. */
+    layac_taught *file;
+    ly_arena arena;
+    const ly_json *info;     /* That of layac_taught_info, or NULL. */
+    const char *calibration; /* JSON, or NULL. */
+    bool with_other_questions;
+} cli_taught;
+
+/* Reads the files, once. Call it before cli_questions_load, and the taught questions are asked too.
+ * `questions` may be NULL. */
+layac_status cli_taught_read(cli_taught *taught, cli_questions *questions);
+
+/* Whether the decision model may stay unloaded until a request needs it. */
+bool cli_taught_spares_model(const cli_taught *taught);
+
+/* Settles which version "starter" means. With no --model, picks the one that the file needs, or says that the
+ * flag must. */
+layac_status cli_taught_choose_model(const cli_taught *taught, cli_model *model);
+
+void cli_taught_release(cli_taught *taught);
+
+#endif

@@ -1,0 +1,194 @@
+/* layac predict: answers questions about one text, or a stream of requests. */
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/utf8.h"
+#include "cli/flags/pipeline.h"
+#include "cli/flags/questions.h"
+#include "cli/predict/gate.h"
+#include "cli/predict/requests.h"
+#include "cli/predict/table.h"
+
+typedef struct predict_settings {
+    const char *file;
+    const char *requests;
+    bool json;
+    bool rows;
+    cli_questions questions;
+    cli_pipeline pipeline;
+    cli_model model;
+    cli_gate gate;
+    cli_exit verdict;
+} predict_settings;
+
+static const cli_flag flags[] = {
+    {"--file", "FILE", "Read the text from a file. With no TEXT or FILE, it comes from standard input",
+     CLI_TEXT, offsetof(predict_settings, file), .letter = "-f"},
+    {"--requests", "FILE",
+     "Read a JSON request from each line, and write a response or {\"error\": ...} for each, in order. - is "
+     "standard input",
+     CLI_TEXT, offsetof(predict_settings, requests)},
+    {"--json", NULL, "Write the response as JSON, not as a table", CLI_SWITCH,
+     offsetof(predict_settings, json)},
+    {"--rows", NULL, "Write JSON, with token ids, markers and raw logits", CLI_SWITCH,
+     offsetof(predict_settings, rows)},
+    {NULL},
+};
+
+static const cli_group group = {"Input and output", flags};
+
+static layac_status read_text(const predict_settings *settings, cli_operands operands, ly_buffer *text) {
+    if (operands.count > 0 && strcmp(operands.items[0], "-") != 0) {
+        const char *given = operands.items[0];
+        size_t valid_bytes = ly_utf8_valid_prefix(given, strlen(given));
+        if (given[valid_bytes] != '\0') {
+            return ly_fail(LAYAC_ERROR_REQUEST, "the text is not UTF-8 at byte %zu", valid_bytes + 1);
+        }
+        if (strchr(given, '.') && !strchr(given, ' ') && access(given, R_OK) == 0) {
+            cli_say("warning: the text is \"%s\" itself; to read that file, use --file", given);
+        }
+        ly_buffer_puts(text, given);
+        return ly_buffer_status(text);
+    }
+    const char *path = settings->file ? settings->file : "-";
+    if (strcmp(path, "-") == 0 && isatty(STDIN_FILENO)) {
+        cli_say("type the text, then Ctrl-D");
+    }
+    return cli_input_read_all(path, text);
+}
+
+static layac_status write_table(const predict_settings *settings, const layac_job *job,
+                                const ly_json *response, ly_buffer *out) {
+    cli_style style = cli_style_of(stdout);
+    LY_TRY(cli_table_write(settings->questions.all, response, &style, out));
+    const char *warning = NULL;
+    for (size_t i = 0; (warning = layac_job_warning(job, i)); i++) {
+        ly_buffer_printf(out, "%s%sWarning:%s ", i == 0 ? "\n" : "", style.warning, style.plain);
+        cli_append_text(out, ly_span_of(warning), SIZE_MAX);
+        ly_buffer_putc(out, '\n');
+    }
+    return LAYAC_OK;
+}
+
+static void write_json(const layac_job *job, ly_span response, ly_buffer *out) {
+    const char *warning = NULL;
+    for (size_t i = 0; (warning = layac_job_warning(job, i)); i++) {
+        cli_say("warning: %s", warning);
+    }
+    ly_buffer_append(out, response.data, response.bytes);
+    ly_buffer_putc(out, '\n');
+}
+
+static layac_status write_result(predict_settings *settings, const layac_job *job) {
+    ly_span text = {0};
+    LY_TRY(layac_job_result(job, &text.data, &text.bytes));
+    ly_arena arena = {0};
+    ly_buffer out = {0};
+    const ly_json *response = NULL;
+    layac_status status = ly_json_parse(&arena, text, &response);
+    if (status == LAYAC_OK) {
+        settings->verdict = cli_gate_judge(&settings->gate, response);
+        if (settings->json || settings->rows) {
+            write_json(job, text, &out);
+        } else {
+            status = write_table(settings, job, response, &out);
+        }
+    }
+    status = cli_write_buffer(status, &out);
+    ly_arena_free(&arena);
+    return status;
+}
+
+static layac_status answer(predict_settings *settings, ly_span request) {
+    layac_job *job = NULL;
+    layac_context *context = NULL;
+    LY_TRY(layac_job_create(settings->model.model, request.data, request.bytes, &settings->pipeline.options,
+                            &job));
+    layac_status status = layac_context_create(NULL, &context);
+    status = status == LAYAC_OK ? layac_context_submit(context, job) : status;
+    while (status == LAYAC_OK && layac_context_step(context)) {
+    }
+    status = status == LAYAC_OK ? write_result(settings, job) : status;
+    layac_context_free(context);
+    layac_job_free(job);
+    return status;
+}
+
+static layac_status open_pipeline(predict_settings *settings, cli_audience audience) {
+    LY_TRY(cli_pipeline_open(&settings->pipeline, &settings->model, audience));
+    settings->pipeline.options.rows = settings->rows;
+    return LAYAC_OK;
+}
+
+/* Input is read before the model is opened, so that a mistake costs no download. */
+static layac_status predict_text(predict_settings *settings, cli_operands operands) {
+    if (operands.count > 0 && settings->file) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "give TEXT or --file, not both; TEXT is \"%.60s\"",
+                       operands.items[0]);
+    }
+    LY_TRY(cli_taught_read(&settings->pipeline.taught, &settings->questions));
+    LY_TRY(cli_questions_load(&settings->questions));
+    LY_TRY(cli_gate_check(&settings->gate, settings->questions.all));
+    ly_buffer text = {0};
+    ly_buffer request = {0};
+    layac_status status = read_text(settings, operands, &text);
+    if (status == LAYAC_OK) {
+        if (text.bytes == 0) {
+            cli_say("warning: the text is empty");
+        }
+        cli_questions_write_request(&settings->questions, ly_buffer_span(&text), &request);
+        status = ly_buffer_status(&request);
+    }
+    status = status == LAYAC_OK ? open_pipeline(settings, CLI_FOR_PEOPLE) : status;
+    status = status == LAYAC_OK ? answer(settings, ly_buffer_span(&request)) : status;
+    ly_buffer_free(&request);
+    ly_buffer_free(&text);
+    return status;
+}
+
+static layac_status predict_stream(predict_settings *settings, cli_operands operands) {
+    if (operands.count > 0 || settings->file || cli_questions_given(&settings->questions)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "with --requests, each line brings its own text, questions and "
+                                             "budgets; give none on the command line");
+    }
+    if (settings->gate.expectations.bytes > 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--expect judges one text, so it does not go with --requests");
+    }
+    cli_input input;
+    layac_status status = cli_input_open(settings->requests, &input);
+    status = status == LAYAC_OK ? open_pipeline(settings, CLI_FOR_PROGRAMS) : status;
+    status = status == LAYAC_OK
+                 ? cli_requests_answer(&input, settings->model.model, &settings->pipeline.options)
+                 : status;
+    cli_input_close(&input);
+    return status;
+}
+
+static cli_exit run(void *user, cli_operands operands) {
+    predict_settings *settings = user;
+    const cli_exit code = cli_finish(settings->requests ? predict_stream(settings, operands)
+                                                        : predict_text(settings, operands));
+    return code == CLI_EXIT_OK ? settings->verdict : code;
+}
+
+const cli_command cli_predict_command = {
+    .name = "predict",
+    .summary = "Answer questions about a text, or a stream of JSON requests",
+    .usage = "[TEXT | --file FILE] QUESTIONS [FLAGS]\n--requests FILE [FLAGS]",
+    .description = "Answers questions about a text. --choice, --score and --noul may be repeated and mixed.",
+    .examples = "layac predict \"I was billed twice. Please refund the duplicate.\" \\\n"
+                "    --choice \"Who should handle this?\" billing,technical,sales \\\n"
+                "    --noul \"Is this about a refund?\"\n"
+                "layac predict --file mail.txt --questions questions.json --json\n"
+                "layac predict --file mail.txt --preset email --clean-mail --model auto\n"
+                "layac predict \"$post\" --preset moderation --expect toxic=no --min-confidence 0.8\n"
+                "layac predict --requests - < requests.jsonl > responses.jsonl",
+    .most_operands = 1,
+    .settings_bytes = sizeof(predict_settings),
+    .groups = {{&cli_questions_group, offsetof(predict_settings, questions)},
+               {&group, 0},
+               {&cli_gate_group, offsetof(predict_settings, gate)},
+               {&cli_pipeline_group, offsetof(predict_settings, pipeline)},
+               {&cli_model_group, offsetof(predict_settings, model)}},
+    .run = run,
+};

@@ -1,0 +1,140 @@
+/* layac serve: answers over HTTP. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/variable.h"
+#include "cli/common/terminal.h"
+#include "cli/flags/fallback.h"
+#include "cli/serve/served.h"
+#include "server/limits.h"
+#include "server/server.h"
+
+typedef struct serve_settings {
+    const char *host;
+    const char *port;
+    const char *dialect;
+    const char *log;
+    const char *min_confidence;
+    const char *overdue;
+    const char *review;
+    int queue;
+    int batch_tokens;
+    cli_fallback fallback;
+    cli_served served;
+} serve_settings;
+
+static const char *const dialects[] = {
+    [SERVER_BY_NAME] = "auto", [SERVER_LAYA] = "laya", [SERVER_JEV] = "jev", NULL};
+static const char *const loggings[] = {
+    [SERVER_LOG_EVENTS] = "events", [SERVER_LOG_REQUESTS] = "requests", [SERVER_LOG_TEXT] = "text", NULL};
+
+static const cli_flag flags[] = {
+    {"--host", "ADDRESS", "Where to listen. Default: LAYA_HOST, or 127.0.0.1", CLI_TEXT,
+     offsetof(serve_settings, host)},
+    {"--port", "PORT", "0 takes a free one. Default: LAYA_PORT, or 8000", CLI_TEXT,
+     offsetof(serve_settings, port)},
+    {"--dialect", "NAME", "jev, laya, or auto: Jev's if the request's model starts with jev", CLI_WORD,
+     offsetof(serve_settings, dialect), .words = dialects},
+    {"--queue", "N", "The most requests in hand; more get 503. Default: 256", CLI_COUNT,
+     offsetof(serve_settings, queue)},
+    {"--batch-tokens", "N", "The most tokens in a batch. Default: what suits the device", CLI_COUNT,
+     offsetof(serve_settings, batch_tokens)},
+    {"--log", "WHAT", "events, requests (the default), or text, which adds what users wrote", CLI_WORD,
+     offsetof(serve_settings, log), .words = loggings},
+    {"--min-confidence", "P", "Abstain below this, unless the request has its own threshold", CLI_TEXT,
+     offsetof(serve_settings, min_confidence)},
+    {"--review", "FILE", "Append the answers that a person should settle, with their text, to this CSV",
+     CLI_TEXT, offsetof(serve_settings, review)},
+    {"--overdue", "SECONDS", "Ask the fallback too if a request has waited this long", CLI_TEXT,
+     offsetof(serve_settings, overdue)},
+    {NULL},
+};
+
+static const cli_group group = {"Server", flags};
+
+static layac_status read_key(const char *name, const char *otherwise, const char **key) {
+    *key = ly_variable(name, otherwise);
+    for (const char *at = *key; at && *at; at++) {
+        if ((unsigned char)*at < ' ' || (*at == ' ' && (at == *key || !at[1]))) {
+            return ly_fail(LAYAC_ERROR_ARGUMENT,
+                           "%s holds a line break, or space at one end; no client could send it", name);
+        }
+    }
+    return LAYAC_OK;
+}
+
+static layac_status read_environment(const serve_settings *given, server_settings *server) {
+
+    server->host = given->host ? given->host : ly_variable("LAYA_HOST", "127.0.0.1");
+    server->port = given->port ? given->port : ly_variable("LAYA_PORT", "8000");
+    if (!server->port[0] || server->port[strspn(server->port, "0123456789")] ||
+        strtoul(server->port, NULL, 10) > 65535) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes a number from 0 to 65535",
+                       given->port ? "--port" : "LAYA_PORT");
+    }
+    server->strict = ly_variable_means_yes(getenv("LAYA_JEV_STRICT"));
+    LY_TRY(read_key("LAYA_API_KEY", NULL, &server->key));
+    return read_key("LAYAC_ADMIN_KEY", server->key, &server->admin_key);
+}
+
+static int index_of(const char *word, const char *const *words) {
+    int index = 0;
+    while (words[index + 1] && strcmp(words[index], word) != 0) {
+        index++;
+    }
+    return index;
+}
+
+static layac_status read_flags(const serve_settings *given, server_settings *server) {
+    server->dialect = given->dialect ? (server_dialect)index_of(given->dialect, dialects) : SERVER_BY_NAME;
+    server->logging = given->log ? (server_logging)index_of(given->log, loggings) : SERVER_LOG_REQUESTS;
+    server->queue_most = given->queue ? (size_t)given->queue : SERVER_QUEUE_USUAL;
+    server->batch_tokens = (size_t)given->batch_tokens;
+    LY_TRY(cli_flag_read_number("--min-confidence", given->min_confidence, 1, &server->min_confidence));
+    if (given->overdue && !given->fallback.url) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--overdue needs --fallback URL");
+    }
+    return cli_seconds_read("--overdue", given->overdue, &server->overdue_ms);
+}
+
+static layac_status serve(serve_settings *given, server_settings *server) {
+    LY_TRY(read_environment(given, server));
+    LY_TRY(read_flags(given, server));
+    LY_TRY(cli_fallback_open(&given->fallback));
+    server->fallback = given->fallback.fallback;
+    given->served.model.detached = true; /* A new model may well be copied over the old one. */
+    LY_TRY(cli_served_read(&given->served, &server->source));
+    if (given->review) {
+        layac_review_options options = LAYAC_REVIEW_OPTIONS_INIT;
+        options.append = true;
+        LY_TRY(layac_review_open(given->review, &options, &server->review));
+    }
+    LY_TRY(server_run(server));
+    return server->review ? layac_review_finish(server->review) : LAYAC_OK;
+}
+
+static cli_exit run(void *settings, cli_operands operands) {
+    (void)operands;
+    server_settings server = {0};
+    layac_status status = serve(settings, &server);
+    layac_review_free(server.review);
+    return cli_finish(status);
+}
+
+const cli_command cli_serve_command = {
+    .name = "serve",
+    .summary = "Answer over HTTP, to clients of Jev, laya-serve and OpenAI Decisions",
+    .usage = "[FLAGS]",
+    .description = "Serves until SIGTERM or Ctrl-C, then finishes the requests under way. SIGHUP reloads the "
+                   "models. With LAYA_API_KEY set, clients must send that key. Open the address in a browser "
+                   "for a playground. The log is JSON, on standard error.",
+    .examples = "layac serve --model starter\n"
+                "LAYA_API_KEY=secret layac serve --host 0.0.0.0 --model auto\n"
+                "layac serve --min-confidence 0.7 --fallback http://127.0.0.1:8080/v1 --review doubtful.csv",
+    .settings_bytes = sizeof(serve_settings),
+    .groups = {{&group, 0},
+               {&cli_fallback_group, offsetof(serve_settings, fallback)},
+               {&cli_pipeline_group, offsetof(serve_settings, served.pipeline)},
+               {&cli_model_group, offsetof(serve_settings, served.model)}},
+    .run = run,
+};

@@ -1,0 +1,242 @@
+/* From tables to examples. */
+#include "cli/teach/examples.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/utf8.h"
+#include "cli/flags/target.h"
+
+enum { SKIPPED_SAID = 5 };
+
+/* ---- Flags ---- */
+
+static layac_status take_gold(void *settings, const char *const *values) {
+    return cli_golds_add(&((cli_examples *)settings)->golds, values[0]);
+}
+
+static const cli_flag flags[] = {
+    {"--gold", "COLUMN",
+     "The column with the right answers. Give one for each question, in their order or as ID=COLUMN",
+     CLI_CALL, .take = take_gold},
+    {"--max-error", "P",
+     "Abstain so that at most this share of the other answers is wrong, such as 0.05. Exit with 1 if that "
+     "cannot be promised",
+     CLI_TEXT, offsetof(cli_examples, max_error)},
+    {"--output", "FILE", "Write the result here", CLI_TEXT, offsetof(cli_examples, output), .letter = "-o"},
+    {"--json", NULL, "Write the whole report as JSON, not as a summary", CLI_SWITCH,
+     offsetof(cli_examples, json)},
+    {"--embedder", "MODEL",
+     "The sentence embedder: a folder, granite-english, granite-multilingual or org/repo. Default: by the "
+     "texts' language",
+     CLI_TEXT, offsetof(cli_examples, pipeline.embedder)},
+    {"--lang", "CODE", "The texts' language, such as de. Default: it is detected", CLI_TEXT,
+     offsetof(cli_examples, pipeline.lang)},
+    {NULL},
+};
+
+static void release(void *settings) {
+    cli_examples *examples = settings;
+    layac_context_free(examples->context);
+    cli_pipeline_group.release(&examples->pipeline);
+    layac_free(examples->report);
+    ly_buffer_free(&examples->text);
+    ly_arena_free(&examples->arena);
+}
+
+const cli_group cli_examples_group = {"Learning", flags, release};
+
+static layac_status read_max_error(const char *text, double *share) {
+    char *end = NULL;
+    *share = strtod(text, &end);
+    if (strcmp(end, "%") == 0) {
+        *share = ly_json_round(*share / 100, 6);
+        end++;
+    }
+    return *end == '\0' && *share >= 1e-4 && *share < 1
+               ? LAYAC_OK
+               : ly_fail(LAYAC_ERROR_ARGUMENT,
+                         "--max-error needs a share from 0.0001 to below 1, such as 0.05, not \"%.60s\"",
+                         text);
+}
+
+static layac_status check_flags(cli_examples *examples, cli_operands operands) {
+    const cli_questions *questions = &examples->questions;
+    if (questions->min_confidence || questions->max_len > 0 || questions->head_max_len > 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s",
+                       questions->min_confidence
+                           ? "the threshold is fitted; give --max-error, not --min-confidence"
+                           : "examples are read whole, so --max-len and --head-max-len do not apply");
+    }
+    if (!cli_model_is_single(&examples->model)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--model asks for routing; this command takes one model");
+    }
+    LY_TRY(examples->max_error ? read_max_error(examples->max_error, &examples->options.max_error)
+                               : LAYAC_OK);
+    /* An earlier calibration may be replaced by its update. */
+    const cli_sources sources = {operands, questions, &examples->pipeline, &examples->model};
+    return cli_target_check(&sources, "-o", examples->output);
+}
+
+/* ---- Tables ---- */
+
+typedef struct loader {
+    cli_examples *examples;
+
+    bool names_files;
+    size_t count;
+
+    /* Of the current file. A review file has one gold column, and one that names the question. */
+    cli_rows rows;
+    bool is_review;
+    size_t id_column;
+    size_t correction_column;
+    size_t skipped;
+} loader;
+
+static bool find_review_columns(loader *in) {
+    const layac_table *table = in->rows.table;
+    size_t unused = 0;
+    return table && layac_table_find(table, "model_answer", &unused) == LAYAC_OK &&
+           layac_table_find(table, "question_id", &in->id_column) == LAYAC_OK &&
+           layac_table_find(table, "correct_answer", &in->correction_column) == LAYAC_OK;
+}
+
+static layac_status open_file(loader *in, cli_operands operand) {
+    cli_rows *rows = &in->rows;
+    *rows = in->examples->rows;
+    layac_status status = cli_rows_open(rows, operand, in->examples->golds.names);
+    ly_buffer cause = {0};
+    ly_buffer_puts(&cause, layac_error_message());
+    in->is_review = find_review_columns(in);
+    if (status != LAYAC_OK && in->is_review &&
+        layac_table_find(rows->table, "text", &rows->columns[0]) == LAYAC_OK) {
+        rows->text_count = 1; /* A server's has this one text column. */
+        status = LAYAC_OK;
+    }
+    if (status != LAYAC_OK) {
+        (void)ly_fail(status, "%s", ly_buffer_span(&cause).data);
+    }
+    ly_buffer_free(&cause);
+    if (status != LAYAC_OK || in->is_review) {
+        return status;
+    }
+    return in->examples->golds.count > 0
+               ? cli_golds_find(&in->examples->golds, rows)
+               : ly_fail(LAYAC_ERROR_ARGUMENT, "say which column holds the right answers, with --gold");
+}
+
+/* With neither --gold nor a question, a review file says what there is to learn. */
+static bool is_asked(const loader *in, ly_span id) {
+    const ly_json *all = in->examples->questions.all;
+    bool found = ly_json_get(all, id.data) || (!all && in->examples->golds.count == 0 && id.bytes > 0);
+    for (size_t i = 0; i < in->examples->golds.count; i++) {
+        found |= ly_span_equal(in->examples->golds.ids[i], id);
+    }
+    return found;
+}
+
+/* Returns why the row is of no use, or NULL. */
+static const char *put_expected(const loader *in, const layac_table_row *row, ly_buffer *out) {
+    const cli_golds *golds = &in->examples->golds;
+    cli_golds correction;
+    if (in->is_review) {
+        correction = (cli_golds){
+            .count = 1, .ids = {cli_rows_text(row, in->id_column)}, .columns = {in->correction_column}};
+        golds = &correction;
+        if (!is_asked(in, correction.ids[0])) {
+            return "its question_id is none of the questions";
+        }
+    }
+    return cli_golds_put_expected(golds, row, out) ? NULL : "it has no gold answer";
+}
+
+static layac_status add_row(loader *in, const layac_table_row *row) {
+    if (row->blank || (in->is_review && !row->problem && row->cells[in->correction_column].bytes == 0)) {
+        return LAYAC_OK;
+    }
+    const char *name = layac_table_describe(in->rows.table)->name;
+    ly_path source;
+    LY_TRY(ly_path_format(&source, "%.*s%sline %" PRIu64,
+                          in->names_files ? (int)ly_utf8_valid_prefix(name, strlen(name)) : 0, name,
+                          in->names_files ? ", " : "", row->line));
+    ly_buffer *out = &in->examples->text;
+    const size_t start = out->bytes;
+    ly_json_write_comma(out);
+    ly_buffer_puts(out, "{\"state\": ");
+    const layac_status status = cli_rows_write_state(&in->rows, &in->examples->questions, row, out);
+    LY_TRY(status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status);
+    const char *problem = status == LAYAC_OK ? put_expected(in, row, out) : layac_error_message();
+    ly_json_put_string(out, "source", source.text);
+    ly_buffer_putc(out, '}');
+    in->count += !problem;
+    if (problem) {
+        ly_buffer_truncate(out, start);
+        if (in->skipped++ < SKIPPED_SAID) {
+            cli_say("%s is set aside: %s", source.text, problem);
+        }
+    }
+    return ly_buffer_status(out);
+}
+
+static layac_status read_file(loader *in, cli_operands operand) {
+    const size_t before = in->count;
+    in->skipped = 0;
+    layac_status status = open_file(in, operand);
+    layac_table_row *row = NULL;
+    while (status == LAYAC_OK && (status = layac_table_next(in->rows.table, &row)) == LAYAC_OK && row) {
+        status = add_row(in, row);
+        layac_free(row);
+    }
+    if (status == LAYAC_OK) {
+        const char *name = layac_table_describe(in->rows.table)->name;
+        cli_rows_tell_of_encoding(&in->rows);
+        if (in->skipped > SKIPPED_SAID) {
+            cli_say("%zu rows of %s are set aside in all", in->skipped, name);
+        }
+        if (in->is_review) {
+            cli_say("%s is a review file; %zu of its rows %s a correct_answer", name, in->count - before,
+                    in->count - before == 1 ? "has" : "have");
+        }
+    }
+    layac_table_close(in->rows.table);
+    return status;
+}
+
+static layac_status read_files(cli_examples *examples, cli_operands operands) {
+    cli_questions *questions = &examples->questions;
+    LY_TRY(cli_questions_load_any(questions));
+    LY_TRY(cli_golds_pair(&examples->golds, questions->all));
+    loader in = {examples, .names_files = operands.count > 1};
+    ly_buffer *out = &examples->text;
+    ly_buffer_puts(out, "{\"questions\": ");
+    ly_json_write(out, questions->all);
+    cli_questions_put_preset(questions, out);
+    cli_questions_put_settings(questions, out);
+    ly_buffer_puts(out, ", \"examples\": [");
+    for (size_t i = 0; i < ly_max(operands.count, 1); i++) {
+        LY_TRY(read_file(&in, (cli_operands){operands.items + i, ly_min(operands.count, 1)}));
+    }
+    ly_buffer_puts(out, "]}");
+    return in.count > 0 ? ly_buffer_status(out)
+                        : ly_fail(LAYAC_ERROR_REQUEST, "no row has both a text and a gold answer");
+}
+
+layac_status cli_examples_open(cli_examples *examples, cli_operands operands) {
+    layac_teach_options *options = &examples->options;
+    cli_pipeline *pipeline = &examples->pipeline;
+    *options = (layac_teach_options){sizeof *options, .lang = pipeline->lang, .progress = cli_progress_report,
+                                     .progress_user = &examples->progress};
+    LY_TRY(check_flags(examples, operands));
+    LY_TRY(cli_taught_read(&pipeline->taught, NULL));
+    LY_TRY(read_files(examples, operands));
+    pipeline->lang = NULL; /* It picks the embedder here, and does not route. */
+    LY_TRY(examples->model.name
+               ? cli_pipeline_open(pipeline, &examples->model, CLI_FOR_PEOPLE)
+               : cli_pipeline_make_registry(pipeline, &examples->model, &pipeline->options.registry));
+    options->registry = pipeline->options.registry;
+    options->calibration = pipeline->taught.calibration;
+    return layac_context_create(NULL, &examples->context);
+}

@@ -1,0 +1,15 @@
+/* The end of teach and calibrate: the report, and the exit status. */
+#ifndef CLI_REPORT_H
+#define CLI_REPORT_H
+
+#include "cli/teach/examples.h"
+
+/* Shows the report, whose `parts` each have a "guarantee": as JSON, or each part by `write`. The command ends
+ * with 1 if --max-error was not met. */
+cli_exit cli_report_finish(cli_examples *examples, layac_status status, const char *parts,
+                           void (*write)(const ly_json_member *part, const cli_style *style, ly_buffer *out));
+
+/* For `write`. */
+void cli_report_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out);
+
+#endif

@@ -1,0 +1,123 @@
+/* layac teach: learns questions from labelled examples, and writes a taught file. */
+#include "base/error.h"
+#include "cli/teach/report.h"
+
+enum { SUSPECTS_SHOWN = 10, LABEL_COLUMNS = 40, TEXT_COLUMNS = 90 };
+
+typedef struct teach_settings {
+    cli_examples examples;
+    const char *method;
+} teach_settings;
+
+static const cli_flag flags[] = {
+    {"--method", "NAME",
+     "auto compares all methods. embedder never loads the decision model, and model needs no embedder",
+     CLI_WORD, offsetof(teach_settings, method), .words = CLI_WORDS("auto", "embedder", "model")},
+    {NULL},
+};
+
+static const cli_group group = {"Teaching", flags};
+
+static void write_candidates(const ly_json *question, const cli_style *style, ly_buffer *out) {
+    static const char *const titles[][2] = {{"embedder", "A head on the embedder"},
+                                            {"model", "The decision model as it is"},
+                                            {"calibrated", "The same with temperature and bias"},
+                                            {"blend", "A blend of the model and the head"}};
+    char heading[64];
+    snprintf(heading, sizeof heading, "On %.0f held-out examples",
+             ly_json_get_double(question, "compared_on"));
+    ly_buffer_printf(out, "  %s%-38s %9s %9s%s\n", style->dim, heading, "Accuracy", "Log loss", style->plain);
+    for (size_t i = 0; i < LY_COUNT(titles); i++) {
+        const ly_json *candidate = ly_json_get(ly_json_get(question, "candidates"), titles[i][0]);
+        const bool is_kept = ly_json_is_text(ly_json_get(question, "method"), titles[i][0]);
+        if (candidate) {
+            ly_buffer_printf(out, "  %s%s %-36s %8.1f%% %9.3f%s\n", is_kept ? style->bold : "",
+                             is_kept ? ">" : " ", titles[i][1],
+                             100 * ly_json_get_double(candidate, "accuracy"),
+                             ly_json_get_double(candidate, "log_loss"), style->plain);
+        }
+    }
+}
+
+static void write_suspects(const ly_json *question, const cli_style *style, ly_buffer *out) {
+    const ly_json *suspects = ly_json_get(question, "suspects");
+    const double count = ly_json_get_double(question, "suspect_count");
+    if (suspects->count > 0) {
+        ly_buffer_printf(out, "\n  %.0f example%s mislabelled%s:\n", count, count == 1 ? " looks" : "s look",
+                         count > SUSPECTS_SHOWN ? " (--json lists more)" : "");
+    }
+    for (size_t i = 0; i < ly_min(suspects->count, SUSPECTS_SHOWN); i++) {
+        const ly_json *each = &suspects->items[i];
+        ly_buffer_puts(out, "    ");
+        cli_append_text(out, ly_json_get(each, "source")->text, SIZE_MAX);
+        ly_buffer_puts(out, ": is ");
+        cli_append_text(out, ly_json_get(each, "gold")->text, LABEL_COLUMNS);
+        ly_buffer_puts(out, ", reads as ");
+        cli_append_text(out, ly_json_get(each, "answer")->text, LABEL_COLUMNS);
+        ly_buffer_printf(out, " (%.0f%%)\n      %s", 100 * ly_json_get_double(each, "confidence"),
+                         style->dim);
+        cli_append_text(out, ly_json_get(each, "text")->text, TEXT_COLUMNS);
+        ly_buffer_printf(out, "%s\n", style->plain);
+    }
+}
+
+static void write_question(const ly_json_member *member, const cli_style *style, ly_buffer *out) {
+    const ly_json *question = &member->value;
+    double bounds[2] = {0};
+    for (size_t i = 0; i < LY_COUNT(bounds); i++) {
+        ly_json_to_double(&ly_json_get(question, "accuracy_interval")->items[i], &bounds[i]);
+    }
+    ly_buffer_puts(out, style->bold);
+    cli_append_text(out, member->key, LABEL_COLUMNS);
+    ly_buffer_printf(out, "%s: %s, %.0f labels, %.0f examples\n\n", style->plain,
+                     ly_json_get(question, "type")->text.data, ly_json_get_double(question, "options"),
+                     ly_json_get_double(question, "examples"));
+    write_candidates(question, style, out);
+    ly_buffer_printf(
+        out, "\n  Accuracy %s%.1f%%%s (%.1f-%.1f%%) and calibration error %.3f, on %.0f held-out examples.\n",
+        style->bold, 100 * ly_json_get_double(question, "accuracy"), style->plain, 100 * bounds[0],
+        100 * bounds[1], ly_json_get_double(question, "ece"), ly_json_get_double(question, "held_out"));
+    cli_report_write_guarantee(question, style, out);
+    write_suspects(question, style, out);
+}
+
+static layac_status teach(teach_settings *settings, cli_operands operands) {
+    cli_examples *examples = &settings->examples;
+
+    LY_TRY(cli_examples_open(examples, operands));
+    examples->options.method = settings->method;
+    layac_taught *taught = NULL;
+    LY_TRY(layac_teach(examples->context, examples->model.model, examples->text.data, examples->text.bytes,
+                       &examples->options, &taught, &examples->report));
+    const layac_status status = layac_taught_save(taught, examples->output);
+    layac_taught_release(taught);
+    return status;
+}
+
+static cli_exit run(void *user, cli_operands operands) {
+    teach_settings *settings = user;
+    return cli_report_finish(&settings->examples, teach(settings, operands), "questions", write_question);
+}
+
+const cli_command cli_teach_command = {
+    .name = "teach",
+    .summary = "Learn your own labels from examples, with a stated error rate",
+    .usage = "FILE... --text COLUMN --gold COLUMN [QUESTIONS] -o FILE [FLAGS]",
+    .description =
+        "Compares several ways to answer on held-out examples, keeps the best, and writes a file for "
+        "--taught. "
+        "With no question, the labels are the gold column's values. Each FILE is a CSV, TSV or JSON Lines "
+        "table, or a review file with corrections.",
+    .examples =
+        "layac teach examples.csv --text body --gold team --max-error 0.05 -o team.layac\n"
+        "layac label new.csv --text body --taught team.layac -o out.csv --review doubtful.csv\n"
+        "layac teach examples.csv doubtful.csv --text body --gold team --max-error 0.05 -o team.layac",
+    .most_operands = CLI_EXAMPLE_FILES_MOST,
+    .settings_bytes = sizeof(teach_settings),
+    .groups = {{&cli_examples_group, offsetof(teach_settings, examples)},
+               {&group, 0},
+               {&cli_rows_group, offsetof(teach_settings, examples.rows)},
+               {&cli_questions_group, offsetof(teach_settings, examples.questions)},
+               {&cli_model_group, offsetof(teach_settings, examples.model)}},
+    .run = run,
+};
