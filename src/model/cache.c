@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/pages.h"
+#include "base/variable.h"
 #include "fingerprint.h"
 #include "model/cache_slot.h"
 
@@ -20,18 +21,13 @@ enum { WAIT_MOST_MS = 60000, LONG_WAIT_MOST_MS = 600000, POLL_NS = 10000000 };
 /* The units of progress. */
 enum { STARTED, MADE, SAVED };
 
-static const char *variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 void ly_cache_init(ly_cache *cache, const char *folder, layac_progress_fn progress, void *progress_user) {
-    const char *xdg = variable("XDG_CACHE_HOME");
+    const char *xdg = ly_variable("XDG_CACHE_HOME", NULL);
     const char *within = "";
     folder = folder ? folder : getenv("LAYAC_CACHE");
     if (!folder) {
         const bool use_xdg = xdg && *xdg == '/'; /* The specification says to ignore a relative one. */
-        folder = use_xdg ? xdg : variable("HOME");
+        folder = use_xdg ? xdg : ly_variable("HOME", NULL);
         within = use_xdg ? "/layac" : "/.cache/layac";
     }
     if (!folder || !*folder || ly_path_format(&cache->folder, "%s%s/packed", folder, within) != LAYAC_OK) {
