@@ -1,0 +1,1 @@
+"""The checks of check_server.py, a module for each protocol. Importing one adds to client.CHECKS."""
