@@ -8,20 +8,20 @@ The data is at github.com/PolyAI-LDN/task-specific-datasets (Casanueva et al., 2
 """
 
 import argparse
-import csv
 import json
 import random
 import statistics
 import subprocess
 from pathlib import Path
 
+from harness import BUILD, read_banking77
+
 Probabilities = dict[str, float]
 
 
 def make_questions(path: Path, count: int) -> tuple[list[str], list[str]]:
     """The requests and their right answers. They are the same in every run."""
-    with path.open(newline="", encoding="utf-8") as file:
-        rows = [(row["text"], row["category"].replace("_", " ")) for row in csv.DictReader(file)]
+    rows = [(text, label.replace("_", " ")) for text, label in read_banking77(path)]
     intents = sorted({intent for _, intent in rows})
     draw = random.Random(0)
     requests, truths = [], []
@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("contestants", nargs="*", default=["int8", "int4"])
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--threads")
-    parser.add_argument("--layac", type=Path, default=Path(__file__).resolve().parent.parent / "build/layac")
+    parser.add_argument("--layac", type=Path, default=BUILD / "layac")
     args = parser.parse_args()
     requests, truths = make_questions(args.data, args.count)
     exact = answer(args, "f32", requests)

@@ -23,16 +23,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from chart import PEERS, draw
+from harness import BUILD, ROOT, WORKLOADS, Json
 
-Json = dict[str, Any]
-
-HERE = Path(__file__).resolve().parent
-WORKLOADS = {
-    work["name"]: work for work in map(json.loads, (HERE / "workloads.jsonl").read_text().splitlines())
-}
 TURN_MS = 1000
 SETTLE_SECONDS = 0.3  # A peer's idle threads spin for a while.
 
@@ -83,7 +77,7 @@ class Contest:
 
     def peer(self, engine: str) -> list[str]:
         exports = self.args.exports / self.args.checkpoint.resolve().name
-        words = [self.args.python, HERE / "peer.py", self.args.checkpoint, engine, exports]
+        words = [self.args.python, ROOT / "bench/peer.py", self.args.checkpoint, engine, exports]
         return [*map(str, words), str(self.info["threads"])]
 
     def bench(self, work: Json, runs: int, threads: int | None = None) -> Json:
@@ -188,10 +182,10 @@ def read_arguments() -> argparse.Namespace:
     add_list("--peers", list(PEERS))
     add_list("--workloads", list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=3, help="turns that each contestant takes (3)")
-    parser.add_argument("--layac", type=Path, default=HERE.parent / "build/layac")
+    parser.add_argument("--layac", type=Path, default=BUILD / "layac")
     parser.add_argument("--python", type=Path, default=sys.executable, help="the Python that has the peers")
     parser.add_argument(
-        "--exports", type=Path, default=HERE.parent / "build/peers", help="keeps the peers' converted models"
+        "--exports", type=Path, default=BUILD / "peers", help="keeps the peers' converted models"
     )
     parser.add_argument("--precision", help="layac's; default: auto")
     parser.add_argument("--isa", help="caps layac's instruction set, and not the peers'")

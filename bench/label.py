@@ -16,25 +16,13 @@ Run it on an idle machine. LAYAC_BUILD names the build folder.
 import argparse
 import csv
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from compare import WORKLOADS
-
-BUILD = Path(__file__).resolve().parent.parent / os.environ.get("LAYAC_BUILD", "build")
-SPECK = ["--width", "64", "--heads", "1", "--inner-width", "32", "--layers", "1", "--head-layers", "1"]
-
-
-def run(*command: object) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return done
+from harness import BUILD, SPECK, WORKLOADS, run
 
 
 def write_table(path: Path, texts: Iterable[str]) -> None:
@@ -65,7 +53,7 @@ def measure_speed(folder: Path, rows: int, turns: int, model: list[str]) -> None
 
 def measure_memory(folder: Path, rows: int) -> None:
     """GNU time reports the peak, because a child of Python would inherit Python's."""
-    run(BUILD / "tests/make_checkpoint", folder / "model", *SPECK)
+    run(BUILD / "tests/make_checkpoint", folder / "model", *SPECK, "--head-layers", 1)
     flags = ["--choice", "?", "a,b", "--min-confidence", "1", "--review", folder / "review.csv"]
     flags += ["--model", folder / "model", "--device", "cpu", "--precision", "int8", "--threads", "1"]
     peaks = []
@@ -88,6 +76,8 @@ def main() -> None:
             measure_speed(
                 Path(folder), options.rows or 500, options.turns, ["--model", options.checkpoint, *flags]
             )
+        elif flags:
+            parser.error(f"memory takes no {flags[0]}")
         else:
             measure_memory(Path(folder), options.rows or 1_000_000)
 

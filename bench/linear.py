@@ -8,13 +8,11 @@ less that of a trivial request. It needs the built tests. LAYAC_BUILD names the 
 """
 
 import argparse
-import subprocess
 import tempfile
 from collections.abc import Callable
 
-from asking import BUILD, Json, ask
+from harness import BUILD, SPECK, Json, ask, run
 
-SPECK = ["--width", "64", "--heads", "1", "--inner-width", "32", "--layers", "1", "--head-layers", "0"]
 NOUL = {"q": {"type": "noul", "instructions": "So?"}}
 SENTENCE = "It was [MASK] at the caf\u00e9. "
 
@@ -53,20 +51,10 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         model, embedder = f"{temporary}/model", f"{temporary}/embedder"
-        subprocess.run([BUILD / "tests/make_checkpoint", model, *SPECK], check=True)
-        subprocess.run([BUILD / "tests/make_checkpoint", embedder, *SPECK, "--embedder"], check=True)
-        flags = [
-            "-m",
-            model,
-            "--embedder",
-            embedder,
-            "--device",
-            "cpu",
-            "--precision",
-            "f32",
-            "--threads",
-            "1",
-        ]
+        for folder, *kind in ([model], [embedder, "--embedder"]):
+            run(BUILD / "tests/make_checkpoint", folder, *SPECK, "--head-layers", 0, *kind)
+        flags = ["-m", model, "--embedder", embedder]
+        flags += ["--device", "cpu", "--precision", "f32", "--threads", "1"]
 
         def seconds(request: Json) -> float:
             return min(ask([request], flags)[1] for _ in range(3))

@@ -12,7 +12,7 @@ import argparse
 import random
 from pathlib import Path
 
-from asking import ask, read_banking77
+from harness import ask, read_banking77
 
 WAYS: dict[str, object] = {
     "auto": "auto",
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="a seeded sample; default: all")
     parser.add_argument("--ways", default="auto,fit", help=f"of {', '.join(WAYS)}")
     args, flags = parser.parse_known_args()
-    rows = read_banking77(args.data, args.split)
+    rows = read_banking77(args.data / f"banking77/{args.split}.csv")
     labels = sorted({label for _, label in rows})
     rows = random.Random(0).sample(rows, args.rows or len(rows))
     questions = {"q": {"type": "choice", "instructions": "What does the customer want?", "criteria": labels}}

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from asking import Json, ask, read_banking77
+from harness import ROOT, Json, ask, read_banking77
 
 CHARACTERS_A_TOKEN = 4.6
 PEOPLE = ["The design team", "Our Lisbon office", "The night shift", "A contractor", "The committee"]
@@ -38,7 +38,7 @@ def sentences(kind: int, data: Path, draw: random.Random) -> Iterator[str]:
     if kind == 0:
         pool = [line.split("\t")[1] for line in (data / "sst5/sst_test.txt").read_text("utf-8").splitlines()]
     elif kind == 1:
-        licence = (Path(__file__).resolve().parent.parent / "LICENSE").read_text("utf-8")
+        licence = (ROOT / "LICENSE").read_text("utf-8")
         pool = re.split(r"(?<=\.) ", " ".join(licence.split()))
     else:
         pool = [" ".join(map(draw.choice, (PEOPLE, DEEDS, TOPICS, TIMES))) + "." for _ in range(500)]
@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=3000)
     parser.add_argument("--rules", default="layac,upstream")
     args, flags = parser.parse_known_args()
-    queries = read_banking77(args.data, "test")
+    queries = read_banking77(args.data / "banking77/test.csv")
     cases = [make_case(number, args.data, queries, args.tokens) for number in range(args.cases)]
     print("rule      balanced accuracy  found  false yeses  pointed  passage chars  state tokens  CPU s")
     for rule in args.rules.split(","):

@@ -1,15 +1,15 @@
 #!/usr/bin/env python3
 """Measure routing against upstream's, and that the text stages take linear time.
 
-    routing.py [--build FOLDER] [--english FILE.csv ...] [--locales /usr/share/locale]
+    routing.py [--english FILE.csv ...] [--locales /usr/share/locale]
 
 It needs `laya==0.4.15`. Each CSV has English in a column "text", as Banking77 has. The mixed-language set is
 a seeded draw from the translated messages of the installed programs, with their English originals.
+LAYAC_BUILD names the build folder.
 """
 
 import argparse
 import csv
-import ctypes
 import gettext
 import json
 import random
@@ -23,31 +23,21 @@ from typing import Any
 
 from laya import Router
 
+from harness import ROOT
+
+sys.path.insert(0, str(ROOT / "python"))
+
+from layac._library import call_for_bytes, call_for_json, lib
+
 LANGUAGES = "ar bg cs da de el es fi fr he hi hu id it ja ko nl pl pt_BR ro ru sv th tr uk vi zh_CN"
 PER_LANGUAGE = 200
 ENGLISH_SHARE = 0.25
 PROSE = re.compile(r"[^%<>{}=\\/_\n\t]*")
 
 
-class Library:
-    def __init__(self, build: Path) -> None:
-        self.library = ctypes.CDLL(
-            str(build / ("liblayac.dylib" if sys.platform == "darwin" else "liblayac.so"))
-        )
-        self.library.layac_error_message.restype = ctypes.c_char_p
-
-    def call(self, name: str, text: bytes) -> bytes:
-        result = ctypes.c_char_p()
-        options = [None] if name == "layac_route" else []
-        if self.library[name](text, ctypes.c_size_t(len(text)), *options, ctypes.byref(result)):
-            sys.exit(self.library.layac_error_message().decode())
-        value = result.value or b""
-        self.library.layac_free(result)
-        return value
-
-    def route(self, texts: list[str]) -> list[str]:
-        response = json.loads(self.call("layac_route", encode({"states": texts})))
-        return [result["model"] for result in response["results"]]
+def route_all(texts: list[str]) -> list[str]:
+    request = encode({"states": texts})
+    return [each["model"] for each in call_for_json(lib.route, request, len(request), None)["results"]]
 
 
 def encode(value: Any) -> bytes:
@@ -84,10 +74,10 @@ def draw_mixed_set(locales: Path, seed: int) -> list[tuple[str, str]]:
     return rows + [("en", text) for text in draw.sample(sorted(english), count)]
 
 
-def route_both(library: Library, texts: list[str]) -> tuple[list[str], list[str]]:
+def route_both(texts: list[str]) -> tuple[list[str], list[str]]:
     router = Router()
     start = time.process_time()
-    ours = library.route(texts)
+    ours = route_all(texts)
     middle = time.process_time()
     theirs = [router.route(text)["model"] for text in texts]
     ours_us, theirs_us = (
@@ -99,9 +89,9 @@ def route_both(library: Library, texts: list[str]) -> tuple[list[str], list[str]
     return ours, theirs
 
 
-def report_mixed(library: Library, rows: list[tuple[str, str]]) -> None:
+def report_mixed(rows: list[tuple[str, str]]) -> None:
     print("Mixed languages")
-    ours, theirs = route_both(library, [text for _, text in rows])
+    ours, theirs = route_both([text for _, text in rows])
     differing = Counter(language for (language, _), a, b in zip(rows, ours, theirs, strict=True) if a != b)
     print(f"  agreement {1 - differing.total() / len(rows):.2%} (target 97%)")
     print(f"  most differences: {differing.most_common(4)}")
@@ -113,10 +103,10 @@ def report_mixed(library: Library, rows: list[tuple[str, str]]) -> None:
         print(f"  {name} sends {right / len(rows):.2%} to the model of their language")
 
 
-def report_english(library: Library, path: Path) -> None:
+def report_english(path: Path) -> None:
     print(path)
     with path.open(encoding="utf-8", newline="") as file:
-        ours, theirs = route_both(library, [row["text"] for row in csv.DictReader(file)])
+        ours, theirs = route_both([row["text"] for row in csv.DictReader(file)])
     away = [1 - models.count("english") / len(models) for models in (ours, theirs)]
     print(f"  away from English: layac {away[0]:.2%} (target 0.5%), upstream {away[1]:.2%}")
 
@@ -127,24 +117,19 @@ def enum_schema(size: int) -> bytes:
 
 
 MAIL = "Please refund the charge.\n\nThanks,\nAna\n\nOn 1 May, Bo wrote:\n> Hello.\n\nThis is confidential. "
+CARD = "Where is the card I ordered?"
 STAGES: dict[str, tuple[str, Callable[[int], bytes]]] = {
-    "routing, many states": (
-        "layac_route",
-        lambda n: encode({"states": ["Where is the card I ordered?"] * n}),
-    ),
-    "routing, many fields": (
-        "layac_route",
-        lambda n: encode({"state": ["Where is the card I ordered?"] * n}),
-    ),
-    "routing, one token": ("layac_route", lambda n: encode({"state": ["a-" * 2000 + "\n"] * (n // 100)})),
-    "mail, many replies": ("layac_mail_clean", lambda n: (MAIL * (n // 4)).encode()),
-    "mail, one line": ("layac_mail_clean", lambda n: b"On 1 intended   is " * n),
-    "mail, blank lines": ("layac_mail_clean", lambda n: b"On 1 May, Bo wrote:" + b"\n" * 20 * n),
-    "schema, large enums": ("layac_questions", enum_schema),
+    "routing, many states": ("route", lambda n: encode({"states": [CARD] * n})),
+    "routing, many fields": ("route", lambda n: encode({"state": [CARD] * n})),
+    "routing, one token": ("route", lambda n: encode({"state": ["a-" * 2000 + "\n"] * (n // 100)})),
+    "mail, many replies": ("mail_clean", lambda n: (MAIL * (n // 4)).encode()),
+    "mail, one line": ("mail_clean", lambda n: b"On 1 intended   is " * n),
+    "mail, blank lines": ("mail_clean", lambda n: b"On 1 May, Bo wrote:" + b"\n" * 20 * n),
+    "schema, large enums": ("questions", enum_schema),
 }
 
 
-def report_scaling(library: Library, size: int = 5000) -> None:
+def report_scaling(size: int = 5000) -> None:
     print("CPU time at ten times the size (10 is linear)")
     for name, (function, make) in STAGES.items():
         times = []
@@ -152,7 +137,7 @@ def report_scaling(library: Library, size: int = 5000) -> None:
             runs = []
             for _ in range(5):
                 start = time.process_time()
-                library.call(function, text)
+                call_for_bytes(getattr(lib, function), text, len(text), *[None] * (function == "route"))
                 runs.append(time.process_time() - start)
             times.append(min(runs))
         print(f"  {name:22} {times[1] / times[0]:5.1f} times; {len(text) / times[1] / 1e6:6.1f} MB/s")
@@ -162,19 +147,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parent.parent / "build")
     parser.add_argument("--english", type=Path, nargs="*", default=[])
     parser.add_argument("--locales", type=Path, default=Path("/usr/share/locale"))
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    library = Library(arguments.build)
     rows = draw_mixed_set(arguments.locales, arguments.seed)
     if not rows:
         sys.exit(f"{arguments.locales} holds no translations")
-    report_mixed(library, rows)
+    report_mixed(rows)
     for path in arguments.english:
-        report_english(library, path)
-    report_scaling(library)
+        report_english(path)
+    report_scaling()
 
 
 if __name__ == "__main__":

@@ -31,14 +31,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from harness import BUILD, WORKLOADS, Json
 
-HERE = Path(__file__).resolve().parent
-WORKLOADS = {
-    work["name"]: work for work in map(json.loads, (HERE / "workloads.jsonl").read_text().splitlines())
-}
 PARTS = ["throughput", "upstream", "overhead", "isolation", "soak"]
 CLIENTS = 32
 SMALLEST = ["--width", "32", "--inner-width", "32", "--heads", "1", "--layers", "1", "--head-layers", "1"]
@@ -196,10 +191,8 @@ class Bench:
     def upstream(self) -> Json:
         if not self.served_rate:
             raise SystemExit("the part upstream needs the part throughput before it")
-        with serving([self.args.python, "-c", UPSTREAM, self.args.checkpoint], HF_HUB_OFFLINE="1") as (
-            port,
-            _,
-        ):
+        command = [self.args.python, "-c", UPSTREAM, self.args.checkpoint]
+        with serving(command, HF_HUB_OFFLINE="1") as (port, _):
             rate = tokens_per_second(port, self.args.seconds, may_refuse=True)
         return {"tokens_per_second": rate, "layac_ratio": self.served_rate / rate}
 
@@ -265,7 +258,7 @@ def main() -> None:
     )
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("flags", nargs="*", help="for layac, such as -- --precision int8")
-    parser.add_argument("--build", type=Path, default=HERE.parent / "build")
+    parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--parts", default=",".join(PARTS[:-1]))
     parser.add_argument("--python", default="python3")
     parser.add_argument("--seconds", type=float, default=8, help="of each turn under load")

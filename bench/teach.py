@@ -23,7 +23,6 @@ import argparse
 import csv
 import json
 import random
-import resource
 import tempfile
 import time
 from collections import defaultdict
@@ -32,7 +31,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from label import BUILD, run
+from harness import BUILD, children_seconds, read_banking77, run
 
 Rows = list[tuple[str, str]]
 MAX_ERROR = 0.05
@@ -62,11 +61,7 @@ class Outcome:
 
 
 def read_banking(data: Path, tune: bool) -> Dataset:
-    def split(name: str) -> Rows:
-        with (data / f"banking77/{name}.csv").open(newline="", encoding="utf-8") as file:
-            return [(row["text"], row["category"]) for row in csv.DictReader(file)]
-
-    train, test = split("train"), split("test")
+    train, test = (read_banking77(data / f"banking77/{split}.csv") for split in ("train", "test"))
     texts = [text for text, _ in train + test]
     if tune:
         train, test = [row for i, row in enumerate(train) if i % 5], train[::5]
@@ -140,9 +135,8 @@ def teach(dataset: Dataset, each: int | None, seeds: range, vectors: Path) -> li
 
 def measure_accuracy(dataset: Dataset, seeds: range, vectors: Path) -> None:
     for each in (5, 10, None):
-        outcomes = teach(
-            dataset, each, seeds if each else range(1), vectors
-        )  # All is the same in every draw.
+        draws = seeds if each else range(1)  # All is the same in every draw.
+        outcomes = teach(dataset, each, draws, vectors)
         average = {name: mean(vars(one)[name] for one in outcomes) for name in vars(outcomes[0])}
         strangers = (
             f", out of scope abstained {average['strangers_abstained']:.1%}" if dataset.strangers else ""
@@ -177,10 +171,9 @@ def save(path: Path, rows: Rows) -> Path:
 
 def timed(*arguments: object) -> tuple[float, float]:
     """Seconds on the clock, and of the processor."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    before, started = children_seconds(), time.perf_counter()
     run(BUILD / "layac", *arguments)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.perf_counter() - started, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.perf_counter() - started, children_seconds() - before
 
 
 def measure_speed(folder: Path, rows: Rows, flags: list[str]) -> None:
@@ -203,31 +196,13 @@ def measure_label(folder: Path, dataset: Dataset, large: str, rows: int, flags: 
         "teach", examples, "--text", "text", "--gold", "intent", "--method", "embedder", "-o", taught, *flags
     )
     (folder / "labels.txt").write_text("\n".join(sorted({gold for _, gold in dataset.train})))
-    whole = [
-        "--choice",
-        "Which intent fits best?",
-        f"@{folder / 'labels.txt'}",
-        "--many-options",
-        "fit",
-        "-m",
-        large,
-    ]
+    whole = ["--choice", "Which intent fits best?", f"@{folder / 'labels.txt'}"]
+    whole += ["--many-options", "fit", "-m", large]
     tests = random.Random(0).sample(dataset.test, len(dataset.test))
     rates = []
     for how, count in ((["--taught", str(taught)], 100 * rows), (whole, rows)):
-        runs = [
-            timed(
-                "label",
-                save(folder / "in.csv", tests[:size]),
-                "--text",
-                "text",
-                "-o",
-                folder / "out.csv",
-                *how,
-                *flags,
-            )
-            for size in (1, 1, 1 + count)
-        ]
+        rest = ["--text", "text", "-o", folder / "out.csv", *how, *flags]
+        runs = [timed("label", save(folder / "in.csv", tests[:size]), *rest) for size in (1, 1, 1 + count)]
         rates.append([count / (more - one) for one, more in zip(runs[1], runs[2], strict=True)])
     for name, ours, theirs in zip(("clock", "processor"), *rates, strict=True):
         print(f"{name}: taught {ours:.1f} rows/s, 77 options {theirs:.2f} rows/s: {ours / theirs:.0f} times")
@@ -253,6 +228,8 @@ def main() -> None:
             if not flags:
                 parser.error("name the checkpoint LARGE")
             measure_label(Path(folder), banking, flags[0], arguments.rows, flags[1:])
+        elif flags:
+            parser.error(f"{arguments.mode} takes no {flags[0]}")
         else:
             measure, draws = (measure_accuracy, 3) if arguments.mode == "accuracy" else (measure_promise, 20)
             first = 1000 if arguments.tune else 0
