@@ -272,5 +272,5 @@ SIGNATURES = {
 }
 
 # Every prediction calls these, and converting an argument is half the cost of a call. Give them only ctypes'
-# own objects and None.
-UNCONVERTED = {"context_submit", "context_step", "job_result", "job_free"}
+# own objects, bytes and None.
+UNCONVERTED = {"job_create", "context_submit", "context_step", "job_result", "job_warning", "job_free"}

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
-from ctypes import byref, c_char_p, c_void_p
+from ctypes import byref, c_char_p, c_size_t, c_void_p
 from queue import Empty, SimpleQueue
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +19,7 @@ from ._library import Handle, create, fail, lib, reset_after_fork, take_cause
 
 T = TypeVar("T")
 WORKER_IDLE_SECONDS = 60
+_FIRST = c_size_t(0)
 
 
 class Target(NamedTuple):
@@ -44,7 +45,7 @@ class Job:
 
     def enter(self, context: Handle) -> None:
         request, (model, options, _), handle = self.request, self.target, self.handle
-        status = lib.job_create(model, request, len(request), options, byref(handle))
+        status = lib.job_create(model, request, c_size_t(len(request)), options, byref(handle))
         if status or (status := lib.context_submit(context, handle)):
             fail(status)
         if self.cancelled:
@@ -58,7 +59,11 @@ class Job:
         """The response of a job that has ended."""
         if self.error:
             raise self.error
-        return _read_response(self.handle, warn, self.cause)
+        response = c_char_p()
+        if status := lib.job_result(self.handle, byref(response), None):
+            fail(status, self.cause)
+        _tell_warnings(self.handle, warn)
+        return response.value or b""
 
     def end(self) -> None:
         self.ended = perf_counter()
@@ -67,15 +72,11 @@ class Job:
             on_end()
 
 
-def _read_response(job: c_void_p, warn: Callable[[str], object], cause: BaseException | None) -> bytes:
-    response = c_char_p()
-    if status := lib.job_result(job, byref(response), None):
-        fail(status, cause)
-    count = 0
-    while sentence := lib.job_warning(job, count):
+def _tell_warnings(job: c_void_p, warn: Callable[[str], object]) -> None:
+    index = c_size_t()
+    while sentence := lib.job_warning(job, index):
         warn(sentence.decode(errors="replace"))
-        count += 1
-    return response.value or b""
+        index.value += 1
 
 
 def new_context() -> Handle:
@@ -90,30 +91,38 @@ class Engine:
         reset_after_fork(self)
 
     def _after_fork(self) -> None:
-        self._idle = [new_context()]  # Taking the only item is the lock on it.
+        job, response = c_void_p(), c_char_p()
+        # All that a lone call needs. Taking the only item is the lock on it.
+        self._idle = [(new_context(), c_size_t(), job, byref(job), response, byref(response))]
         self._worker = _Worker()
 
     def answer(self, target: Target, request: bytes, warn: Callable[[str], object]) -> bytes:
-        """Each `predict` pays for this, with caches that the model has emptied. So it makes no Job."""
+        """Each `predict` pays for this, with caches that the model has emptied. So it makes no object."""
         idle = self._idle
         try:
-            context = None if self.calls_python or self._worker.is_busy else idle.pop()
+            lone = None if self.calls_python or self._worker.is_busy else idle.pop()
         except IndexError:
-            context = None
-        if context is None:
-            [(job, _)] = self.run_many([(Job(target, request), None)], 1)
-            return job.finish(warn)
-        handle = c_void_p()
+            lone = None
+        if lone is None:
+            [(queued, _)] = self.run_many([(Job(target, request), None)], 1)
+            return queued.finish(warn)
+        context, size, job, at_job, response, at_response = lone
         try:
-            status = lib.job_create(target[0], request, len(request), target[1], byref(handle))
-            if status or (status := lib.context_submit(context, handle)):
+            size.value = len(request)
+            status = lib.job_create(target[0], request, size, target[1], at_job)
+            if status or (status := lib.context_submit(context, job)):
                 fail(status)
             while lib.context_step(context):
                 pass
-            return _read_response(handle, warn, None)
+            if status := lib.job_result(job, at_response, None):
+                fail(status)
+            if lib.job_warning(job, _FIRST):
+                _tell_warnings(job, warn)
+            return response.value or b""
         finally:
-            lib.job_free(handle)  # It also leaves the context.
-            idle.append(context)
+            lib.job_free(job)  # It also leaves the context.
+            job.value = None
+            idle.append(lone)
 
     def run_many(self, jobs: Iterable[tuple[Job, T]], in_flight: int) -> Generator[tuple[Job, T], None, None]:
         """Gives each job, with its tag, in order as they end. Closing it cancels the rest."""

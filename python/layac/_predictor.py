@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from ._codec import Json, Questions, check_many, check_state, encode, with_text_keys
 from ._library import call_for_json, lib
-from .hooks import Functions, HookRegistry
+from ._setup import BUDGET_KEYS
+from .hooks import Functions, HookRegistry, PredictContext
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -165,3 +166,36 @@ class Predictor(HookRegistry, ABC):
         check_many(states)
         check_count("in_flight", in_flight)
         return stream(states, lambda state: self.apredict(state, questions, **options), in_flight)
+
+
+# ---- A call, as its hooks see it ----
+
+
+def open_context(states: list[Any], questions: Any, options: Json, **members: Any) -> PredictContext:
+    """What hooks see of a call. The questions of a schema are among its own."""
+    if options.get("schema") is not None and (questions is None or isinstance(questions, dict)):
+        from .structured import questions_from_json_schema
+
+        questions = questions_from_json_schema(options["schema"]) | (questions or {})
+    budgets = {key: options.get(key) for key in BUDGET_KEYS}
+    return PredictContext(states, questions, **budgets, **members)
+
+
+def read_context(ctx: PredictContext, options: Json) -> tuple[Any, Json]:
+    """The questions and options of a call, as its start hooks left them."""
+    questions = ctx.questions
+    if options.get("schema") is not None and isinstance(questions, dict):
+        from .structured import questions_from_json_schema
+
+        implied = questions_from_json_schema(options["schema"])
+        if any(questions.get(name) != question for name, question in implied.items()):
+            raise ValueError("a hook may add to the questions of a schema, but not change or remove them")
+        questions = {name: question for name, question in questions.items() if name not in implied}
+    return questions, {**options, "max_len": ctx.max_len, "head_max_len": ctx.head_max_len}
+
+
+def check_skipped(ctx: PredictContext, options: Json) -> None:
+    """Only the library gates answers, so one from a hook must not pass for one that met the threshold."""
+    answers = [answer for result in ctx.results or () for answer in result.get("answers", {}).values()]
+    if options.get("min_confidence") and not all("abstention" in answer for answer in answers):
+        raise ValueError("a hook answered a call that has min_confidence with a result that was made without")

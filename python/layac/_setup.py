@@ -82,6 +82,7 @@ class Setup:
         self.registry.set(_abi.DECISION, "model", self.source, self.pinned)
         self.registry.add_embedders(self.embedder)
         self._targets: dict[tuple[str | None, bool], Target] = {}
+        self.usual_target = self.target_for(None, False)
 
     @property
     def model(self) -> Handle:
@@ -115,6 +116,7 @@ class Setup:
                 members["temperature"] = usual["temperature"]
             members["min_confidence"] = usual.get("min_confidence")
             setup._calibrations[_language_of(code)] = encode(members)
+        setup.usual_target = setup.target_for(None, False)
         for language in setup._calibrations:  # The library checks a calibration when it creates a job.
             Job(setup.target_for(language, False), b'{"state": "", "questions": {}}').enter(new_context())
         return setup

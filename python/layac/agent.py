@@ -15,10 +15,10 @@ from ._codec import Json, Keys, Questions
 from ._engine import Engine, Job, Target
 from ._library import INFO, WARNING, log
 from ._models import DEFAULT_MODEL, Opener, Path, Progress, name_source
-from ._predictor import Options, Predictor, Settings, check_count
+from ._predictor import Options, Predictor, Settings, check_count, check_skipped, open_context, read_context
 from ._progress import Listener, reported
-from ._setup import BUDGET_KEYS, TEMPERATURE_KEYS, Setup
-from .hooks import Chain, Functions, PredictContext
+from ._setup import TEMPERATURE_KEYS, Setup
+from .hooks import Chain, Functions, defaults as default_hooks
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -175,6 +175,13 @@ class Agent(Predictor):
         **options: Unpack[Options],
     ) -> Json:
         """Answers questions about a state: {"model", "answers", "usage"}. See docs/requests.md."""
+        setup = self._current
+        has_extras = options or lang is not None or self.hooks or default_hooks
+        if type(state) is str and type(questions) is dict and setup and not (has_extras or setup.lent_config):
+            # The same as `_predict`, in fewer calls: each costs microseconds after a forward pass.
+            texts, keys = _codec.with_text_keys(questions)
+            request = _codec.encode({"state": state, "questions": texts})
+            return _result(self._engine.answer(setup.usual_target, request, _warn), keys)
         if self._has_hooks(options):
             return self._with_hooks([state], questions, lang, dict(options), self._predict_each)[0]
         return self._predict(state, questions, lang, options)
@@ -460,33 +467,3 @@ def _warn_sparingly() -> Callable[[str], None]:
             _warn('this batch has more warnings; see "usage" in each result' if is_last else sentence)
 
     return warn
-
-
-def open_context(states: list[Any], questions: Any, options: Json, **members: Any) -> PredictContext:
-    """What hooks see of a call. The questions of a schema are among its own."""
-    if options.get("schema") is not None and (questions is None or isinstance(questions, dict)):
-        from .structured import questions_from_json_schema
-
-        questions = questions_from_json_schema(options["schema"]) | (questions or {})
-    budgets = {key: options.get(key) for key in BUDGET_KEYS}
-    return PredictContext(states, questions, **budgets, **members)
-
-
-def read_context(ctx: PredictContext, options: Json) -> tuple[Any, Json]:
-    """The questions and options of a call, as its start hooks left them."""
-    questions = ctx.questions
-    if options.get("schema") is not None and isinstance(questions, dict):
-        from .structured import questions_from_json_schema
-
-        implied = questions_from_json_schema(options["schema"])
-        if any(questions.get(name) != question for name, question in implied.items()):
-            raise ValueError("a hook may add to the questions of a schema, but not change or remove them")
-        questions = {name: question for name, question in questions.items() if name not in implied}
-    return questions, {**options, "max_len": ctx.max_len, "head_max_len": ctx.head_max_len}
-
-
-def check_skipped(ctx: PredictContext, options: Json) -> None:
-    """Only the library gates answers, so one from a hook must not pass for one that met the threshold."""
-    answers = [answer for result in ctx.results or () for answer in result.get("answers", {}).values()]
-    if options.get("min_confidence") and not all("abstention" in answer for answer in answers):
-        raise ValueError("a hook answered a call that has min_confidence with a result that was made without")

@@ -15,9 +15,9 @@ from . import _abi
 from ._codec import Json, Questions, check_many, check_state, encode
 from ._library import WARNING, call_for_json, lib, log
 from ._models import DEFAULT_MODEL, Path, Registry, name_source
-from ._predictor import Predictor, Settings
+from ._predictor import Predictor, Settings, check_skipped, open_context, read_context
 from ._setup import BUDGET_KEYS
-from .agent import Agent, check_skipped, open_context, read_context
+from .agent import Agent
 from .hooks import Chain, Functions, PredictContext, within_router
 
 if TYPE_CHECKING:
