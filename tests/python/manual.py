@@ -11,8 +11,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from conftest import BUILD, ROOT
-from serving import GOOD, PATIENCE_S, Client, wait_until
+from conftest import BUILD, PATIENCE, ROOT, wait_until
+from serving import GOOD, Client
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A block is not run if its first line gives one of these, as a comment.
@@ -212,7 +212,7 @@ class Reader:
         if server:
             server.send_signal(signal.SIGTERM)
             try:
-                assert server.wait(PATIENCE_S) == 0, (self.private / "log").read_text()
+                assert server.wait(PATIENCE) == 0, (self.private / "log").read_text()
             finally:
                 server.kill()
 
