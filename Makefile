@@ -35,8 +35,10 @@ all: ## Build the libraries and build/layac
 	@tools/setup.sh build
 	@$(call cmake,$(BUILD),$(CMAKE_FLAGS))
 
+# The loader finds a library in /usr/local/lib only through its cache.
 install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
 	DESTDIR='$(DESTDIR)' cmake --install $(BUILD) --prefix '$(PREFIX)'
+	@if [ -z '$(DESTDIR)' ] && [ "$$(id -u) $$(uname)" = '0 Linux' ]; then /sbin/ldconfig || true; fi
 
 demo: all ## Answer two questions with Laya, or with the starter if Laya cannot be had
 	$(BUILD)/layac predict "I was billed twice. Please refund the duplicate." --model laya,starter \
@@ -64,7 +66,7 @@ test: tests ## Run the C tests and the quick Python tests
 # Two at a time, since each has stretches that keep only one core busy.
 test-full: $(VENV)/installed ## Run the slow tests, sanitizers, fuzzers, clang, emulated CPUs, installs and the manual
 	@tools/setup.sh build test clang cross browser docs
-	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(full_checks)
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=recurse $(full_checks)
 
 check-slow: tests $(VENV)/installed
 	@tools/setup.sh cross browser

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Arrives as a newcomer: makes a Debian 12 root with only git and make, clones the working tree there, and runs
-# the README's first commands as they are written. Then it runs the manual, with `make check-docs`.
+# the README's first commands as they are written. Then it runs the manual, with `make check-docs`, and installs.
 #
 #     tools/check_newcomer.sh [COMMAND...]     a command, such as bash, runs in the clone instead
 #
@@ -89,7 +89,6 @@ if [ $# -gt 0 ]; then
     inside "$@"
     exit
 fi
-# shellcheck disable=SC2016
 awk '/^```/ { if (fences++) exit; next } fences' README.md | while read -r command; do
     stage "$command"
     inside sh -c "$command" </dev/null
@@ -97,4 +96,8 @@ done
 stage make check-docs
 inside tools/setup.sh deploy
 inside make check-docs
-stage passed
+stage make install
+# shellcheck disable=SC2016
+inside sh -ec 'make install >/dev/null; cc examples/predict.c $(pkg-config --cflags --libs layac) -o /tmp/predict
+    /tmp/predict "$(layac pull starter)"'
+stage "passed, in $(df -h --output=used "$root" | tail -n 1 | tr -d ' ') of memory"
