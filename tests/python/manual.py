@@ -5,14 +5,13 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from conftest import BUILD, PATIENCE, ROOT, wait_until
-from serving import GOOD, Client
+from conftest import BUILD, ROOT
+from serving import GOOD, Server
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A block is not run if its first line gives one of these, as a comment.
@@ -129,6 +128,13 @@ def to_show(output, shown):
     return [*lines[: len(shown) - 1], "..."] if shown[-1:] == ["..."] else lines
 
 
+class TypedServer(Server):
+    """A server that is started by a line of a page."""
+
+    def __init__(self, line, folder, env):
+        self.launch(["bash", "-c", f"exec env {line}"], folder, env, cwd=folder)
+
+
 class Reader:
     """One reader of one page, with a folder, a shell's variables, and perhaps a running server."""
 
@@ -136,7 +142,7 @@ class Reader:
         self.folder = folder / "layac"
         self.private = folder
         self.chat = chat_url.removeprefix("http://")
-        self.server = self.client = None
+        self.server = None
         self.folder.mkdir()
         for name in ("LICENSE", "examples", "include", "pyproject.toml", "python", "tests"):
             (self.folder / name).symlink_to(ROOT / name)
@@ -171,8 +177,8 @@ class Reader:
         """The page's two ports become the test's own. A block may reach no other address."""
         assert set(re.findall(r"https?://([^/\s\"']+)", text)) <= {SERVER, CHAT}, text
         if SERVER in text:
-            assert self.client, f"the page has started no server for: {text}"
-            text = text.replace(SERVER, f"127.0.0.1:{self.client.port}")
+            assert self.server, f"the page has started no server for: {text}"
+            text = text.replace(SERVER, f"127.0.0.1:{self.server.port}")
         return text.replace(CHAT, self.chat)
 
     def run(self, arguments, status=0, stdin=""):
@@ -185,36 +191,19 @@ class Reader:
     def shell(self, command):
         text = self.localized(command.text)
         if re.match(r"(\w+=\S+ )*layac serve\b", text):
-            return self.start_server(text)
+            self.stop_server()
+            self.server = TypedServer(text, self.folder, self.env)
+            return ""
         if text.startswith("export "):
             variables = self.run(["bash", "-c", f"{text}\nenv -0"])
             self.env = dict(each.split("=", 1) for each in variables.split("\0") if each)
             return ""
         return self.run(["bash", "-o", "pipefail", "-c", text], command.status)
 
-    def start_server(self, text):
-        self.stop_server()
-        with (self.private / "log").open("wb") as log:
-            self.server = subprocess.Popen(
-                ["bash", "-c", f"exec env {text}"], cwd=self.folder, env=self.env, stderr=log
-            )
-        wait_until(lambda: self.server.poll() is not None or self.events("ready"))
-        assert self.events("ready"), (self.private / "log").read_text()
-        self.client = Client(self.events("listening")[0]["url"])
-        return ""
-
-    def events(self, name):
-        lines = (self.private / "log").read_text().split("\n")[:-1]
-        return [event for line in lines if line[:1] == "{" and (event := json.loads(line))["event"] == name]
-
     def stop_server(self):
-        server, self.server, self.client = self.server, None, None
+        server, self.server = self.server, None
         if server:
-            server.send_signal(signal.SIGTERM)
-            try:
-                assert server.wait(PATIENCE) == 0, (self.private / "log").read_text()
-            finally:
-                server.kill()
+            server.__exit__()
 
     def python(self, text):
         checked = re.sub(r"(?m)^(\S.*?) +# -> (.*)$", r"assert (_ := \1) == \2, _", self.localized(text))
@@ -240,8 +229,8 @@ class Reader:
             line = self.run(["layac", "predict", "-m", "starter", "--requests", "-"], stdin=json.dumps(value))
             assert list(json.loads(line)["answers"]) == list(value["questions"])
         elif "event" in value:
-            self.client.ask(GOOD)
-            assert list(wait_until(lambda: self.events(value["event"]))[-1]) == list(value)
+            self.server.ask(GOOD)
+            assert list(self.server.await_event(value["event"], route=value["route"])) == list(value)
         elif "mcpServers" in value:
             (server,) = value["mcpServers"].values()
             call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}

@@ -108,13 +108,16 @@ class Server(Client):
     """On leaving `with`, it must stop with status 0, which a sanitizer's report would spoil."""
 
     def __init__(self, layac, folder, *flags, env=None, ready=True):
-        self.log_path = Path(folder) / f"log-{time.monotonic_ns()}.jsonl"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("LAYA_")}
         command = [layac.path, "serve", "--port", "0", "--threads", "1", *map(str, flags)]
         command += [] if "--precision" in flags else ["--precision", "f32"]
+        self.launch(command, folder, {**inherited, **(env or {})}, ready)
+
+    def launch(self, command, folder, env, ready=True, cwd=None):
+        self.log_path = Path(folder) / f"log-{time.monotonic_ns()}.jsonl"
         with self.log_path.open("wb") as log:
-            self.process = subprocess.Popen(command, stderr=log, env={**inherited, **(env or {})})
-        super().__init__(self.await_event("listening")["url"], (env or {}).get("LAYA_API_KEY"))
+            self.process = subprocess.Popen(command, stderr=log, env=env, cwd=cwd)
+        super().__init__(self.await_event("listening")["url"], env.get("LAYA_API_KEY"))
         if ready:
             self.await_event("ready")
 

@@ -14,13 +14,14 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ROOT, Program, built
+from conftest import BUILD, ROOT, Program, built, wait_until
 from manual import FENCE, PAGES, Reader, blocks, shape, to_show
-from serving import GOOD, MockService, wait_until
+from serving import GOOD, MockService
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 # tools/check_newcomer.sh runs the first block of the README, and then this file.
 FIRST_COMMANDS = blocks(ROOT / "README.md")[0]
+OTHERS_FLAGS = {"--static", "--flag"}  # One of pkg-config, and a placeholder.
 
 
 # ---- Running -------------------------------------------------------------------------------------
@@ -138,6 +139,13 @@ def flags_of(words):
     return None
 
 
+@cache
+def all_flags():
+    scripts = [["layac.coreml"], *([str(it.relative_to(ROOT))] for it in ROOT.glob("*/*.py"))]
+    commands = [["layac", command] for command in help_texts()]
+    return {flag for words in (*commands, *scripts) for flag in flags_of(words) or ()}
+
+
 def check_command(text):
     line = shlex.split(text.replace("\\\n", ""), comments=True)
     for words in (list(part) for _, part in groupby(line, lambda word: word in ("|", "&&"))):
@@ -164,6 +172,8 @@ def test_commands_and_flags_exist(page):
     for code in re.findall(r"`([^`]+)`", prose(page)):
         if re.match(r"layac (?!taught 1)|make |(bench|tools)/\S+\.py", code):
             check_command(code)
+        elif flag := re.match(r"--[a-z][\w-]*", code):
+            assert flag[0] in all_flags() | OTHERS_FLAGS, code
 
 
 @each_page
