@@ -59,12 +59,13 @@ def measure_import(arguments: argparse.Namespace) -> None:
 
 def measure_call(arguments: argparse.Namespace) -> None:
     import layac
-    from layac import _engine, _library, _paths
+    from layac import _library, _paths
 
     agent = layac.load(arguments.path, threads=1, precision=arguments.precision)
     predict = ctypes.CDLL(os.path.join(_paths.native_folder(), "liblayac.so.0")).layac_predict
     request, response = json.dumps({"state": STATE, "questions": QUESTIONS}).encode(), ctypes.c_char_p()
-    in_c = (_engine.new_context(), agent._setup.model, request, ctypes.c_size_t(len(request)), None)
+    context = agent._engine._idle[0][0]  # The same working memory, so that only Python differs.
+    in_c = (context, agent._setup.model, request, ctypes.c_size_t(len(request)), None)
     place, clock = ctypes.byref(response), time.thread_time_ns
     pairs = []
     for _ in range(arguments.calls):
