@@ -65,3 +65,6 @@ if(TARGET test_out_of_memory)
   target_link_options(test_out_of_memory PRIVATE
                       LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
 endif()
+
+target_sources(test_snake_planner PRIVATE ${PROJECT_SOURCE_DIR}/apps/cli/snake/game.c)
+target_include_directories(test_snake_planner PRIVATE ${PROJECT_SOURCE_DIR}/apps)

@@ -83,6 +83,24 @@ static int distance_to(const snake_game *game, int goal) {
     return UNREACHABLE;
 }
 
+static bool is_safe(const snake_game *game) {
+    return distance_to(game, game->body[game->length - 1]) != UNREACHABLE;
+}
+
+/* The way to the food must begin with a safe move. A snake that has reached from wall to wall may see the
+ * food on one side and have to turn to its tail on the other, again and again. */
+static int distance_to_food(const snake_game *game) {
+    int nearest = UNREACHABLE;
+    for (snake_direction direction = 0; direction < SNAKE_DIRECTIONS; direction++) {
+        snake_game after = *game;
+        if (snake_move(&after, direction) && is_safe(&after)) {
+            const int distance = 1 + distance_to(&after, game->food);
+            nearest = distance < nearest ? distance : nearest;
+        }
+    }
+    return nearest;
+}
+
 snake_outlook snake_plan(const snake_game *game) {
     snake_outlook outlook = {{SNAKE_CRASH}};
     int distances[SNAKE_DIRECTIONS];
@@ -93,10 +111,12 @@ snake_outlook snake_plan(const snake_game *game) {
         if (!snake_move(&after, direction)) {
             continue;
         }
-        const bool safe = distance_to(&after, after.body[after.length - 1]) != UNREACHABLE;
+        const bool safe = is_safe(&after);
         outlook.prospects[direction] = safe ? SNAKE_SAFE : SNAKE_TRAP;
         outlook.has_trap |= !safe;
-        distances[direction] = safe ? distance_to(&after, game->food) : UNREACHABLE;
+        if (safe) {
+            distances[direction] = after.score > game->score ? 0 : distance_to_food(&after);
+        }
         nearest = distances[direction] < nearest ? distances[direction] : nearest;
     }
     outlook.food_in_reach = nearest != UNREACHABLE;
