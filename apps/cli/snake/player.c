@@ -12,8 +12,8 @@ const char SNAKE_CHOICE_QUESTION[] = "Best move?";
 static const char *const NOUL_IDS[SNAKE_NOULS] = {"food", "trap"};
 static const char *const DESCRIPTIONS[] = {
     [SNAKE_CRASH] = "crash", [SNAKE_TRAP] = "trap", [SNAKE_SAFE] = "clear", [SNAKE_TOWARD_FOOD] = "food"};
-static const char *const STATES[2][2] = {{"No food.", "No food. A trap is near."},
-                                         {"Food is near.", "Food and a trap are near."}};
+static const char *const STATES[2][2] = {{"No food", "No food, trap near"},
+                                         {"Food near", "Food and trap near"}};
 
 static void write_request(const snake_turn *turn, ly_buffer *out) {
     ly_buffer_printf(out,
