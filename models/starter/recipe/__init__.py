@@ -1,0 +1,1 @@
+"""Trains and measures the starter. ../README.md has the commands."""
