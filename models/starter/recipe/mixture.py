@@ -8,12 +8,12 @@ from random import Random
 from statistics import harmonic_mean
 
 from . import planner, public, questions, records, written
-from .tasks import Case, Task, tokens, words
+from .tasks import Case, Task, tokens
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "tests/data/starter/examples.jsonl"
 SHARES = {
     "written": 45,
-    "phrases": 25,
+    "phrases": 12,
     "clinc150": 10,
     "hwu64": 3,
     "bitext": 2,
@@ -23,13 +23,10 @@ SHARES = {
     "records": 4.5,
     "planner": 3,
 }
+# The written texts are few enough to be learned by heart, which makes the model too sure of new tasks. So
+# this share of their targets is spread evenly.
+SMOOTHING = 0.08
 Maker = Callable[[Random], Case]
-
-
-def option_names(sources: dict[str, list[Task]]) -> list[str]:
-    choices = [task for tasks in sources.values() for task in tasks if task.type == "choice"]
-    names = {words(label) for task in choices for label in task.texts}
-    return sorted(names | {x for task in choices for own in task.names.values() for x in own})
 
 
 def example_texts() -> list[str]:
@@ -82,7 +79,16 @@ def from_tasks(tasks: list[Task], draw: Callable[[Random, Task], Case] = questio
     return lambda r: draw(r, r.choices(tasks, cum_weights=bounds)[0])
 
 
+def smoothed(maker: Maker) -> Maker:
+    def draw(r: Random) -> Case:
+        case = maker(r)
+        return replace(case, target=[x + SMOOTHING * (1 / len(case.target) - x) for x in case.target])
+
+    return draw
+
+
 def mixture(sources: dict[str, list[Task]], phrases: Maker) -> Maker:
     makers = {name: from_tasks(tasks) for name, tasks in sources.items()}
+    makers["written"] = smoothed(makers["written"])
     makers |= {"phrases": phrases, "records": records.draw, "planner": planner.draw}
     return lambda r: makers[r.choices(list(SHARES), list(SHARES.values()))[0]](r)

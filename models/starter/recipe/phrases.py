@@ -11,17 +11,17 @@ from random import Random
 import torch
 import torch.nn.functional as F
 
+from .mixture import all_texts
 from .network import PADDING, Weights, encode, padded
-from .public import INTENT_ASKS
 from .questions import spelled
 from .rows import RowMaker
 from .states import state_of
-from .tasks import ABOUT, Case, Json, content_words, noul
+from .tasks import ABOUT, Case, Json, Task, content_words, noul, words
 
 # For each text, a pool gives its nearest phrases, some less near, and some drawn from all.
 NEAREST, NEAR, ANY = 4, 60, 32
 # Of the softmax that turns cosines into a target. This encoder's cosines lie between about 0.6 and 1.
-TEMPERATURE = 0.015
+TEMPERATURE = 0.01
 COMMON_WORDS = 4000
 
 
@@ -61,14 +61,20 @@ class Phrases:
     """Three pools: pieces of texts, which mostly share a word with those near them, names, and words."""
 
     def __init__(
-        self, encoder: Weights, config: Json, maker: RowMaker, texts: list[str], names: list[str]
+        self, encoder: Weights, config: Json, maker: RowMaker, sources: dict[str, list[Task]]
     ) -> None:
+        texts = all_texts(sources)
+        choices = [task for tasks in sources.values() for task in tasks if task.type == "choice"]
+        labels = (x for task in choices for label in task.texts for x in (label, *task.names.get(label, ())))
+        names = sorted(set(map(words, labels)))
         r = Random(0)
         counts = Counter(word for text in texts for word in content_words(text) if word.isalpha())
         common = [word for word, _ in counts.most_common(COMMON_WORDS)]
         pieces = sorted({phrase_of(r, text) for text in texts for _ in range(2)} - {""})
         queries = embed(encoder, config, maker, texts)
         self.texts = texts
+        # With one wording, the model would learn to be unsure of just that one.
+        self.asks = [ask for task in choices for ask in task.asks]
         self.pools = [
             Pool(phrases, embed(encoder, config, maker, phrases), queries, stride)
             for phrases, stride in ((pieces, 12), (names, 1), (common, 3))
@@ -87,5 +93,5 @@ class Phrases:
         slots += r.sample(others, count - len(slots))
         r.shuffle(slots)
         odds = {spelled(phrases[slot], style): math.exp(closeness[slot] / TEMPERATURE) for slot in slots}
-        question = {"type": "choice", "instructions": r.choice(INTENT_ASKS), "criteria": list(odds)}
+        question = {"type": "choice", "instructions": r.choice(self.asks), "criteria": list(odds)}
         return Case(state, question, [x / sum(odds.values()) for x in odds.values()])

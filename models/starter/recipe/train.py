@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -22,8 +23,8 @@ from .tasks import Json
 ENCODER = ("ibm-granite/granite-embedding-small-english-r2", "2ab6fa8ea2d674564defd37171ae19079b864b33")
 FIRST_STARTER = Path(__file__).resolve().parent.parent / "v1"
 CHUNK_CASES, WARM_UP_STEPS = 4096, 300
-# The share of each target that is spread evenly. It keeps texts learned by heart from seeming certain.
-SMOOTHING = 0.02
+# Guessing gives about 1.25. A run that is still near that after 1,000 steps stays there.
+STUCK_LOSS = 1.15
 
 
 def stream(draw: mixture.Maker, maker: RowMaker, args: argparse.Namespace) -> Iterator[Batch]:
@@ -50,15 +51,19 @@ def optimize(
         batch, weights = batch.to(device), merged(encoder, adapter)
         with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
             logits, _ = decide(weights, config, batch)
-        even = (batch.markers > 0) / (batch.markers > 0).sum(1, keepdim=True)
-        loss = losses(logits, batch.targets.lerp(even, SMOOTHING)).mean()
+        loss = losses(logits, batch.targets).mean()
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(adapter.values(), 1.0)
         optimizer.step()
         recent.append(loss.detach())
         if step % 500 == 0:
-            print(f"step {step}: loss {torch.stack(recent).mean():.3f}", flush=True)
+            mean = torch.stack(recent).mean().item()
+            print(f"step {step}: loss {mean:.3f}", flush=True)
+            if step > 500 and not mean < STUCK_LOSS:
+                sys.exit(
+                    "The model is not learning to read the options. Try another --seed, or a lower --rate."
+                )
             recent.clear()
 
 
@@ -80,7 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--encoder", type=Path, help="a folder to read the encoder from, instead of downloading"
     )
-    parser.add_argument("--steps", type=int, default=4000, help="of the optimizer")
+    parser.add_argument("--steps", type=int, default=3000, help="of the optimizer")
     parser.add_argument("--tokens", type=int, default=16384, help="in a step")
     parser.add_argument("--rate", type=float, default=1.5e-3, help="the highest learning rate")
     parser.add_argument("--rank", type=int, default=44, help="of the encoder's updates")
@@ -101,7 +106,7 @@ def main() -> None:
     encoder = read_encoder(folder, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
     config = json.loads((FIRST_STARTER / "encoder_config.json").read_text())
     maker, sources = RowMaker(folder / "tokenizer.json"), mixture.training_tasks(args.data)
-    phrases = Phrases(encoder, config, maker, mixture.all_texts(sources), mixture.option_names(sources))
+    phrases = Phrases(encoder, config, maker, sources)
 
     adapter = new_adapter(encoder, args.rank)
     optimize(encoder, adapter, config, stream(mixture.mixture(sources, phrases.draw), maker, args), args)
