@@ -26,8 +26,8 @@ clang_flags = -DCMAKE_C_COMPILER=clang -DLAYAC_WERROR=ON -DLAYAC_CUDA=OFF
 asan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=address,undefined -DLAYAC_BUILD_FUZZERS=ON
 tsan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=thread
 
-full_checks = check-asan check-slow check-clang check-tsan check-fuzz
-.PHONY: all install demo tests asan-tests test test-full $(full_checks) check-newcomer check-docs lint format conformance fuzz gpu-check mac-check clean help
+full_checks = check-newcomer check-asan check-slow check-clang check-tsan check-fuzz
+.PHONY: all install demo tests asan-tests test test-full $(full_checks) check-docs lint format conformance fuzz gpu-check mac-check clean help
 
 # ---- Using ---------------------------------------------------------------------------------------
 
