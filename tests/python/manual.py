@@ -28,6 +28,7 @@ REASONS = {
     "Takes minutes",
 }
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+LINKED = ("LICENSE", "bench", "examples", "include", "models", "pyproject.toml", "python", "tests", "tools")
 SERVER, CHAT = "127.0.0.1:8000", "127.0.0.1:8080"
 
 C_PROGRAM = """
@@ -144,7 +145,7 @@ class Reader:
         self.chat = chat_url.removeprefix("http://")
         self.server = None
         self.folder.mkdir()
-        for name in ("LICENSE", "examples", "include", "pyproject.toml", "python", "tests"):
+        for name in LINKED:
             (self.folder / name).symlink_to(ROOT / name)
         (self.folder / "build").symlink_to(BUILD)
         (self.folder / ".venv").symlink_to(sys.prefix)
