@@ -3,22 +3,26 @@
 
 #include "base/embed.h"
 
-LY_EMBED(ly_v1_adapter, LY_STARTER_FOLDER "/v1/adapter.safetensors");
-LY_EMBED(ly_v1_agent, LY_STARTER_FOLDER "/v1/rl_agent_config.json");
-LY_EMBED(ly_v1_encoder, LY_STARTER_FOLDER "/v1/encoder_config.json");
-LY_EMBED(ly_v1_tokenizer, LY_STARTER_FOLDER "/v1/tokenizer_config.json");
+// clang-format off
+#define EACH_FILE(apply, version)                             \
+    apply(version, adapter, "adapter.safetensors")            \
+    apply(version, agent, "rl_agent_config.json")             \
+    apply(version, encoder, "encoder_config.json")            \
+    apply(version, tokenizer, "tokenizer_config.json")
+#define EACH_VERSION(apply) EACH_FILE(apply, v1) EACH_FILE(apply, v2)
+
+#define EMBED(version, id, name) LY_EMBED(ly_##version##_##id, LY_STARTER_FOLDER "/" #version "/" name);
+#define LIST(version, id, name) {#version, name, ly_##version##_##id, ly_##version##_##id##_end},
+// clang-format on
+
+EACH_VERSION(EMBED)
 
 static const struct {
     const char *version;
     const char *name;
     const char *start;
     const char *end;
-} files[] = {
-    {"v1", "adapter.safetensors", ly_v1_adapter, ly_v1_adapter_end},
-    {"v1", "rl_agent_config.json", ly_v1_agent, ly_v1_agent_end},
-    {"v1", "encoder_config.json", ly_v1_encoder, ly_v1_encoder_end},
-    {"v1", "tokenizer_config.json", ly_v1_tokenizer, ly_v1_tokenizer_end},
-};
+} files[] = {EACH_VERSION(LIST)};
 
 ly_span ly_starter_file(const char *version, const char *name) {
     for (size_t i = 0; i < LY_COUNT(files); i++) {

@@ -189,9 +189,11 @@ def starter(layac: Program, hub_file: Callable[[str, str, str], Path]) -> Path:
 
 
 @pytest.fixture
-def recorded_model(recording: str, request: pytest.FixtureRequest, tmp_path: Path) -> Path:
-    """The checkpoint of a test's `recording`, such as "tiny" or "starter-parallel"."""
-    model = request.getfixturevalue(recording.removesuffix(PARALLEL))
+def recorded_model(recording: str, layac: Program, request: pytest.FixtureRequest, tmp_path: Path) -> Path:
+    """The checkpoint of a test's `recording`, such as "tiny", "starter-parallel" or "starter@v1"."""
+    name, _, version = recording.removesuffix(PARALLEL).partition("@")
+    model = request.getfixturevalue(name)
+    model = Path(layac("pull", f"{name}@{version}").stdout.strip()) if version else model
     return copy_as_parallel(model, tmp_path / "parallel") if recording.endswith(PARALLEL) else model
 
 

@@ -29,6 +29,7 @@ def command(layac, model, precision, threads=1):
         pytest.param("starter", "f32", marks=slow),
         pytest.param("starter-parallel", "f32", marks=slow),
         pytest.param("starter", "int8", marks=slow),
+        pytest.param("starter@v1", "f32", marks=slow),
     ],
 )
 def test_recording(layac, recorded_model, recording, precision):

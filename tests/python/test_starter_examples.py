@@ -10,6 +10,7 @@ import re
 import pytest
 
 from conftest import DATA, ROOT
+from engine import ON_CPU, send
 from manual import PAGES
 
 EXAMPLES = [json.loads(line) for line in (DATA / "starter/examples.jsonl").read_text().splitlines()]
@@ -56,3 +57,27 @@ def test_each_example_is_listed(sources):
     found = {(where, "".join(text)) for where, source in sources.items() for text in TEXT.findall(source)}
     assert len(found) > len(EXAMPLES) / 2
     assert found - {(example["where"], shown_text(example)) for example in EXAMPLES} == set()
+
+
+def given(answer):
+    if answer["type"] == "noul":
+        return answer["noul"] >= 0.5
+    top = max(answer["probabilities"], key=answer["probabilities"].get)
+    return int(top) if answer["type"] == "score" else top
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+def test_the_starter_gets_each_example_right(layac, starter, precision):
+    judged = [example for example in EXAMPLES if example["expect"]]
+    run = send(
+        layac, starter, *(each["request"] for each in judged), flags=(*ON_CPU, "--precision", precision)
+    )
+    wrong = []
+    for example, response in zip(judged, run.responses, strict=True):
+        for name, right in example["expect"].items():
+            answer = response["answers"][name]
+            accepted = right if isinstance(right, list) else [right]
+            if given(answer) not in accepted or answer.get("abstention") == "abstained":
+                wrong.append(f"{example['where']}: {shown_text(example)!r}: {name} is {given(answer)}")
+    assert wrong == []
