@@ -416,6 +416,20 @@ def test_lint_agrees_with_asking_in_both_orders(lint, ask, tmp_path):
         assert set(lint(questions, "--samples", tmp_path / name)) == expected
 
 
+def test_lint_advises_stability_only_where_it_reorders(lint, tmp_path):
+    (tmp_path / "samples.txt").write_text("\n".join(TEXT.split()))
+    questions = {
+        f"{kind}{n}": {"type": kind, "instructions": "Which?", "criteria": list("abcdef"[:n])}
+        for kind in ("choice", "score")
+        for n in range(2, 7)
+    }
+    found = lint(questions, "--samples", tmp_path / "samples.txt")
+    advice = {
+        (key[:-1], "stability" in text) for (code, key), text in found.items() if code == "follows_order"
+    }
+    assert advice == {("choice", True), ("score", False)}
+
+
 def test_lint_refuses_what_predict_refuses(run):
     assert (
         "questions.q.type"

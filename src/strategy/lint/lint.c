@@ -201,10 +201,10 @@ static void check_record(const linter *self, const ly_question *question, const 
     }
     if (self->samples > 0 && answers->flips * FLIPS_ONE_IN >= self->samples) {
         find(self, "follows_order", question,
-             "reversing the options changes the answer for %zu of the %zu samples; describe the options, or "
-             "set "
-             "stability",
-             answers->flips, self->samples);
+             "reversing the options changes the answer for %zu of the %zu samples; %s", answers->flips,
+             self->samples,
+             question->type == LY_CHOICE ? "describe the options, or set stability"
+                                         : "describe the levels more fully");
     }
 }
 
