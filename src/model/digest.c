@@ -17,6 +17,10 @@ ly_digest ly_digest_of(uint64_t hash) {
     return digest;
 }
 
+const char *ly_digest_earlier_starter(const char *hash) {
+    return strcmp(hash, "4a5b2e98dce7f82f") == 0 ? "starter@v1" : NULL;
+}
+
 static uint64_t add_samples(ly_span contents, uint64_t hash) {
     const size_t bytes = ly_min(contents.bytes, SAMPLE_BYTES);
     hash = ly_hash_word(hash ^ contents.bytes);

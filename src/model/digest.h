@@ -15,4 +15,7 @@ ly_digest ly_digest_of(uint64_t hash);
  * against a forged one. */
 ly_digest ly_model_digest(const layac_model *model);
 
+/* For advice: the name that still gives a model which "starter" once stood for. NULL for any other hash. */
+const char *ly_digest_earlier_starter(const char *hash);
+
 #endif

@@ -14,7 +14,7 @@ import pytest
 import layac as laya
 import package
 from conftest import DATA
-from engine import EXACT
+from engine import EXACT, FAILED
 from serving import Server
 
 SAMPLES = DATA / "starter/v1"
@@ -57,6 +57,16 @@ def test_the_command_keeps_to_v1(layac, flag, name, expected):
 @pytest.mark.parametrize("flags", [(), ("--model", "./absent,Starter"), ("--model", "english=starter")])
 def test_however_the_model_is_named(layac, flags):
     assert_answers(predict(layac, "--taught", SAMPLES / "taught.layac", *flags), 0.7852)
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "status"),
+    [("--taught", "taught.layac", FAILED), ("--calibration", "calibration.json", 0)],
+)
+def test_the_path_of_the_newest_gets_advice(layac, starter, flag, name, status):
+    flags = ("--noul", "A refund?", flag, SAMPLES / name, "--model", starter, *EXACT)
+    run = layac("predict", TEXT, *flags, status=status)
+    assert "use the model starter@v1" in run.stdout + run.stderr
 
 
 def test_a_file_that_was_taught_with_a_version_finds_it(layac, tmp_path):

@@ -91,8 +91,12 @@ void ly_calibration_check_model(const ly_calibration *calibration, const layac_m
         differs |= ly_json_is(then, LY_JSON_STRING) && !ly_json_is_text(now, then->text.data);
     }
     if (differs) {
-        ly_warn(warnings, "the calibration was fitted to another model, so its confidence and thresholds do "
-                          "not hold; calibrate again");
+        const char *starter =
+            ly_digest_earlier_starter(ly_json_get_text(calibration->root, "model_hash").data);
+        ly_warn(warnings,
+                "the calibration was fitted to another model, so its confidence and thresholds do "
+                "not hold; calibrate again%s%s",
+                starter ? ", or use the model " : "", starter ? starter : "");
     }
 }
 

@@ -13,6 +13,12 @@ static layac_status check_need(ly_need need, const char *kind, const layac_model
     if (strcmp(digest.text, need.hash) == 0) {
         return LAYAC_OK;
     }
+    const char *starter = ly_digest_earlier_starter(need.hash);
+    if (starter) {
+        return ly_fail_as(LAYAC_ERROR_MODEL, "taught_mismatch",
+                          "the taught file needs an earlier starter; use the model %s, or teach again",
+                          starter);
+    }
     return ly_fail_as(LAYAC_ERROR_MODEL, "taught_mismatch",
                       "the taught file needs the %s %s, whose hash is %s, and this one's is \"%s\"; give "
                       "that %s, or teach again",
