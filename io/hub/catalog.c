@@ -20,7 +20,9 @@ static const ly_hub_file decision_files[] = {
 };
 
 static const ly_hub_file embedder_files[] = {
-    {"config.json"}, {"1_Pooling/config.json"}, {"tokenizer.json"}, {"model.safetensors"}, {NULL}};
+    {"config.json"},    {"1_Pooling/config.json"}, {"modules.json", .optional = true},
+    {"tokenizer.json"}, {"model.safetensors"},     {NULL},
+};
 
 static const ly_hub_file english_files[] = {
     {"rl_agent_config.json", 745, "ae287b56bbcf5f8c"},

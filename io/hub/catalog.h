@@ -8,6 +8,7 @@ typedef struct ly_hub_file {
     const char *name;   /* NULL ends a list. */
     uint64_t bytes;     /* 0 if it is not pinned. */
     const char *sha256; /* The digest in hex, or its start; NULL if it is not pinned. */
+    bool optional;      /* The repository may lack it, and so may a cache that an earlier release filled. */
 } ly_hub_file;
 
 /* Files of one revision of one repository. */

@@ -51,7 +51,6 @@ static layac_status copy_options(resolver *self, const layac_model_options *mode
     LY_TRY(ly_hub_init(hub, &checked));
     self->hub = checked.options;
     self->hub.size = sizeof self->hub;
-    self->hub.size = sizeof self->hub;
     LY_TRY(ly_options_read(model, &self->model, sizeof self->model));
     self->model.size = sizeof self->model;
     const char **texts[] = {&self->model.device,  &self->model.precision, &self->model.isa,

@@ -37,6 +37,11 @@ static layac_status file_path(const snapshot *shot, const char *name, ly_path *p
                           shot->source->subfolder, name);
 }
 
+static layac_status absence_path(const snapshot *shot, const char *name, ly_path *path) {
+    return ly_path_format(path, "%s/%s/.no_exist/%s/%s%s", shot->hub->cache.text, shot->storage, shot->commit,
+                          shot->source->subfolder, name);
+}
+
 static layac_status ref_path(const snapshot *shot, ly_path *path) {
     return ly_path_format(path, "%s/%s/refs/%s", shot->hub->cache.text, shot->storage,
                           shot->source->revision);
@@ -84,9 +89,14 @@ static bool is_cached(const snapshot *shot, const ly_hub_file *file, bool hash) 
     return true;
 }
 
+static bool is_known_absent(const snapshot *shot, const ly_hub_file *file) {
+    ly_path path;
+    return absence_path(shot, file->name, &path) == LAYAC_OK && has_size(path.text, 0);
+}
+
 static bool is_complete(const snapshot *shot, bool hash) {
     const ly_hub_file *file = shot->source->files;
-    while (file->name && is_cached(shot, file, hash)) {
+    while (file->name && (file->optional || is_cached(shot, file, hash))) {
         file++;
     }
     return !file->name;
@@ -234,17 +244,31 @@ static layac_status link_blob(const snapshot *shot, const transfer *job) {
     return ly_file_fail("create", pointer.text);
 }
 
+/* A server that does not name the commit may lack the whole repository, so its word is not kept. */
+static layac_status note_absence(const snapshot *shot, const transfer *job) {
+    if (strcmp(job->facts.commit, shot->commit) != 0) {
+        return LAYAC_OK;
+    }
+    ly_path path;
+    LY_TRY(absence_path(shot, job->file->name, &path));
+    LY_TRY(ly_hub_create_parent(path.text));
+    return ly_file_write(path.text, ly_span_of(""));
+}
+
 static layac_status fetch_file(snapshot *shot, const ly_hub_file *file) {
     const char *cache = shot->hub->cache.text;
     transfer job = {.file = file};
-    LY_TRY(describe(shot, shot->commit, &job));
+    layac_status status = describe(shot, shot->commit, &job);
+    if (file->optional && status == LAYAC_ERROR_NOT_FOUND && shot->http) {
+        return note_absence(shot, &job);
+    }
+    LY_TRY(status);
     LY_TRY(check_facts(file, &job.facts));
     ly_path lock_path;
     int lock = -1;
     LY_TRY(ly_path_format(&job.blob, "%s/%s/blobs/%s", cache, shot->storage, job.facts.etag));
     LY_TRY(ly_path_format(&lock_path, "%s/.locks/%s/%s.lock", cache, shot->storage, job.facts.etag));
     LY_TRY(ly_hub_lock(shot->hub, lock_path.text, file->name, &lock));
-    layac_status status = LAYAC_OK;
     if (!has_size(job.blob.text, job.facts.bytes) ||
         check_digest(job.blob.text, file->sha256, job.facts.etag) != LAYAC_OK) {
         status = download_blob(shot, &job);
@@ -252,6 +276,24 @@ static layac_status fetch_file(snapshot *shot, const ly_hub_file *file) {
     status = status == LAYAC_OK ? link_blob(shot, &job) : status;
     close(lock);
     return status;
+}
+
+/* Fetches what the commit lacks. One that is usable stays so, even if an optional file is out of reach. */
+static layac_status fetch_files(snapshot *shot, bool hash) {
+    const bool usable = is_complete(shot, false);
+    for (const ly_hub_file *file = shot->source->files; file->name; file++) {
+        if (is_cached(shot, file, hash) || (file->optional && is_known_absent(shot, file))) {
+            continue;
+        }
+        const layac_status status = fetch_file(shot, file);
+        if (status != LAYAC_OK && status != LAYAC_ERROR_CANCELLED && file->optional && usable) {
+            ly_hub_notice(shot->hub, "using %s without checking its %s: %s", shot->source->repo, file->name,
+                          layac_error_message());
+        } else if (status != LAYAC_OK) {
+            return ly_fail_within(status, "cannot fetch %s", file->name);
+        }
+    }
+    return LAYAC_OK;
 }
 
 static layac_status complete(snapshot *shot) {
@@ -270,15 +312,10 @@ static layac_status complete(snapshot *shot) {
         LY_TRY(status);
         moved = strcmp(before.commit, shot->commit) != 0;
         if (usable && !moved) {
-            return LAYAC_OK;
+            return fetch_files(shot, false);
         }
     }
-    for (const ly_hub_file *file = shot->source->files; file->name; file++) {
-        layac_status status = is_cached(shot, file, true) ? LAYAC_OK : fetch_file(shot, file);
-        if (status != LAYAC_OK) {
-            return ly_fail_within(status, "cannot fetch %s", file->name);
-        }
-    }
+    LY_TRY(fetch_files(shot, true));
     /* The branch moves last, so that a failed update leaves the old revision in use. */
     ly_path ref;
     if (moved) {
@@ -310,11 +347,9 @@ bool ly_hub_snapshot_find(const ly_hub *hub, const ly_hub_source *source, ly_pat
 }
 
 layac_status ly_hub_snapshot(const ly_hub *hub, const ly_hub_source *source, ly_path *folder) {
-    if (!hub->options.refresh && ly_hub_snapshot_find(hub, source, folder)) {
-        return LAYAC_OK;
-    }
     snapshot shot = recall(hub, source);
-    layac_status status = complete(&shot);
+    layac_status status =
+        !hub->options.refresh && is_complete(&shot, false) ? fetch_files(&shot, false) : complete(&shot);
     ly_http_close(shot.http);
     return status == LAYAC_OK ? folder_path(&shot, folder) : status;
 }

@@ -71,14 +71,22 @@ static layac_status read_json(ly_checkpoint *checkpoint, const char *name, ly_pa
     return in_file(status, path);
 }
 
-static layac_status read_embedder_configs(ly_checkpoint *checkpoint) {
-    static const char pooling[] = "1_Pooling/config.json";
+static layac_status check_if_there(ly_checkpoint *checkpoint, const char *name,
+                                   layac_status (*check)(const ly_json *root)) {
+    if (!has_file(checkpoint, name)) {
+        return LAYAC_OK;
+    }
     ly_path path;
     const ly_json *root = NULL;
-    if (has_file(checkpoint, pooling)) {
-        LY_TRY(read_json(checkpoint, pooling, &path, &root));
-        LY_TRY(in_file(ly_pooling_config_check(root), &path));
-    }
+    LY_TRY(read_json(checkpoint, name, &path, &root));
+    return in_file(check(root), &path);
+}
+
+static layac_status read_embedder_configs(ly_checkpoint *checkpoint) {
+    LY_TRY(check_if_there(checkpoint, "modules.json", ly_modules_config_check));
+    LY_TRY(check_if_there(checkpoint, "1_Pooling/config.json", ly_pooling_config_check));
+    ly_path path;
+    const ly_json *root = NULL;
     LY_TRY(read_json(checkpoint, "config.json", &path, &root));
     return in_file(ly_encoder_config_read(root, &checkpoint->encoder), &path);
 }

@@ -152,7 +152,7 @@ layac_status ly_encoder_config_read(const ly_json *root, ly_encoder_config *conf
     LY_TRY(check_number(root, "partial_rotary_factor", 1));
     LY_TRY(check_plain_rope(ly_json_get(root, "rope_scaling"), "rope_scaling"));
     LY_TRY(check_plain_rope(ly_json_get(root, "rope_parameters"), "rope_parameters"));
-    if (ly_json_get(ly_json_get(root, "rope_parameters"), "rope_theta")) {
+    if (!ly_json_is_unset(ly_json_get(ly_json_get(root, "rope_parameters"), "rope_theta"))) {
         return refuse(
             "\"rope_parameters\" must give \"rope_theta\" within full_attention and sliding_attention");
     }
@@ -178,6 +178,45 @@ layac_status ly_pooling_config_check(const ly_json *root) {
         }
     }
     return check_text(root, "pooling_mode", "cls");
+}
+
+/* The library's own classes have moved between its packages. One of the same name elsewhere is other code. */
+static bool is_module(ly_span type, const char *name) {
+    static const char library[] = "sentence_transformers.";
+    return strncmp(type.data, library, strlen(library)) == 0 &&
+           strcmp(strrchr(type.data, '.') + 1, name) == 0;
+}
+
+static layac_status check_module(const ly_json *module) {
+    const ly_span type = ly_json_get_text(module, "type");
+    const ly_span path = ly_json_get_text(module, "path");
+    if (type.bytes == 0) {
+        return refuse("a module has no \"type\"");
+    }
+    if (is_module(type, "Normalize") || is_module(type, "Dropout")) { /* Neither changes a unit vector. */
+        return LAYAC_OK;
+    }
+    const char *folder = is_module(type, "Transformer") ? ""
+                         : is_module(type, "Pooling")   ? "1_Pooling"
+                                                        : NULL;
+    if (!folder) {
+        return refuse("the module %.100s is not supported; only Transformer, Pooling and Normalize are",
+                      type.data);
+    }
+    return ly_span_is(path, folder)
+               ? LAYAC_OK
+               : refuse("the module %.100s has the path \"%.60s\", but only \"%s\" is read", type.data,
+                        path.data, folder);
+}
+
+layac_status ly_modules_config_check(const ly_json *root) {
+    if (!ly_json_is(root, LY_JSON_LIST)) {
+        return refuse("it holds %s, not a list", ly_json_type_name(root));
+    }
+    for (size_t i = 0; i < root->count; i++) {
+        LY_TRY(check_module(&root->items[i]));
+    }
+    return LAYAC_OK;
 }
 
 /* ---- The decision head ---- */

@@ -61,6 +61,9 @@ layac_status ly_temperatures_read(const ly_json *root, double temperatures[LY_BU
 /* An embedder's 1_Pooling/config.json, which must ask for the first token's hidden state alone. */
 layac_status ly_pooling_config_check(const ly_json *root);
 
+/* An embedder's modules.json, which may list no step that would change the pooled vector's direction. */
+layac_status ly_modules_config_check(const ly_json *root);
+
 /* A special token of tokenizer_config.json, such as "cls_token". The text points into the JSON. */
 layac_status ly_special_token_read(const ly_json *root, const char *key, ly_span *text);
 

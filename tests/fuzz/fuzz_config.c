@@ -20,6 +20,8 @@ static bool is_accepted(layac_status status) {
 static void check(const ly_json *root) {
     ly_span token;
     require(!is_accepted(ly_special_token_read(root, "mask_token", &token)) || token.bytes > 0);
+    require(!is_accepted(ly_modules_config_check(root)) || root->type == LY_JSON_LIST);
+    require(!is_accepted(ly_pooling_config_check(root)) || root->type == LY_JSON_OBJECT);
     ly_encoder_config encoder;
     ly_decision_config decision;
     if (!is_accepted(ly_encoder_config_read(root, &encoder))) {

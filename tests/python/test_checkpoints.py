@@ -140,6 +140,13 @@ def test_layer_0_is_global_and_both_bases_are_read(layac, make, spelling):
     assert run(2, "--sliding-rope-base", 160000) != run(2)
 
 
+def test_a_null_base_beside_those_of_each_kind_is_no_base(layac, make):
+    model = make()
+    bases = {"full_attention": {"rope_theta": 50}, "sliding_attention": {"rope_theta": 60}}
+    change_config(model / ENCODER, {"rope_parameters": bases | {"rope_theta": None}})
+    assert logits(layac, model) == logits(layac, make("--full-rope-base", 50, "--sliding-rope-base", 60))
+
+
 def test_a_base_in_rope_scaling_overrides_both(layac, make):
     model = make()
     change_config(model / ENCODER, {"rope_scaling": {"rope_type": "default", "rope_theta": 50}})

@@ -12,6 +12,7 @@ from conftest import DATA
 from engine import EXACT, REQUEST, change_config, read_tensors, send, write_tensors
 
 TEXTS = json.loads((DATA / "embedder/texts.json").read_text(encoding="utf-8"))
+MODULES = "sentence_transformers.models."
 
 
 @pytest.fixture
@@ -80,6 +81,11 @@ def test_the_kinds_are_not_confused(layac, refusal, tiny, tiny_embedder):
     assert '"kind": "embedder"' in layac("info", "-m", tiny_embedder, "--json", *EXACT).stdout
 
 
+def test_an_embedder_is_pulled_by_name(layac, granite):
+    folder = granite("granite-english")
+    assert layac("pull", "granite-english", *EXACT, env={"HF_HUB_OFFLINE": "1"}).stdout.strip() == str(folder)
+
+
 def test_no_room_is_refused(refusal, tiny_embedder):
     assert "leaves no room" in refusal(tiny_embedder, 2)
 
@@ -91,6 +97,38 @@ def test_other_pooling_is_refused(refusal, copy, pooling):
     (copy / "1_Pooling").mkdir()
     (copy / "1_Pooling/config.json").write_text(json.dumps(pooling))
     assert "1_Pooling/config.json" in refusal(copy)
+
+
+def write_modules(folder, *last):
+    modules = [
+        {"type": MODULES + "Transformer", "path": ""},
+        {"type": MODULES + "Pooling", "path": "1_Pooling"},
+    ]
+    (folder / "modules.json").write_text(json.dumps([*modules, *last]))
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        ({"type": MODULES + "Dense", "path": "2_Dense"}, MODULES + "Dense is not supported"),
+        ({"type": "custom.Normalize", "path": "2_Normalize"}, "custom.Normalize is not supported"),
+        ({"type": MODULES + "Pooling", "path": "2_Pooling"}, '"2_Pooling"'),
+        (None, 'no "type"'),
+    ],
+)
+def test_a_module_that_would_be_skipped_is_refused(refusal, copy, module, cause):
+    write_modules(copy, module)
+    message = refusal(copy)
+    assert "modules.json" in message and cause in message
+
+
+def test_implemented_modules_change_nothing(layac, embed, tiny_embedder, copy, tmp_path):
+    write_modules(copy, {"type": "sentence_transformers.base.modules.normalize.Normalize", "path": "2_N"})
+    (copy / "1_Pooling").mkdir()
+    (copy / "1_Pooling/config.json").write_text('{"pooling_mode": "cls"}')
+    assert embed(copy, ["a"]) == embed(tiny_embedder, ["a"])
+    layac("quantize", copy, "-o", tmp_path / "all-files.layac")
+    assert len(embed(tmp_path / "all-files.layac", ["a"], "int8")["vectors"]) == 1
 
 
 def test_a_template_with_no_first_token_is_refused(refusal, copy):

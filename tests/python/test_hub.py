@@ -17,6 +17,7 @@ from engine import FAILED, USAGE
 from mock_hub import WEIGHTS, MockHub, make_certificate
 
 REPO = "acme/tiny"
+DENSE = b'[{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]'
 LAYA, LAYA_COMMIT = "convaiinnovations/laya", "55cf4c4ebb4ebe31b2550e8bdf3bd21b99753851"
 
 
@@ -306,8 +307,46 @@ def test_certificates(layac, pull, hub, files, tmp_path):
         assert hub.seen == []
 
 
-def test_a_downloaded_embedder_that_pools_by_the_mean_is_refused(layac, hub, tiny, tiny_embedder):
+def test_a_downloaded_embedder_that_pools_by_the_mean_is_refused(hub, tiny_embedder, shortlist):
     hub.publish("acme/mean", contents(tiny_embedder) | {"1_Pooling/config.json": b'{"pooling_mode": "mean"}'})
+    assert "1_Pooling/config.json" in shortlist("acme/mean", status=FAILED).stderr
+
+
+@pytest.fixture
+def embedder_files(tiny_embedder):
+    return contents(tiny_embedder) | {"1_Pooling/config.json": b'{"pooling_mode": "cls"}'}
+
+
+@pytest.fixture
+def shortlist(layac, tiny):
     question = ("--choice", "Which?", ",".join("abcdefghijkl"), "--many-options", "shortlist")
-    run = layac("predict", "a", "-m", tiny, "--embedder", "acme/mean", *question, status=FAILED)
-    assert "1_Pooling/config.json" in run.stderr
+    return lambda name, **options: layac("predict", "a", "-m", tiny, "--embedder", name, *question, **options)
+
+
+def test_an_embedder_is_pulled_ahead_of_time(pull, hub, embedder_files, shortlist):
+    hub.publish("acme/embedder", embedder_files)
+    assert contents(pull("acme/embedder")) == embedder_files
+    hub.seen.clear()
+    assert "modules.json" not in shortlist("acme/embedder").stderr
+    assert hub.seen == []
+
+
+def test_a_downloaded_embedder_with_a_dense_module_is_refused(layac, hub, embedder_files, shortlist):
+    hub.publish("acme/dense", embedder_files | {"modules.json": DENSE})
+    assert "models.Dense" in shortlist("acme/dense", status=FAILED).stderr
+    assert "models.Dense" in layac("pull", "acme/dense", status=FAILED).stderr
+
+
+@pytest.mark.parametrize("cut_off", [{"HF_HUB_OFFLINE": "1"}, {"HF_ENDPOINT": "none"}])
+def test_a_cache_without_modules_json(hub, cache, embedder_files, shortlist, cut_off):
+    """The first release did not fetch it."""
+    hub.publish("acme/dense", embedder_files | {"modules.json": DENSE})
+    for name in embedder_files:
+        hf_hub_download("acme/dense", name, cache_dir=cache, endpoint=hub.url, token=False)
+    assert "without checking its modules.json" in shortlist("acme/dense", env=cut_off).stderr
+    assert "models.Dense" in shortlist("acme/dense", status=FAILED).stderr
+
+
+def test_an_embedders_name_fails_with_its_own_cause(layac, hub):
+    message = layac("pull", "granite-english", env={"HF_HUB_OFFLINE": "1"}, status=FAILED).stderr
+    assert "HF_HUB_OFFLINE" in message and "starter" not in message

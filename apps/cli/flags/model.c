@@ -128,6 +128,7 @@ layac_status cli_model_find(cli_model *settings, bool refresh) {
                        settings->value_count > 1 ? "--model is given twice" : "--model asks for routing");
     }
     layac_hub_options hub = cli_hub_options(settings);
+    hub.kind = settings->kind;
     hub.refresh = refresh;
     return layac_hub_resolve(settings->name, &hub, &settings->path, &settings->chosen);
 }

@@ -18,6 +18,7 @@ typedef struct cli_model {
     char kernels[256];   /* Those that each --plugin registered, with commas. */
     bool detached;       /* As in layac_model_options. No flag sets it. */
     const char *starter; /* As in layac_hub_options. No flag sets it. */
+    layac_hub_kind kind; /* Likewise. */
 
     /* Set by cli_model_open, and released with the group. */
     char *chosen;
