@@ -239,7 +239,6 @@ static size_t option_of(const ly_json *remote) {
 
 /* A schema's values follow the answers. `local` is a result, and it or `replied` may be NULL. */
 static void put_values(revision *self, const ly_json *local, const ly_json *replied) {
-
     const ly_json *properties = ly_json_get(self->expansion, "values");
     if (!properties || properties->count == 0) {
         return;

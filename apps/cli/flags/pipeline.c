@@ -127,7 +127,6 @@ layac_status cli_pipeline_make_registry(const cli_pipeline *pipeline, const cli_
 }
 
 layac_status cli_pipeline_read(cli_pipeline *pipeline, cli_model *model, cli_audience audience) {
-
     layac_job_options *options = &pipeline->options;
     *options = (layac_job_options)LAYAC_JOB_OPTIONS_INIT;
     options->long_input = pipeline->long_input || audience != CLI_FOR_PEOPLE ? pipeline->long_input : "scan";

@@ -155,7 +155,6 @@ static layac_status load_questions(cli_label *label) {
 
 /* The model is opened last, so that a mistake costs no download. */
 static layac_status label_table(cli_label *label, cli_operands operands) {
-
     LY_TRY(cli_rows_open(&label->rows, operands, NULL));
     LY_TRY(cli_taught_read(&label->pipeline.taught, &label->questions));
     LY_TRY(load_questions(label));

@@ -64,7 +64,6 @@ static layac_status read_key(const char *name, const char *otherwise, const char
 }
 
 static layac_status read_environment(const serve_settings *given, server_settings *server) {
-
     server->host = given->host ? given->host : ly_variable("LAYA_HOST", "127.0.0.1");
     server->port = given->port ? given->port : ly_variable("LAYA_PORT", "8000");
     if (!server->port[0] || server->port[strspn(server->port, "0123456789")] ||

@@ -172,7 +172,6 @@ static void put_certainty(ly_buffer *out, const ly_json *answers) {
 }
 
 static void put_result(ly_buffer *out, const server_tool_call *call, const item *each) {
-
     static const char *const answered[] = {"routing", "usage", "shortlist", "tournament", "x_warnings"};
     if (only_routes(call)) {
         ly_json_copy_members(out, each->result);
