@@ -1,29 +1,41 @@
 /* Asking the model for a move. The words are few because a move's time goes with its tokens. */
 #include "cli/snake/player.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "json/json.h"
 
 const char *const SNAKE_DIRECTION_NAMES[SNAKE_DIRECTIONS] = {"up", "down", "left", "right"};
-const char *const SNAKE_NOUL_QUESTIONS[SNAKE_NOULS] = {"Food near?", "Trap near?"};
+const char *const SNAKE_NOUL_QUESTIONS[SNAKE_NOULS] = {"Food?", "Trap?"};
 const char SNAKE_CHOICE_QUESTION[] = "Best move?";
 
 static const char *const NOUL_IDS[SNAKE_NOULS] = {"food", "trap"};
 static const char *const DESCRIPTIONS[] = {
     [SNAKE_CRASH] = "crash", [SNAKE_TRAP] = "trap", [SNAKE_SAFE] = "clear", [SNAKE_TOWARD_FOOD] = "food"};
-static const char *const STATES[2][2] = {{"No food", "No food, trap near"},
-                                         {"Food near", "Food and trap near"}};
+static const char *const STATES[2][2] = {{"nothing", "trap"}, {"food", "food, trap"}};
+
+typedef struct label {
+    char text[16];
+} label;
+
+static label label_of(const snake_turn *turn, snake_direction direction) {
+    label result;
+    snprintf(result.text, sizeof result.text, "%s %s", SNAKE_DIRECTION_NAMES[direction],
+             turn->descriptions[direction]);
+    return result;
+}
 
 static void write_request(const snake_turn *turn, ly_buffer *out) {
     ly_buffer_printf(out,
                      "{\"state\": \"%s\", \"questions\": {\"move\": {\"type\": \"choice\", \"instructions\": "
-                     "\"%s\", \"criteria\": {",
+                     "\"%s\", \"criteria\": [",
                      turn->state, SNAKE_CHOICE_QUESTION);
-    for (size_t i = 0; i < SNAKE_DIRECTIONS; i++) {
-        ly_json_put_string(out, SNAKE_DIRECTION_NAMES[i], turn->descriptions[i]);
+    for (snake_direction i = 0; i < SNAKE_DIRECTIONS; i++) {
+        ly_buffer_printf(out, "%s\"%s\"", i > 0 ? ", " : "", label_of(turn, i).text);
     }
-    ly_buffer_puts(out, "}}");
+    ly_buffer_puts(out, "]}");
     for (size_t i = 0; i < SNAKE_NOULS; i++) {
         ly_buffer_printf(
             out,
@@ -42,10 +54,10 @@ static layac_status read_response(const char *response, snake_turn *turn) {
         const ly_json *answers = ly_json_get(root, "answers");
         const ly_json *move = ly_json_get(answers, "move");
         for (snake_direction i = 0; i < SNAKE_DIRECTIONS; i++) {
-            ly_json_to_double(ly_json_get(ly_json_get(move, "probabilities"), SNAKE_DIRECTION_NAMES[i]),
+            const label option = label_of(turn, i);
+            ly_json_to_double(ly_json_get(ly_json_get(move, "probabilities"), option.text),
                               &turn->probabilities[i]);
-            turn->picked =
-                ly_json_is_text(ly_json_get(move, "choice"), SNAKE_DIRECTION_NAMES[i]) ? i : turn->picked;
+            turn->picked = ly_json_is_text(ly_json_get(move, "choice"), option.text) ? i : turn->picked;
         }
         for (size_t i = 0; i < SNAKE_NOULS; i++) {
             ly_json_to_double(ly_json_get(ly_json_get(answers, NOUL_IDS[i]), "noul"), &turn->nouls[i]);
