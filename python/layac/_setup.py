@@ -51,7 +51,7 @@ class Setup:
         if source is None:
             source = self.taught.model_name() if self.taught else DEFAULT_MODEL
         self.source = "laya" if source in (None, DEFAULT_MODEL) else str(source)
-        self.opener = opener = opener._replace(starter=self._starter_for(calibration))
+        self.opener = opener = opener._replace(starter=self._starter_for(opener, calibration))
 
         self.pinned: Handle | None = None  # None if only a question that was not taught would need it.
         if source is not None:
@@ -66,14 +66,19 @@ class Setup:
         if self.taught:
             check(lib.taught_check(self.taught._handle, self.registry.handle, self.pinned))
 
-    def _starter_for(self, calibration: Json | None) -> bytes | None:
+    def _starter_for(self, opener: Opener, calibration: Json | None) -> bytes | None:
         if "starter" not in self.source.lower():  # Asking would load libcurl.
             return None
+        if str(opener.device).startswith("coreml:"):
+            from .coreml import _starter_of
+
+            if exported := _starter_of(str(opener.device)):
+                return exported
         return starter_for(self.taught._handle if self.taught else None, calibration)
 
     def suited_to(self, calibration: Json) -> Setup:
         """Itself, unless its model is the starter and the calibration is for another version of that."""
-        if self._starter_for(calibration) == self.opener.starter:
+        if self._starter_for(self.opener, calibration) == self.opener.starter:
             return self
         return self.reloaded(None, None, calibration)
 

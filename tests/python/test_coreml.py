@@ -83,6 +83,14 @@ def test_recording(recorded_model, calls, tmp_path, recording, lengths, function
     assert sorted(calls) == [f"tokens_{length}" for length in functions]
 
 
+@pytest.mark.usefixtures("starter")
+def test_a_package_keeps_to_the_starter_that_it_was_exported_from(calls, tmp_path):
+    coreml.export("starter@v1", tmp_path / "m.mlpackage", lengths=[48], measure=False)
+    agent = load("starter", f"coreml:{tmp_path / 'm.mlpackage'}")
+    assert logits(agent) == pytest.approx(logits(load("starter@v1", "cpu")), abs=0.05)
+    assert calls == ["tokens_48"]
+
+
 def test_the_device_exports_once_and_never_cuts_a_row(calls, small, tmp_path, monkeypatch):
     monkeypatch.setattr("layac.coreml._runtime.LENGTHS", (48, 64))
     agent, exact = load(small, cache_dir=tmp_path), load(small, "cpu")

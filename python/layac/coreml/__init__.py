@@ -24,11 +24,28 @@ DEVICE = "coreml"
 LENGTHS = (64, 128, 256, 512)
 LENGTH_MOST = 8192
 BITS = (8, 6, 4)
+# By the start of the fingerprint that a package stores.
+_EARLIER_STARTERS = {"6a416330a41c121d": b"starter@v1"}
 
 
 def _need_coremltools() -> None:
     if not importlib.util.find_spec("coremltools"):
         raise errors.DeviceError("Core ML needs coremltools: pip install 'layac[coreml]'")
+
+
+def _package_of(device: str) -> Path | None:
+    path = device.partition(":")[2]
+    return Path(path).expanduser() if path else None
+
+
+def _starter_of(device: str) -> bytes | None:
+    """The version of the starter that the device's package was exported from, unless that is the newest."""
+    if not (package := _package_of(device)):
+        return None
+    _need_coremltools()
+    from ._package import Contents
+
+    return _EARLIER_STARTERS.get(Contents.read(package).checkpoint[:16])
 
 
 def _serving(device: str, cache_dir: str | os.PathLike[str] | None) -> AbstractContextManager[None]:
@@ -40,9 +57,7 @@ def _serving(device: str, cache_dir: str | os.PathLike[str] | None) -> AbstractC
         raise errors.DeviceError(
             "Core ML needs macOS 15 or later: use another device here, and layac.coreml.export for a package"
         )
-    path = device.partition(":")[2]
-    package = Path(path).expanduser() if path else None
-    return _runtime.registered(lambda plan: _runtime.load(plan, package, cache_dir))
+    return _runtime.registered(lambda plan: _runtime.load(plan, _package_of(device), cache_dir))
 
 
 def _measure(path: str, package: Path, contents: Contents, lines: bytes | None) -> Json:
