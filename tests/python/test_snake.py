@@ -70,3 +70,10 @@ def test_keys_work_and_the_terminal_is_restored(layac, tiny, ending):
         game.wait()
         os.close(ours)
         os.close(theirs)
+
+
+@pytest.mark.slow
+def test_the_starter_plays_well_with_no_shield(layac, starter):
+    figures = play(layac, starter, "--moves", 300, "--seed", 1, "--no-shield")
+    assert figures["deaths"] == 0
+    assert figures["score"] >= 15
