@@ -35,7 +35,10 @@ def stream(draw: mixture.Maker, maker: RowMaker, args: argparse.Namespace) -> It
         groups = list(batches(maker.rows([draw(r) for _ in range(CHUNK_CASES)]), args.tokens))
         return [collate(group) for group in r.sample(groups, len(groups))]
 
-    chunks = torch.utils.data.DataLoader(range(args.steps), None, num_workers=args.workers, collate_fn=chunk)
+    context = "fork" if args.workers else None  # The makers are closures, which cannot be pickled.
+    chunks = torch.utils.data.DataLoader(
+        range(args.steps), None, num_workers=args.workers, collate_fn=chunk, multiprocessing_context=context
+    )
     return itertools.chain.from_iterable(chunks)
 
 
