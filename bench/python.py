@@ -23,10 +23,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from harness import ROOT
+
 sys.path[:0] = [str(ROOT / "python"), str(ROOT / "tools")]
 
 STATE = "I was billed twice. Please refund the duplicate."

@@ -50,12 +50,6 @@ layac_status server_exchange_parse(server_exchange *exchange, const char *respon
 
 /* ---- Answers ---- */
 
-static double probability_at(const ly_json *probabilities, size_t index) {
-    double probability = 0;
-    ly_json_to_double(&probabilities->members[index].value, &probability);
-    return probability;
-}
-
 double server_jev_confidence(const ly_json *answer) {
     const ly_json *probabilities = ly_json_get(answer, "probabilities");
     if (!ly_json_is(probabilities, LY_JSON_OBJECT) || probabilities->count < 2) {
@@ -63,12 +57,12 @@ double server_jev_confidence(const ly_json *answer) {
     }
     double count = (double)probabilities->count;
     size_t top = ly_json_find_largest(probabilities);
-    double confidence = (count * probability_at(probabilities, top) - 1) / (count - 1);
+    double confidence = (count * ly_json_as_double(&probabilities->members[top].value) - 1) / (count - 1);
     if (ly_json_is_text(ly_json_get(answer, "type"), "score")) {
         double distance = 0;
         double spread = 0;
         for (size_t i = 0; i < probabilities->count; i++) {
-            distance += probability_at(probabilities, i) * fabs((double)i - (double)top);
+            distance += ly_json_as_double(&probabilities->members[i].value) * fabs((double)i - (double)top);
             spread += fabs((double)i - (count - 1) / 2);
         }
         confidence = 1 - distance * count / spread;

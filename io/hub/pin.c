@@ -6,11 +6,14 @@
 /* A calibration that Python saved may have no hash, but has the checkpoint's config. */
 static layac_status is_named_by(ly_arena *arena, const ly_hub_entry *entry, const ly_json *hash,
                                 const ly_json *config, bool *named) {
+    if (hash) {
+        *named = ly_json_is_text(hash, entry->hash);
+        return LAYAC_OK;
+    }
     const ly_json *own = NULL;
     LY_TRY(ly_json_parse(arena, ly_starter_file(entry->starter, "rl_agent_config.json"), &own));
     const ly_json *name = ly_json_get(own, "model_name");
-    *named = hash ? ly_json_is_text(hash, entry->hash)
-                  : name && ly_json_is_text(ly_json_get(config, "model_name"), name->text.data);
+    *named = name && ly_json_is_text(ly_json_get(config, "model_name"), name->text.data);
     return LAYAC_OK;
 }
 

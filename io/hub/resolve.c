@@ -208,8 +208,7 @@ layac_status layac_hub_info(char **json) {
     ly_json_put_string(&out, "cache", hub.cache.text);
     ly_json_put_string(&out, "endpoint", hub.shown.text);
     ly_json_put_bool(&out, "offline", hub.options.offline);
-    ly_json_write_key(&out, ly_span_of("models"));
-    ly_buffer_putc(&out, '[');
+    ly_json_open_member(&out, "models", '[');
     const ly_hub_entry *entry = NULL;
     for (size_t i = 0; (entry = ly_hub_entry_at(i)); i++) {
         if (entry->names[0]) {

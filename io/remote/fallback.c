@@ -162,12 +162,6 @@ static layac_status ask(revision *self, const ly_json *state, const ly_json *loc
 
 /* ---- Merging ---- */
 
-static double number_of(const ly_json *value) {
-    double number = 0;
-    ly_json_to_double(value, &number);
-    return number;
-}
-
 /* The service's answer is held to the threshold that the local one missed, or else to the request's. NULL if
  * there is none. */
 static const ly_json *threshold_of(const revision *self, const ly_json *local, ly_span id, size_t index) {
@@ -176,7 +170,7 @@ static const ly_json *threshold_of(const revision *self, const ly_json *local, l
 }
 
 static bool falls_short(const ly_json *remote, const ly_json *threshold) {
-    return ly_json_get_double(remote, "answer_confidence") < number_of(threshold);
+    return ly_json_get_double(remote, "answer_confidence") < ly_json_as_double(threshold);
 }
 
 /* `local` and `threshold` may be NULL. */
@@ -186,7 +180,7 @@ static void put_remote_answer(ly_buffer *out, const ly_json *remote, const ly_js
     ly_json_copy_members(out, remote);
     if (threshold) {
         ly_json_put_string(out, "abstention", is_low ? "abstained" : "passed");
-        ly_json_put_double(out, "abstention_threshold", number_of(threshold));
+        ly_json_put_double(out, "abstention_threshold", ly_json_as_double(threshold));
     }
     if (is_low) {
         ly_json_put_bool(out, "low_confidence", true);
@@ -243,8 +237,7 @@ static void put_values(revision *self, const ly_json *local, const ly_json *repl
     if (!properties || properties->count == 0) {
         return;
     }
-    ly_json_write_key(&self->out, ly_span_of("values"));
-    ly_buffer_putc(&self->out, '{');
+    ly_json_open_member(&self->out, "values", '{');
     for (size_t i = 0; i < properties->count; i++) {
         const ly_span id = properties->members[i].key;
         const ly_json *remote = ly_json_find(replied, id, i);

@@ -85,6 +85,9 @@ bool ly_json_to_double(const ly_json *value, double *number);
 /* False unless it is a number from 0 to 1. */
 bool ly_json_to_fraction(const ly_json *value, double *fraction);
 
+/* A number that needs no checking. Anything else, NULL too, gives 0. */
+double ly_json_as_double(const ly_json *value);
+
 /* A member that needs no checking, as in a response. If it is missing or of another type: 0, false or "". */
 double ly_json_get_double(const ly_json *object, const char *key);
 int64_t ly_json_get_integer(const ly_json *object, const char *key);

@@ -65,10 +65,14 @@ bool ly_json_to_fraction(const ly_json *value, double *fraction) {
     return ly_json_to_double(value, fraction) && *fraction >= 0 && *fraction <= 1;
 }
 
-double ly_json_get_double(const ly_json *object, const char *key) {
+double ly_json_as_double(const ly_json *value) {
     double number = 0;
-    ly_json_to_double(ly_json_get(object, key), &number);
+    ly_json_to_double(value, &number);
     return number;
+}
+
+double ly_json_get_double(const ly_json *object, const char *key) {
+    return ly_json_as_double(ly_json_get(object, key));
 }
 
 int64_t ly_json_get_integer(const ly_json *object, const char *key) {

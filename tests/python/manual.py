@@ -8,9 +8,10 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from conftest import BUILD, ROOT
+from conftest import BUILD, ROOT, built
 from serving import GOOD, Server
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -107,6 +108,13 @@ def is_unfinished(command):
 
 def blocks(page):
     return [Block(*match.groups()) for match in FENCE.finditer(page.read_text())]
+
+
+@cache
+def help_texts():
+    layac = built(BUILD / "layac")
+    commands = re.findall(r"^  ([a-z]+) {2,}", layac("--help").stdout, re.MULTILINE)
+    return {command: layac(command, "--help").stdout for command in commands}
 
 
 def shape(lines):

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ROOT, Program, built, wait_until
-from manual import FENCE, PAGES, Reader, blocks, shape, to_show
+from conftest import BUILD, ROOT, Program, wait_until
+from manual import FENCE, PAGES, Reader, blocks, help_texts, shape, to_show
 from serving import GOOD, MockService
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -115,13 +115,6 @@ def test_nginx_passes_requests_to_the_replica_that_is_up(serve, tmp_path):
 
 
 # ---- Reading -------------------------------------------------------------------------------------
-
-
-@cache
-def help_texts():
-    layac = built(BUILD / "layac")
-    commands = re.findall(r"^  ([a-z]+) {2,}", layac("--help").stdout, re.MULTILINE)
-    return {command: layac(command, "--help").stdout for command in commands}
 
 
 def flags_of(words):

@@ -11,7 +11,7 @@ import pytest
 
 from conftest import DATA, ROOT
 from engine import ON_CPU, send
-from manual import PAGES
+from manual import PAGES, help_texts
 
 EXAMPLES = [json.loads(line) for line in (DATA / "starter/examples.jsonl").read_text().splitlines()]
 PATTERNS = ("Makefile", "examples/**/*.*", "python/layac/*.py", "apps/server/files/*")
@@ -33,9 +33,7 @@ TEXT = re.compile(rf'(?:{BEFORE_TEXT})"([^"$\n]+)"|<textarea[^>]*>([^<]+)')
 def sources(layac):
     files = [*PAGES, *(path for pattern in PATTERNS for path in ROOT.glob(pattern) if path.suffix != ".pyc")]
     texts = {str(path.relative_to(ROOT)): path.read_text().replace('\\"', '"') for path in files}
-    overview = layac("--help").stdout
-    commands = re.findall(r"^  ([a-z]+) {2,}", overview, re.MULTILINE)
-    return texts | {"--help": overview + "".join(layac(command, "--help").stdout for command in commands)}
+    return texts | {"--help": layac("--help").stdout + "".join(help_texts().values())}
 
 
 def shown_text(example):

@@ -26,11 +26,6 @@ typedef struct block {
     size_t count;
 } block;
 
-static double number_of(const ly_json *value) {
-    double number = 0;
-    return ly_json_to_double(value, &number) ? number : 0;
-}
-
 /* A string as it is; anything else as JSON. Empty if memory ran out. */
 static ly_span label_of(ly_arena *arena, const ly_json *value) {
     const ly_span text = ly_json_as_text(arena, value);
@@ -89,7 +84,7 @@ static layac_status gather(ly_arena *arena, const ly_json *answer, block *list) 
         const ly_json_member *member = &probabilities->members[i];
         ly_span label =
             legend && i < legend->count ? label_of(arena, &legend->members[i].value) : member->key;
-        list->rows[i] = (row){label, number_of(&member->value), i, false};
+        list->rows[i] = (row){label, ly_json_as_double(&member->value), i, false};
     }
     list->rows[ly_json_find_largest(probabilities)].chosen = true;
     return choice ? rank_choices(arena, label_of(arena, choice), list) : LAYAC_OK;
@@ -105,7 +100,7 @@ static void write_heading(ly_span question, const ly_json_member *answer, size_t
     const ly_json *score = ly_json_get(&answer->value, "score");
     if (score) {
         char figure[32];
-        snprintf(figure, sizeof figure, "%.2f", number_of(score));
+        snprintf(figure, sizeof figure, "%.2f", ly_json_as_double(score));
         ly_buffer_printf(out, "  %s on a scale of 0 to %zu", figure, options - 1);
     }
     ly_buffer_putc(out, '\n');

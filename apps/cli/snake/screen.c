@@ -203,8 +203,5 @@ layac_status snake_screen_draw(const snake_player *player, const snake_pace *pac
         draw_turn(&out, &player->turn);
         draw_figures(&out, player, pace);
     }
-    layac_status status = ly_buffer_status(&out.text);
-    status = status == LAYAC_OK ? cli_write(ly_buffer_span(&out.text)) : status;
-    ly_buffer_free(&out.text);
-    return status;
+    return cli_write_buffer(LAYAC_OK, &out.text);
 }

@@ -55,7 +55,7 @@ cli_exit cli_report_finish(cli_examples *examples, layac_status status, const ch
     if (examples->json) {
         ly_buffer_printf(out, "%s\n", examples->report);
     }
-    status = out->failed ? ly_fail_memory() : cli_write(ly_buffer_span(out));
+    status = cli_write_buffer(LAYAC_OK, out);
     const ly_json *notes = ly_json_get(report, "notes");
     for (size_t i = 0; i < notes->count; i++) {
         cli_say("note: %s", notes->items[i].text.data);

@@ -5,12 +5,12 @@ import json
 import shutil
 import subprocess
 import tomllib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .tasks import ABOUT, NO, YES, Role, Task, content_words, words
+from .tasks import ABOUT, NO, YES, Labelled, Role, Task, content_words, grouped, words
 
 INTENT_ASKS = [
     "What does the user want?",
@@ -47,16 +47,6 @@ DSTC = [f"dstc11/{part}/test-utterances.jsonl" for part in ("development", "test
 HINT = [f"dataset/v2/train/{shop}_train.csv" for shop in ("curekart", "powerplay11", "sofmattress")]
 SNIPS = "2017-06-custom-intent-engines/*/validate_*.json"
 MEANINGS = tomllib.loads(Path(__file__).with_name("meanings.toml").read_text())
-
-Labelled = Iterable[tuple[str, str]]
-
-
-def grouped(rows: Labelled) -> dict[str, list[str]]:
-    texts = defaultdict(list)
-    for text, label in dict.fromkeys(rows):
-        if text.strip():
-            texts[label].append(text.strip())
-    return dict(sorted(texts.items()))
 
 
 def table(path: Path, text: str, label: str, delimiter: str = ",") -> list[tuple[str, str]]:

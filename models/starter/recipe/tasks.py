@@ -1,6 +1,8 @@
 """What the recipe passes around: a task is a question with labelled texts, and a case is one request."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Literal
@@ -36,6 +38,17 @@ class Case:
     question: Json
     # The probability that each option should get.
     target: list[float]
+
+
+Labelled = Iterable[tuple[str, str]]
+
+
+def grouped(rows: Labelled) -> dict[str, list[str]]:
+    texts = defaultdict(list)
+    for text, label in dict.fromkeys(rows):
+        if text.strip():
+            texts[label].append(text.strip())
+    return dict(sorted(texts.items()))
 
 
 def one_of(count: int, index: int) -> list[float]:

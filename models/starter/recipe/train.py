@@ -103,9 +103,8 @@ def main() -> None:
     wanted = ["model.safetensors", "tokenizer.json"]
     folder = args.encoder or Path(snapshot_download(ENCODER[0], revision=ENCODER[1], allow_patterns=wanted))
     torch.manual_seed(args.seed)
-    torch.backends.cuda.enable_cudnn_sdp(
-        False
-    )  # It plans anew for each shape, which takes longer than ten steps.
+    # cuDNN's attention plans anew for each shape, which takes longer than ten steps.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     encoder = read_encoder(folder, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
     config = json.loads((FIRST_STARTER / "encoder_config.json").read_text())
     maker, sources = RowMaker(folder / "tokenizer.json"), mixture.training_tasks(args.data)

@@ -9,8 +9,7 @@ import tomllib
 import zlib
 from pathlib import Path
 
-from .public import grouped
-from .tasks import Json, Role, Task
+from .tasks import Json, Role, Task, grouped
 
 FOLDER = Path(__file__).resolve().parent.parent / "written"
 
