@@ -58,6 +58,7 @@ void ly_cell_write_new(ly_buffer *out, const ly_layout *layout, layac_table_cell
             ly_buffer_putc(out, (char)(value.data[at] == '.' ? ',' : value.data[at]));
         }
     } else { /* A spreadsheet may be set to split at any of these, and a new cell could start a formula. */
-        ly_cell_write_field(out, layout, value, holds_any(value, "\",;\t"));
+        bool looks_padded = value.bytes > 0 && value.data[0] == ' ';
+        ly_cell_write_field(out, layout, value, looks_padded || holds_any(value, "\",;\t"));
     }
 }

@@ -55,6 +55,15 @@ static ly_span value_of(const ly_row_record *record, size_t index) {
     return (ly_span){record->values + record->fields[index].start, record->fields[index].bytes};
 }
 
+/* Besides the fields that had quotes, those that would change how the table reads once cells follow them: a
+ * stray quote would swallow those cells, and a name's leading space would pass for padding in every row. */
+static bool takes_quotes(const layac_table *table, const ly_row_record *record, size_t index) {
+    ly_span value = value_of(record, index);
+    bool is_later_name = record == table->header && index > 0;
+    return record->fields[index].quoted ||
+           (value.bytes > 0 && (value.data[0] == '"' || (value.data[0] == ' ' && is_later_name)));
+}
+
 /* Writes the fields from `first` to `end`, and empty ones for those that the row lacks. */
 static void write_fields(layac_table_writer *writer, const ly_row_record *record, size_t first, size_t end) {
     const ly_layout *layout = &writer->table->layout;
@@ -64,9 +73,8 @@ static void write_fields(layac_table_writer *writer, const ly_row_record *record
         }
         if (i < record->field_count) {
             ly_buffer_printf(&writer->text, "%*s", (int)record->fields[i].padding, "");
-            ly_span value = value_of(record, i);
-            bool stray_quote = value.bytes > 0 && value.data[0] == '"'; /* It must not swallow what we add. */
-            ly_cell_write_field(&writer->text, layout, value, record->fields[i].quoted || stray_quote);
+            ly_cell_write_field(&writer->text, layout, value_of(record, i),
+                                takes_quotes(writer->table, record, i));
         }
     }
 }

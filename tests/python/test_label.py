@@ -209,6 +209,19 @@ def test_cells_stay_as_they_were_written(label):
     assert re.fullmatch("".join(re.escape(line) + r"(,[\w.]+){3}\n" for line in lines), output)
 
 
+@pytest.mark.parametrize(
+    ("header", "name", "written"),
+    [("id,body, ", "team", 'id,body," ",team,'), ("id,body,x", " team", 'id,body,x," team",')],
+)
+def test_added_columns_do_not_make_a_table_look_padded(label, header, name, written):
+    """In a padded table, this row's quotes would no longer be a part of its text."""
+    flags = (*TEAM[2:], "--text", "body")
+    output = label(header + '\n1, "Refund",x\n', "--id", name, *flags).stdout
+    assert output.startswith(written)
+    (row,) = records(label(output, "--id", "again", *flags).stdout)
+    assert (row["body"], row["again_confidence"]) == (' "Refund"', row[f"{name}_confidence"])
+
+
 def test_numbers_follow_a_tables_decimal_comma(label):
     for amount, point in (("1,50", ","), ("1.50", ".")):
         (row,) = records(label(f"body;amount\nhi;{amount}\n", "--text", "body", *TEAM).stdout, delimiter=";")
