@@ -3,9 +3,8 @@
 #include <unistd.h>
 
 #include "base/span.h"
+#include "fuzz.h"
 #include "layac.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static char path[] = "/tmp/layac-fuzz-XXXXXX";
 
@@ -19,9 +18,7 @@ static void store(const uint8_t *data, size_t bytes) {
         fd = mkstemp(path);
         atexit(remove_file);
     }
-    if (ftruncate(fd, (off_t)bytes) != 0 || pwrite(fd, data, bytes, 0) != (ssize_t)bytes) {
-        abort();
-    }
+    require(ftruncate(fd, (off_t)bytes) == 0 && pwrite(fd, data, bytes, 0) == (ssize_t)bytes);
 }
 
 static void use(layac_model *model) {
@@ -30,9 +27,7 @@ static void use(layac_model *model) {
     layac_context *context = NULL;
     char *info = NULL;
     char *response = NULL;
-    if (layac_model_info(model, &info) != LAYAC_OK || layac_context_create(NULL, &context) != LAYAC_OK) {
-        abort();
-    }
+    require(layac_model_info(model, &info) == LAYAC_OK && layac_context_create(NULL, &context) == LAYAC_OK);
     layac_predict(context, model, request, strlen(request), NULL, &response); /* It may refuse. */
     layac_free(response);
     layac_free(info);
@@ -49,8 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     const layac_status status = layac_model_open(path, &options, &model);
     if (status == LAYAC_OK) {
         use(model);
-    } else if (status != LAYAC_ERROR_MODEL || layac_error_message()[0] == '\0') {
-        abort();
+    } else {
+        require(status == LAYAC_ERROR_MODEL && layac_error_message()[0] != '\0');
     }
     layac_model_release(model);
     return 0;

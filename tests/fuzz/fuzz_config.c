@@ -1,16 +1,7 @@
 /* One object is read as each of a checkpoint's configs. What is accepted must be safe to build a model from.
  */
-#include <stdlib.h>
-
+#include "fuzz.h"
 #include "model/config.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
-
-static void require(bool truth) {
-    if (!truth) {
-        abort();
-    }
-}
 
 static bool is_accepted(layac_status status) {
     require(status == LAYAC_OK || status == LAYAC_ERROR_MODEL);

@@ -3,15 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fuzz.h"
 #include "layac_eval.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static void make_page(const char *report, size_t bytes, bool must_work) {
     char *page = NULL;
-    if (layac_eval_page(report, bytes, &page) == LAYAC_OK ? strstr(page, "<script") != NULL : must_work) {
-        abort();
-    }
+    require(layac_eval_page(report, bytes, &page) == LAYAC_OK ? !strstr(page, "<script") : !must_work);
     layac_free(page);
 }
 
@@ -19,9 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     make_page((const char *)data, bytes, false);
     char *text = strndup((const char *)data, bytes);
     layac_eval *eval = NULL;
-    if (!text || layac_eval_create(&eval) != LAYAC_OK) {
-        abort();
-    }
+    require(text && layac_eval_create(&eval) == LAYAC_OK);
     size_t cases = 0;
     const char *line = text;
     for (const char *end = NULL; (end = strchr(line, '\n')) && end[1]; line = end + 1) {

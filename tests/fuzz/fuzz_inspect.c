@@ -1,18 +1,13 @@
 /* Routing, schemas and mail cleaning refuse any input as a request, or give JSON. */
-#include <stdlib.h>
-
+#include "fuzz.h"
 #include "layac_request.h"
 #include "json/json.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static void check(layac_status status, char *const *json) {
     ly_arena arena = {0};
     const ly_json *root = NULL;
-    if (status == LAYAC_OK ? ly_json_parse(&arena, ly_span_of(*json), &root) != LAYAC_OK
-                           : status != LAYAC_ERROR_REQUEST) {
-        abort();
-    }
+    require(status == LAYAC_OK ? ly_json_parse(&arena, ly_span_of(*json), &root) == LAYAC_OK
+                               : status == LAYAC_ERROR_REQUEST);
     ly_arena_free(&arena);
     layac_free(*json);
 }

@@ -1,10 +1,7 @@
 /* Whatever is read must be written as valid UTF-8 that reads back and is written the same again. */
-#include <stdlib.h>
-
 #include "base/utf8.h"
+#include "fuzz.h"
 #include "json/json.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ly_arena arena = {0};
@@ -13,16 +10,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     const ly_json *root = NULL;
     if (ly_json_parse(&arena, (ly_span){(const char *)data, bytes}, &root) == LAYAC_OK) {
         ly_json_write(&first, root);
-        if (ly_utf8_valid_prefix(first.data, first.bytes) != first.bytes ||
-            ly_json_parse(&arena, ly_buffer_span(&first), &root) != LAYAC_OK) {
-            abort();
-        }
+        require(ly_utf8_valid_prefix(first.data, first.bytes) == first.bytes);
+        require(ly_json_parse(&arena, ly_buffer_span(&first), &root) == LAYAC_OK);
         ly_json_write(&second, root);
-        if (!ly_span_equal(ly_buffer_span(&first), ly_buffer_span(&second))) {
-            abort();
-        }
-    } else if (strcmp(layac_error_code(), "invalid_json") != 0) {
-        abort();
+        require(ly_span_equal(ly_buffer_span(&first), ly_buffer_span(&second)));
+    } else {
+        require(strcmp(layac_error_code(), "invalid_json") == 0);
     }
     ly_buffer_free(&first);
     ly_buffer_free(&second);

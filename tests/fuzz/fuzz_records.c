@@ -2,9 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fuzz.h"
 #include "layac_teach.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     char *text = strndup((const char *)data, bytes);
@@ -12,9 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
         char *json = NULL;
         const layac_status status =
             layac_records_fit((const char *)data, bytes, calibrated ? text : NULL, &json);
-        if ((status == LAYAC_OK) != (json != NULL)) {
-            abort();
-        }
+        require((status == LAYAC_OK) == (json != NULL));
         layac_free(json);
     }
     free(text);

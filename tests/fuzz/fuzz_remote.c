@@ -1,16 +1,11 @@
 /* A request, a line break, and a service's reply to it. Whatever is sent or given back must be JSON. */
-#include <stdlib.h>
-
+#include "fuzz.h"
 #include "remote/exchange.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static void expect_json(ly_arena *arena, ly_buffer *text) {
     const ly_json *root = NULL;
-    if (ly_json_parse(arena, ly_buffer_span(text), &root) != LAYAC_OK &&
-        !strstr(layac_error_message(), "deep")) {
-        abort();
-    }
+    require(ly_json_parse(arena, ly_buffer_span(text), &root) == LAYAC_OK ||
+            strstr(layac_error_message(), "deep"));
     ly_buffer_free(text);
 }
 

@@ -1,22 +1,14 @@
 /* Any request is refused as a request, or answered in JSON that holds no NaN. Large ones are not run to the
  * end. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/utf8.h"
+#include "fuzz.h"
 #include "layac_registry.h"
 #include "support/tiny_model.h"
 #include "json/json.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
-
 enum { STEPS_MOST = 4 }; /* A shortlist takes two, and its stability a third. */
-
-static void require(bool truth) {
-    if (!truth) {
-        abort();
-    }
-}
 
 static bool is_text(const char *text) {
     return *text && ly_utf8_valid_prefix(text, strlen(text)) == strlen(text);

@@ -2,15 +2,8 @@
  * header that ends at the first line end, since mutations seldom keep a stored length right. */
 #include <stdlib.h>
 
+#include "fuzz.h"
 #include "weights/safetensors.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
-
-static void require(bool truth) {
-    if (!truth) {
-        abort();
-    }
-}
 
 static void check(ly_span contents) {
     ly_arena arena = {0};

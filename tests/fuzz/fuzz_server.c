@@ -1,23 +1,14 @@
 /* Whatever the server reads is refused as a request or answered, in valid JSON. The first line picks what the
  * rest is: a body for a route, compressed data, headers, or a tool's arguments. */
-#include <stdlib.h>
-
+#include "fuzz.h"
 #include "server/access.h"
 #include "server/decode.h"
 #include "server/fault.h"
 #include "server/mcp/tools.h"
 #include "support/tiny_model.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
-
 static server_version *version;
 static layac_context *context;
-
-static void require(bool truth) {
-    if (!truth) {
-        abort();
-    }
-}
 
 static layac_status open_tiny(void *user, ly_arena *arena, layac_job_options *options) {
     (void)arena;

@@ -1,23 +1,15 @@
 /* Whatever is read as a table has cells of valid UTF-8, on lines that only grow. Written back with one more
  * column, it reads as the same rows. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/utf8.h"
+#include "fuzz.h"
 #include "layac_table.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static const char *const added_name = "added";
 static const layac_table_cell added = {"=a,\"b\"\t;", 8};
-
-static void require(bool truth) {
-    if (!truth) {
-        abort();
-    }
-}
 
 static layac_table *open_bytes(ly_span contents, const layac_table_options *options) {
     FILE *file = tmpfile();

@@ -1,12 +1,10 @@
 /* The input is tried as a taught file, as it is and with a checksum added, and as a calibration file and as
  * examples. What is accepted must give probabilities. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/hash.h"
+#include "fuzz.h"
 #include "learn/teach/teacher.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static void answer(const ly_lesson *lesson) {
     ly_arena arena = {0};
@@ -15,16 +13,12 @@ static void answer(const ly_lesson *lesson) {
     ly_answer given = {&lesson->question, ly_arena_alloc(&arena, options, sizeof(double))};
     gist[0] = 1;
     given.probabilities[0] = 1;
-    if (ly_lesson_answer(lesson, &lesson->question, gist, &arena, &given) != LAYAC_OK) {
-        abort();
-    }
+    require(ly_lesson_answer(lesson, &lesson->question, gist, &arena, &given) == LAYAC_OK);
     double sum = 0;
     for (size_t i = 0; i < options; i++) {
         sum += given.probabilities[i];
     }
-    if (!(fabs(sum - 1) < 1e-6)) {
-        abort();
-    }
+    require(fabs(sum - 1) < 1e-6);
     ly_arena_free(&arena);
 }
 

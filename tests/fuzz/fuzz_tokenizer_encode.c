@@ -6,15 +6,8 @@
 
 #include "base/file.h"
 #include "base/utf8.h"
+#include "fuzz.h"
 #include "tokenizer/tokenizer.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool truth) {
-    if (!truth) {
-        abort();
-    }
-}
 
 static ly_span compiled(size_t which) {
     static const char *const paths[] = {LY_TEST_DATA "/tokenizers/byte-level.json",
@@ -50,9 +43,9 @@ static void check(const ly_tokenizer *tokenizer, ly_span text, bool whole) {
     ly_buffer_free(&decoded);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    size_t text_start = size > 0 ? 1 + 3 * (size_t)(data[0] >> 1 & 7) : 1;
-    if (size < text_start) {
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    size_t text_start = bytes > 0 ? 1 + 3 * (size_t)(data[0] >> 1 & 7) : 1;
+    if (bytes < text_start) {
         return 0;
     }
     ly_span original = compiled(data[0] & 1);
@@ -64,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     ly_tokenizer *tokenizer = NULL;
     if (ly_tokenizer_open((ly_span){(const char *)image, original.bytes}, &tokenizer) == LAYAC_OK) {
-        check(tokenizer, (ly_span){(const char *)data + text_start, size - text_start}, text_start == 1);
+        check(tokenizer, (ly_span){(const char *)data + text_start, bytes - text_start}, text_start == 1);
     }
     ly_tokenizer_free(tokenizer);
     free(image);
