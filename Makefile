@@ -6,6 +6,7 @@ VENV ?= .venv
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 60
+FUZZ_SEED ?= 0
 export PYTHON
 
 found = $(shell command -v $(1) 2>/dev/null)
@@ -106,11 +107,14 @@ check-clang:
 	$(BUILD)/clang/tests/check_kernels
 	$(PYTHON) tools/check_tiny.py $(BUILD)/clang
 
+# Each commit is tried on new inputs, and on the same ones again.
+check-fuzz: FUZZ_SEED = $(firstword $(shell git rev-parse 'HEAD^{tree}' 2>/dev/null | cksum))
 check-fuzz: FUZZ_SECONDS = 5
 check-fuzz: fuzz
 
 fuzz: asan-tests ## Run each fuzzer, or only FUZZ=NAME, for FUZZ_SECONDS (60)
-	FUZZ_SECONDS=$(FUZZ_SECONDS) $(call ctest,$(BUILD)/asan/tests/fuzz) $(if $(FUZZ),--tests-regex '^fuzz_$(FUZZ)$$')
+	FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) $(call ctest,$(BUILD)/asan/tests/fuzz) \
+	    $(if $(FUZZ),--tests-regex '^fuzz_$(FUZZ)$$')
 
 conformance: all $(VENV)/installed ## Compare with upstream: RECORDINGS, PRECISION, DEVICE, ISA, SHARED, MODELS
 	@$(VENV)/bin/python tools/conformance.py $(RECORDINGS) --layac $(BUILD)/layac \
