@@ -94,7 +94,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cases", type=int, default=27)
+    parser.add_argument("--cases", type=int, default=90)
     parser.add_argument("--tokens", type=int, default=3000)
     parser.add_argument("--rules", default="layac,upstream")
     args, flags = parser.parse_known_args()
