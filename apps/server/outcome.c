@@ -1,4 +1,5 @@
 /* A call's way out: the fallback, the review file, the counts, and the reply. */
+#include <math.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -19,7 +20,17 @@ static layac_table_cell cell_of(const ly_json *value, ly_buffer *text) {
     return (layac_table_cell){ly_buffer_span(text).data, text->bytes, true};
 }
 
-/* The likeliest outcome, as a person would write it: a label, a level's index, true or false. */
+static bool has_number_as_level(const ly_json *legend) {
+    for (size_t i = 0; i < legend->count; i++) {
+        if (!isnan(ly_json_number_in(legend->members[i].value.text))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The likeliest outcome, as a gold answer: a label, true or false, or a level's index. Among levels that are
+ * numbers, an index would be read as another level, so there it is the level itself. */
 static layac_table_cell verdict_of(const ly_json *answer, ly_buffer *text) {
     const ly_json *probabilities = ly_json_get(answer, "probabilities");
     if (ly_json_get(answer, "choice")) {
@@ -28,8 +39,10 @@ static layac_table_cell verdict_of(const ly_json *answer, ly_buffer *text) {
     if (!probabilities) {
         return cell_of(&(ly_json){LY_JSON_BOOL, .boolean = ly_json_get_double(answer, "noul") >= 0.5}, text);
     }
-    ly_span level = probabilities->members[ly_json_find_largest(probabilities)].key;
-    return (layac_table_cell){level.data, level.bytes, true};
+    const ly_json *legend = ly_json_get(answer, "legend");
+    const ly_json_member *level = &legend->members[ly_json_find_largest(probabilities)];
+    return has_number_as_level(legend) ? cell_of(&level->value, text)
+                                       : (layac_table_cell){level->key.data, level->key.bytes, true};
 }
 
 static void keep_for_review(server_call *call, const ly_json *state, ly_span id, const ly_json *answer) {

@@ -85,4 +85,15 @@ static inline size_t ly_round_up(size_t value, size_t multiple) {
     return ly_ceil_div(value, multiple) * multiple;
 }
 
+/* Without the spaces and control characters at its ends. */
+static inline ly_span ly_span_trim(ly_span text) {
+    while (text.bytes > 0 && (unsigned char)text.data[0] <= ' ') {
+        text = (ly_span){text.data + 1, text.bytes - 1};
+    }
+    while (text.bytes > 0 && (unsigned char)text.data[text.bytes - 1] <= ' ') {
+        text.bytes--;
+    }
+    return text;
+}
+
 #endif

@@ -79,6 +79,9 @@ bool ly_json_is_text(const ly_json *value, const char *text);
 /* False unless it is an integer that fits. */
 bool ly_json_to_integer(const ly_json *value, int64_t *integer);
 
+/* NaN unless the text, trimmed, is a number as JSON writes one. */
+double ly_json_number_in(ly_span text);
+
 /* False unless it is an integer or a double. */
 bool ly_json_to_double(const ly_json *value, double *number);
 

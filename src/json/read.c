@@ -365,3 +365,17 @@ layac_status ly_json_parse_result(ly_arena *arena, layac_status status, char **t
     *text = NULL;
     return status;
 }
+
+double ly_json_number_in(ly_span text) {
+    text = ly_span_trim(text);
+    double number = NAN;
+    if (text.bytes > 0 && (text.data[0] == '-' || (text.data[0] >= '0' && text.data[0] <= '9'))) {
+        ly_arena arena = {0};
+        const ly_json *value = NULL;
+        if (ly_json_parse(&arena, text, &value) == LAYAC_OK) {
+            ly_json_to_double(value, &number);
+        }
+        ly_arena_free(&arena);
+    }
+    return number;
+}

@@ -9,44 +9,19 @@
 
 enum { SHOWN_OPTIONS = 8, INFERRED_OPTIONS_MOST = 4096 };
 
-static ly_span trim(ly_span text) {
-    while (text.bytes > 0 && (unsigned char)text.data[0] <= ' ') {
-        text = (ly_span){text.data + 1, text.bytes - 1};
-    }
-    while (text.bytes > 0 && (unsigned char)text.data[text.bytes - 1] <= ' ') {
-        text.bytes--;
-    }
-    return text;
-}
-
 static int fold(char byte) {
     return (unsigned char)ly_ascii_lower(byte);
 }
 
 static int compare_loosely(ly_span a, ly_span b) {
-    a = trim(a);
-    b = trim(b);
+    a = ly_span_trim(a);
+    b = ly_span_trim(b);
     for (size_t i = 0; i < ly_min(a.bytes, b.bytes); i++) {
         if (fold(a.data[i]) != fold(b.data[i])) {
             return fold(a.data[i]) - fold(b.data[i]);
         }
     }
     return (a.bytes > b.bytes) - (a.bytes < b.bytes);
-}
-
-/* NaN unless the text is a number. */
-static double number_in(ly_span text) {
-    text = trim(text);
-    double number = NAN;
-    if (text.bytes > 0 && (text.data[0] == '-' || (text.data[0] >= '0' && text.data[0] <= '9'))) {
-        ly_arena arena = {0};
-        const ly_json *value = NULL;
-        if (ly_json_parse(&arena, text, &value) == LAYAC_OK) {
-            ly_json_to_double(value, &number);
-        }
-        ly_arena_free(&arena);
-    }
-    return number;
 }
 
 /* ---- Matching ---- */
@@ -59,11 +34,11 @@ static bool find_named(const ly_question *question, ly_span text, ly_gold *gold)
             return true;
         }
     }
-    double number = number_in(text);
+    double number = ly_json_number_in(text);
     size_t found = 0;
     for (size_t i = 0; i < question->option_count; i++) {
         bool loose = compare_loosely(ly_option_name(question, i), text) == 0;
-        if (loose || (fabs(number) < 1e15 && number == number_in(ly_option_name(question, i)))) {
+        if (loose || (fabs(number) < 1e15 && number == ly_json_number_in(ly_option_name(question, i)))) {
             *gold = (ly_gold){.option = i, .loose = loose};
             found++;
         }
@@ -82,24 +57,32 @@ static bool read_outcome(ly_span text, ly_gold *gold) {
     return false;
 }
 
+/* Among the levels 1, 2 and 3, the text "0" is a mistake, and not the first of them. */
+static bool has_number_as_level(const ly_question *question) {
+    for (size_t i = 0; i < question->option_count; i++) {
+        if (!isnan(ly_json_number_in(ly_option_name(question, i)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool read_level(const ly_question *question, bool is_string, ly_span text, ly_gold *gold) {
     if (is_string && find_named(question, text, gold)) {
         gold->level = (double)gold->option;
         return true;
     }
-    /* Among the levels 1, 2 and 3, the text "0" is a mistake, and not the first of them. */
-    for (size_t i = 0; is_string && i < question->option_count; i++) {
-        if (!isnan(number_in(ly_option_name(question, i)))) {
-            return false;
-        }
+    if (is_string && has_number_as_level(question)) {
+        return false;
     }
-    double level = number_in(text);
+    double level = ly_json_number_in(text);
     bool inside = level >= 0 && level <= (double)(question->option_count - 1);
     *gold = (ly_gold){.option = inside ? (size_t)lround(level) : 0, .level = level};
     return inside;
 }
 
-static layac_status refuse(const ly_question *question, ly_span text) {
+static layac_status refuse(const ly_question *question, bool is_string, ly_span text) {
+    bool by_index = question->type == LY_SCORE && !(is_string && has_number_as_level(question));
     ly_buffer options = {0};
     for (size_t i = 0; question->type != LY_NOUL && i < ly_min(question->option_count, SHOWN_OPTIONS); i++) {
         ly_buffer_printf(&options, "%s%s", i > 0 ? ", " : "", ly_quote(ly_option_name(question, i)).text);
@@ -107,9 +90,9 @@ static layac_status refuse(const ly_question *question, ly_span text) {
     if (question->option_count > SHOWN_OPTIONS) {
         ly_buffer_printf(&options, " and %zu more", question->option_count - SHOWN_OPTIONS);
     }
-    ly_buffer_puts(&options, question->type == LY_NOUL    ? "true, false, yes, no, 1 or 0"
-                             : question->type == LY_SCORE ? ", which are numbered from 0"
-                                                          : "");
+    ly_buffer_puts(&options, question->type == LY_NOUL ? "true, false, yes, no, 1 or 0"
+                             : by_index                ? ", which are numbered from 0"
+                                                       : "");
     (void)ly_fail(LAYAC_ERROR_REQUEST, "the gold answer %s is none of the options of %s: %s",
                   ly_quote(text).text, ly_quote(question->id).text, ly_buffer_span(&options).data);
     ly_buffer_free(&options);
@@ -121,11 +104,13 @@ layac_status ly_gold_read(const ly_question *question, const ly_json *value, ly_
     ly_buffer written = {0};
     ly_write_text(&written, value);
     ly_span text = ly_buffer_span(&written);
-    bool found = question->type == LY_NOUL ? read_outcome(text, gold)
-                 : question->type == LY_SCORE
-                     ? read_level(question, value->type == LY_JSON_STRING, text, gold)
-                     : find_named(question, text, gold);
-    layac_status status = written.failed ? ly_fail_memory() : found ? LAYAC_OK : refuse(question, text);
+    bool is_string = value->type == LY_JSON_STRING;
+    bool found = question->type == LY_NOUL    ? read_outcome(text, gold)
+                 : question->type == LY_SCORE ? read_level(question, is_string, text, gold)
+                                              : find_named(question, text, gold);
+    layac_status status = written.failed ? ly_fail_memory()
+                          : found        ? LAYAC_OK
+                                         : refuse(question, is_string, text);
     ly_buffer_free(&written);
     return status;
 }
@@ -176,7 +161,7 @@ layac_status ly_gold_write_question(const char *name, const char *const *values,
     size_t kept = 0;
     bool valid = true;
     for (size_t i = 0; i < count; i++) {
-        sorted[kept] = trim(ly_span_of(values[i]));
+        sorted[kept] = ly_span_trim(ly_span_of(values[i]));
         valid &= ly_utf8_valid_prefix(sorted[kept].data, sorted[kept].bytes) == sorted[kept].bytes;
         kept += sorted[kept].bytes > 0;
     }
