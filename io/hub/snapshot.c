@@ -278,11 +278,13 @@ static layac_status fetch_file(snapshot *shot, const ly_hub_file *file) {
     return status;
 }
 
-/* Fetches what the commit lacks. One that is usable stays so, even if an optional file is out of reach. */
-static layac_status fetch_files(snapshot *shot, bool hash) {
-    const bool usable = is_complete(shot, false);
+/* Fetches what the commit lacks: only optional files if the caller found it complete, else damaged ones too.
+ * One that is usable stays so, even if an optional file is out of reach. */
+static layac_status fetch_files(snapshot *shot, bool found_complete) {
+    const bool usable = found_complete || is_complete(shot, false);
     for (const ly_hub_file *file = shot->source->files; file->name; file++) {
-        if (is_cached(shot, file, hash) || (file->optional && is_known_absent(shot, file))) {
+        if ((found_complete && !file->optional) || is_cached(shot, file, !found_complete) ||
+            (file->optional && is_known_absent(shot, file))) {
             continue;
         }
         const layac_status status = fetch_file(shot, file);
@@ -312,10 +314,10 @@ static layac_status complete(snapshot *shot) {
         LY_TRY(status);
         moved = strcmp(before.commit, shot->commit) != 0;
         if (usable && !moved) {
-            return fetch_files(shot, false);
+            return fetch_files(shot, true);
         }
     }
-    LY_TRY(fetch_files(shot, true));
+    LY_TRY(fetch_files(shot, false));
     /* The branch moves last, so that a failed update leaves the old revision in use. */
     ly_path ref;
     if (moved) {
@@ -349,7 +351,7 @@ bool ly_hub_snapshot_find(const ly_hub *hub, const ly_hub_source *source, ly_pat
 layac_status ly_hub_snapshot(const ly_hub *hub, const ly_hub_source *source, ly_path *folder) {
     snapshot shot = recall(hub, source);
     layac_status status =
-        !hub->options.refresh && is_complete(&shot, false) ? fetch_files(&shot, false) : complete(&shot);
+        !hub->options.refresh && is_complete(&shot, false) ? fetch_files(&shot, true) : complete(&shot);
     ly_http_close(shot.http);
     return status == LAYAC_OK ? folder_path(&shot, folder) : status;
 }
