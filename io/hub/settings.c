@@ -105,12 +105,7 @@ layac_status ly_hub_init(const layac_hub_options *options, ly_hub *hub) {
 }
 
 static layac_status clean_token(ly_span text, ly_path *token) {
-    while (text.bytes > 0 && (unsigned char)text.data[text.bytes - 1] <= ' ') {
-        text.bytes--;
-    }
-    while (text.bytes > 0 && (unsigned char)text.data[0] <= ' ') {
-        text = (ly_span){text.data + 1, text.bytes - 1};
-    }
+    text = ly_span_trim(text);
     bool valid = text.bytes < sizeof token->text;
     for (size_t i = 0; valid && i < text.bytes; i++) {
         valid = (unsigned char)text.data[i] > ' ' && (unsigned char)text.data[i] < 0x7F;

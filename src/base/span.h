@@ -56,6 +56,17 @@ static inline bool ly_span_is_blank(ly_span text) {
     return i == text.bytes;
 }
 
+/* Without the spaces and control characters at its ends. */
+static inline ly_span ly_span_trim(ly_span text) {
+    while (text.bytes > 0 && (unsigned char)text.data[0] <= ' ') {
+        text = (ly_span){text.data + 1, text.bytes - 1};
+    }
+    while (text.bytes > 0 && (unsigned char)text.data[text.bytes - 1] <= ' ') {
+        text.bytes--;
+    }
+    return text;
+}
+
 /* The value of a hexadecimal digit, or -1. */
 static inline int ly_hex_digit(char digit) {
     const int letter = digit | 0x20;
@@ -83,17 +94,6 @@ static inline size_t ly_ceil_div(size_t value, size_t divisor) {
 
 static inline size_t ly_round_up(size_t value, size_t multiple) {
     return ly_ceil_div(value, multiple) * multiple;
-}
-
-/* Without the spaces and control characters at its ends. */
-static inline ly_span ly_span_trim(ly_span text) {
-    while (text.bytes > 0 && (unsigned char)text.data[0] <= ' ') {
-        text = (ly_span){text.data + 1, text.bytes - 1};
-    }
-    while (text.bytes > 0 && (unsigned char)text.data[text.bytes - 1] <= ' ') {
-        text.bytes--;
-    }
-    return text;
 }
 
 #endif

@@ -55,12 +55,11 @@ static layac_status read_response(const char *response, snake_turn *turn) {
         const ly_json *move = ly_json_get(answers, "move");
         for (snake_direction i = 0; i < SNAKE_DIRECTIONS; i++) {
             const label option = label_of(turn, i);
-            ly_json_to_double(ly_json_get(ly_json_get(move, "probabilities"), option.text),
-                              &turn->probabilities[i]);
+            turn->probabilities[i] = ly_json_get_double(ly_json_get(move, "probabilities"), option.text);
             turn->picked = ly_json_is_text(ly_json_get(move, "choice"), option.text) ? i : turn->picked;
         }
         for (size_t i = 0; i < SNAKE_NOULS; i++) {
-            ly_json_to_double(ly_json_get(ly_json_get(answers, NOUL_IDS[i]), "noul"), &turn->nouls[i]);
+            turn->nouls[i] = ly_json_get_double(ly_json_get(answers, NOUL_IDS[i]), "noul");
         }
     }
     ly_arena_free(&arena);
