@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["base", "json", "unicode", "tokenizer", "weights", "compute", "backend"]
-LAYERS += ["model", "decision", "strategy", "learn", "scheduler", "tuning", "api"]
+LAYERS += ["model", "decision", "text", "taught", "strategy", "eval", "teach", "scheduler", "tuning", "api"]
 OUTSIDE = {"include": (), "examples": (), "io": ("base", "json"), "apps": ("base", "json")}
 SUFFIXES = {".c", ".h", ".inc", ".cpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/arguments.h"
-#include "learn/gold.h"
-#include "learn/page.h"
-#include "learn/report.h"
+#include "eval/gold.h"
+#include "eval/page.h"
+#include "eval/report.h"
 
 layac_status layac_eval_create(layac_eval **eval) {
     LY_REQUIRE(eval);

@@ -1,5 +1,5 @@
 /* The public function for upstream's fits. */
-#include "learn/records.h"
+#include "eval/records.h"
 
 #include "base/arguments.h"
 #include "layac_teach.h"

@@ -3,7 +3,7 @@
 
 #include "base/arguments.h"
 #include "base/file.h"
-#include "strategy/taught/tutor.h"
+#include "strategy/tutor.h"
 
 layac_status layac_taught_open(const char *path, layac_taught **taught) {
     LY_REQUIRE(taught);

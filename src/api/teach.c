@@ -1,5 +1,5 @@
 /* The public functions that learn from examples. */
-#include "learn/teach/teach.h"
+#include "teach/teach.h"
 
 #include "api/context.h"
 #include "base/arguments.h"

@@ -4,7 +4,7 @@
 #include "base/distinct.h"
 #include "base/error.h"
 #include "decision/request.h"
-#include "strategy/taught/taught.h"
+#include "taught/taught.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 

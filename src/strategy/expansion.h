@@ -2,9 +2,9 @@
 #ifndef LY_STRATEGY_EXPANSION_H
 #define LY_STRATEGY_EXPANSION_H
 
-#include "strategy/mail/mail.h"
 #include "strategy/preset/preset.h"
 #include "strategy/schema/schema.h"
+#include "text/mail.h"
 
 /* Start from {0}. All of it lives in the arena that the functions are given. */
 typedef struct ly_expansion {

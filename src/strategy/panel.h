@@ -12,7 +12,7 @@
 #include "decision/prompt.h"
 #include "strategy/option_vectors.h"
 #include "strategy/outbox.h"
-#include "strategy/taught/tutor.h"
+#include "strategy/tutor.h"
 
 typedef struct ly_ask ly_ask;
 typedef struct ly_item ly_item;

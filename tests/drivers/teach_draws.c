@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "decision/response.h"
+#include "eval/names.h"
 #include "layac_embed.h"
-#include "learn/names.h"
-#include "learn/teach/teach.h"
+#include "teach/teach.h"
 
 static const char USAGE[] = "usage: teach_draws EMBEDDER TEXTS VECTORS DRAWS\n";
 

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "fuzz.h"
-#include "learn/teach/teacher.h"
+#include "teach/teacher.h"
 
 static void answer(const ly_lesson *lesson) {
     ly_arena arena = {0};

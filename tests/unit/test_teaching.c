@@ -3,9 +3,9 @@
 
 #include "base/hash.h"
 #include "layac_teach.h"
-#include "learn/teach/guarantee.h"
-#include "learn/teach/logistic.h"
 #include "support/unit.h"
+#include "teach/guarantee.h"
+#include "teach/logistic.h"
 
 static double uniform(uint64_t *state) {
     return (double)(ly_hash_word(++*state) >> 11) * 0x1p-53;

@@ -4,7 +4,7 @@
 
 #include "decision/wording.h"
 #include "strategy/registry.h"
-#include "strategy/routing/language.h"
+#include "text/language.h"
 
 /* What a request says of all its states, and the models that there were when it came. */
 typedef struct ly_router {

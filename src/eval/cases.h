@@ -1,0 +1,99 @@
+/* An evaluation: cases with their gold answers, and what each of two sides made of them. Start from {0}. */
+#ifndef LY_LEARN_CASES_H
+#define LY_LEARN_CASES_H
+
+#include "eval/gold.h"
+#include "eval/names.h"
+#include "layac_eval.h"
+
+typedef enum ly_side { LY_SIDE_OURS, LY_SIDE_AGAINST, LY_SIDES } ly_side;
+
+/* One wording of a question. Cases may word the same id differently; its labels are then pooled by text. */
+typedef struct ly_wording {
+    ly_question question;
+    size_t id;       /* In `ids`. */
+    size_t *classes; /* Of each option, in `classes`. */
+    uint64_t hash;
+} ly_wording;
+
+typedef struct ly_given {
+    bool answered;
+    bool abstained;
+    size_t predicted;  /* In `classes`. */
+    double confidence; /* NaN if the answer has no probabilities. */
+    double threshold;  /* That of its abstention, or NaN. */
+    double score;
+} ly_given;
+
+/* One question of one case. */
+typedef struct ly_eval_item {
+    const ly_wording *wording;
+    size_t case_index;
+    size_t gold; /* In `classes`. */
+    double level;
+    ly_given by[LY_SIDES];
+} ly_eval_item;
+
+typedef struct ly_result {
+    bool recorded;
+    bool truncated;
+    size_t model;           /* In `slices`; SIZE_MAX for none. */
+    const char *error_code; /* NULL unless it failed. */
+    const char *error_message;
+} ly_result;
+
+typedef struct ly_case {
+    int64_t line;
+    ly_span excerpt; /* The start of the state. */
+    size_t first_item;
+    size_t item_count;
+    size_t *slices; /* In `slices`, each once. */
+    size_t slice_count;
+    bool names_model;
+    ly_result by[LY_SIDES];
+} ly_case;
+
+struct layac_eval {
+    ly_arena arena;
+    ly_buffer cases;    /* ly_case */
+    ly_buffer items;    /* ly_eval_item, in the order of their cases */
+    ly_buffer wordings; /* const ly_wording *, for each of `wording_texts`; NULL if it was refused */
+    ly_names wording_texts;
+    ly_names ids;
+    ly_names classes; /* The scope is a number in `ids`. */
+    ly_names dimensions;
+    ly_names slices;                  /* The scope is a number in `dimensions`. */
+    ly_buffer latencies_ms[LY_SIDES]; /* double, in the order that they were recorded */
+    bool has_rival;
+    size_t loose_golds;
+
+    /* Sums, so that the order of the cases does not matter. */
+    uint64_t data_hash;
+    uint64_t questions_hash;
+};
+
+layac_status ly_eval_add(layac_eval *eval, ly_span json);
+layac_status ly_eval_record(layac_eval *eval, size_t index, const layac_eval_outcome *outcome);
+void ly_eval_clear(layac_eval *eval);
+
+static inline ly_case *ly_eval_cases(const layac_eval *eval) {
+    return (ly_case *)(void *)eval->cases.data;
+}
+
+static inline size_t ly_eval_case_count(const layac_eval *eval) {
+    return eval->cases.bytes / sizeof(ly_case);
+}
+
+static inline ly_eval_item *ly_eval_items(const layac_eval *eval) {
+    return (ly_eval_item *)(void *)eval->items.data;
+}
+
+static inline size_t ly_eval_item_count(const layac_eval *eval) {
+    return eval->items.bytes / sizeof(ly_eval_item);
+}
+
+static inline bool ly_item_is_right(const ly_eval_item *item, ly_side side) {
+    return item->by[side].answered && item->by[side].predicted == item->gold;
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* Fixed-sequence testing with exact binomial tests. From each of a few starts, the threshold is lowered until
+ * a test fails, which costs no confidence however many steps it takes. The starts share the risk. */
+#include "teach/guarantee.h"
+
+#include <stdio.h>
+
+#include "decision/response.h"
+
+static const double RISK = 0.05;
+static const double STARTS[] = {0.2, 0.4, 0.7}; /* Shares of the examples. */
+
+/* New texts are seldom quite like the examples, and usually harder, so this much of the target is kept in
+ * reserve. */
+static const double RESERVE = 0.125;
+
+enum { STEPS = 200, NEAREST_PERCENT_MOST = 40 };
+
+static double risk_of_start(void) {
+    const size_t starts = LY_COUNT(STARTS);
+    return RISK / (double)starts;
+}
+
+/* So many answers pass the test if none of them is wrong. */
+static size_t fewest_answers(double max_error) {
+    return (size_t)fmin(1e15, ceil(log(risk_of_start()) / log1p(-(1 - RESERVE) * max_error)));
+}
+
+static ly_cut lowest_cut(const ly_verdict *sorted, size_t count, double max_error) {
+    ly_cut best = {0};
+    for (size_t i = 0; i < LY_COUNT(STARTS); i++) {
+        size_t next = ly_max(fewest_answers(max_error), (size_t)(STARTS[i] * (double)count));
+        for (ly_cut cut = {0}; ly_metrics_next_cut(sorted, count, &cut);) {
+            if (cut.answered < ly_min(next, count)) {
+                continue;
+            }
+            if (ly_metrics_binomial_tail(cut.answered - cut.right, cut.answered, (1 - RESERVE) * max_error) >
+                risk_of_start()) {
+                break;
+            }
+            best = cut.answered > best.answered ? cut : best;
+            next = cut.answered + count / STEPS;
+        }
+    }
+    return best;
+}
+
+ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t examples, double max_error) {
+    ly_metrics_sort(verdicts, count);
+    ly_guarantee found = {max_error, examples, .cut = lowest_cut(verdicts, count, max_error)};
+    found.met = found.cut.answered > 0;
+    for (int percent = 1; !found.met && found.nearest_error == 0 && percent <= NEAREST_PERCENT_MOST;
+         percent++) {
+        const double target = percent / 100.0;
+        found.nearest_error =
+            target > max_error && lowest_cut(verdicts, count, target).answered > 0 ? target : 0;
+    }
+    return found;
+}
+
+/* Without printf's floating point, which follows the locale. */
+static ly_phrase percent_of(double share, int decimals) {
+    const long hundredths = lround(100 * ly_json_round(100 * share, decimals));
+    ly_phrase phrase;
+    int bytes = snprintf(phrase.text, sizeof phrase.text, "%ld.%02ld", hundredths / 100, hundredths % 100);
+    bytes -= hundredths % 100 == 0 ? 3 : hundredths % 10 == 0;
+    memcpy(phrase.text + bytes, "%", sizeof "%");
+    return phrase;
+}
+
+static void write_failure(const ly_guarantee *guarantee, bool applied, ly_buffer *out) {
+    const size_t fewest = fewest_answers(guarantee->max_error);
+    ly_buffer_printf(
+        out, "An error of at most %s cannot be promised%s: ", percent_of(guarantee->max_error, 2).text,
+        applied ? ", so every answer will abstain" : "");
+    if (guarantee->examples < 2 * fewest) {
+        ly_buffer_printf(
+            out,
+            "%zu examples are too few. Showing it takes %zu confident answers with none wrong, and in "
+            "practice %zu examples or more. Add examples",
+            guarantee->examples, fewest, 4 * fewest);
+    } else {
+        ly_buffer_puts(
+            out,
+            "even the most confident answers were wrong too often. Correct wrong labels, merge labels that "
+            "overlap, or add examples");
+    }
+    if (guarantee->nearest_error > 0) {
+        ly_buffer_printf(out, ", or allow an error of %s", percent_of(guarantee->nearest_error, 0).text);
+    }
+    ly_buffer_putc(out, '.');
+}
+
+void ly_guarantee_put(const ly_guarantee *guarantee, bool applied, ly_buffer *out) {
+    const ly_cut *cut = &guarantee->cut;
+    const double answered = ly_json_round(ly_ratio((double)cut->answered, guarantee->examples), 3);
+    const double error = ly_ratio((double)(cut->answered - cut->right), cut->answered);
+    ly_buffer sentence = {0};
+    ly_json_open_member(out, "guarantee", '{');
+    ly_json_put_double(out, "max_error", guarantee->max_error);
+    ly_json_put_bool(out, "applied", applied);
+    ly_json_put_bool(out, "met", guarantee->met);
+    if (guarantee->met) {
+        ly_json_put_double(out, "threshold", cut->threshold);
+        ly_json_put_double(out, "answered", answered);
+        ly_json_put_double(out, "error", ly_response_round(error));
+        ly_buffer_printf(
+            &sentence,
+            "%s of texts like these %s answered and %s left for review. With 95%% confidence, at "
+            "most %s of those answers are wrong; on held-out examples, %s were.",
+            percent_of(answered, 1).text, applied ? "will be" : "could be", percent_of(1 - answered, 1).text,
+            percent_of(guarantee->max_error, 2).text, percent_of(error, 1).text);
+    } else {
+        write_failure(guarantee, applied, &sentence);
+    }
+    ly_json_put_string(out, "summary", ly_buffer_span(&sentence).data);
+    ly_buffer_putc(out, '}');
+    out->failed |= sentence.failed;
+    ly_buffer_free(&sentence);
+}

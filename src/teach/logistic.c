@@ -1,0 +1,210 @@
+/* The rows are cut into shards by their number alone. Each shard sums its own gradient, a block of rows at a
+ * time while that is in the cache, and the shards are added in order. */
+#include "teach/logistic.h"
+
+#include <math.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/pool.h"
+#include "base/processor.h"
+#include "teach/minimize.h"
+
+enum {
+    LANES = 8,
+    TILE_ROWS = 4,
+    TILE_COLUMNS = 2 * LANES,
+    BLOCK_ROWS = 64,
+    SHARD_ROWS_LEAST = 128,
+    SHARDS_MOST = 32
+};
+
+/* The feature that carries the bias. At 1 it would dwarf the others, and slow the descent. */
+static const float CONSTANT = 0.3F;
+
+/* ---- Products ---- */
+
+/* sums[rows, columns] += left * right[depth, columns], where left[i, k] is at i * row_step + k * depth_step.
+ */
+typedef struct product {
+    float *sums;
+    const float *left;
+    const float *right;
+    size_t rows;
+    size_t columns;
+    size_t depth;
+    size_t row_step;
+    size_t depth_step;
+} product;
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
+
+static inline __attribute__((always_inline)) void add_tiles(const product *of) {
+    for (size_t column = 0; column < of->columns; column += TILE_COLUMNS) {
+        for (size_t row = 0; row < of->rows; row += TILE_ROWS) {
+            const float *left = of->left + row * of->row_step;
+            const float *right = of->right + column;
+            vector tile[TILE_ROWS][2] = {0};
+            for (size_t k = 0; k < of->depth; k++, left += of->depth_step, right += of->columns) {
+                for (size_t i = 0; i < TILE_ROWS; i++) {
+                    tile[i][0] += left[i * of->row_step] * *(const vector *)right;
+                    tile[i][1] += left[i * of->row_step] * *(const vector *)(right + LANES);
+                }
+            }
+            for (size_t i = 0; i < TILE_ROWS; i++) {
+                float *sums = of->sums + (row + i) * of->columns + column;
+                *(vector *)sums += tile[i][0];
+                *(vector *)(sums + LANES) += tile[i][1];
+            }
+        }
+    }
+}
+
+/* Lanes never meet and nothing is fused, so the wider instructions give the same bits. */
+#ifdef __x86_64__
+static __attribute__((target("avx2"))) void add_tiles_avx2(const product *of) {
+    add_tiles(of);
+}
+#endif
+
+static void add_product(const product *of) {
+#ifdef __x86_64__
+    if (ly_processor_get()->features & LY_FEATURE_AVX2) {
+        add_tiles_avx2(of);
+        return;
+    }
+#endif
+    add_tiles(of);
+}
+
+/* ---- The loss ---- */
+
+typedef struct shard {
+    double loss;
+    float *gradient; /* [features, columns] */
+    float *block;    /* [BLOCK_ROWS, features] */
+    float *logits;   /* [BLOCK_ROWS, columns] */
+} shard;
+
+typedef struct fitting {
+    const ly_logistic *problem;
+    size_t features; /* These two are padded to whole tiles. */
+    size_t columns;
+    size_t shard_count;
+    shard shards[SHARDS_MOST];
+    const float *point; /* [features, columns] */
+    float *gradient;
+} fitting;
+
+/* Turns logits into the loss's gradient by them, and returns the loss. */
+static double differentiate(float *logits, size_t options, size_t gold) {
+    float top = logits[0];
+    for (size_t i = 1; i < options; i++) {
+        top = logits[i] > top ? logits[i] : top;
+    }
+    const float shortfall = top - logits[gold];
+    float sum = 0;
+    for (size_t i = 0; i < options; i++) {
+        logits[i] = top - logits[i] < 30 ? expf(logits[i] - top) : 0; /* Subnormals are slow. */
+        sum += logits[i];
+    }
+    for (size_t i = 0; i < options; i++) {
+        logits[i] /= sum;
+    }
+    logits[gold] -= 1;
+    return shortfall + log((double)sum);
+}
+
+static void run_shard(void *user, size_t index, size_t thread) {
+    (void)thread;
+    fitting *self = user;
+    const ly_logistic *problem = self->problem;
+    const size_t features = self->features;
+    const size_t columns = self->columns;
+    shard *own = &self->shards[index];
+    double loss = 0;
+    memset(own->gradient, 0, features * columns * sizeof(float));
+    const size_t end = (index + 1) * problem->count / self->shard_count;
+    for (size_t first = index * problem->count / self->shard_count; first < end; first += BLOCK_ROWS) {
+        const size_t rows = ly_min(BLOCK_ROWS, end - first);
+        for (size_t row = 0; row < rows; row++) {
+            memcpy(own->block + row * features, problem->vectors[first + row],
+                   problem->width * sizeof(float));
+            own->block[row * features + problem->width] = CONSTANT;
+        }
+        memset(own->logits, 0, BLOCK_ROWS * columns * sizeof(float));
+        add_product(&(product){own->logits, own->block, self->point, ly_round_up(rows, TILE_ROWS), columns,
+                               features, features, 1});
+        for (size_t row = 0; row < rows; row++) {
+            loss += differentiate(own->logits + row * columns, problem->options, problem->golds[first + row]);
+        }
+        add_product(&(product){own->gradient, own->block, own->logits, features, columns, rows, 1, features});
+    }
+    own->loss = loss;
+}
+
+static void gather_feature(void *user, size_t feature, size_t thread) {
+    (void)thread;
+    const fitting *self = user;
+    const size_t start = feature * self->columns;
+    const float precision = (float)(1 / self->problem->variance);
+    float *sums = self->gradient + start;
+    for (size_t i = 0; i < self->columns; i++) {
+        sums[i] = precision * self->point[start + i];
+    }
+    for (const shard *each = self->shards; each < self->shards + self->shard_count; each++) {
+        for (size_t i = 0; i < self->columns; i++) {
+            sums[i] += each->gradient[start + i];
+        }
+    }
+}
+
+static double evaluate(void *user, const float *point, float *gradient) {
+    fitting *self = user;
+    self->point = point;
+    self->gradient = gradient;
+    const size_t threads = ly_min(self->problem->threads, self->shard_count);
+    ly_pool_run(threads, self->shard_count, run_shard, self);
+    ly_pool_run(threads, self->features, gather_feature, self);
+    double loss = 0;
+    for (size_t i = 0; i < self->features * self->columns; i++) {
+        loss += (double)point[i] * point[i];
+    }
+    loss /= 2 * self->problem->variance;
+    for (size_t i = 0; i < self->shard_count; i++) {
+        loss += self->shards[i].loss;
+    }
+    return loss;
+}
+
+static layac_status fit(ly_arena *arena, const ly_logistic *problem, float *weights) {
+    const size_t width = problem->width;
+    fitting self = {problem, ly_round_up(width + 1, TILE_ROWS), ly_round_up(problem->options, TILE_COLUMNS),
+                    ly_min(SHARDS_MOST, ly_max(1, problem->count / SHARD_ROWS_LEAST))};
+    const size_t size = self.features * self.columns;
+    float *point = ly_arena_alloc(arena, size, sizeof *point);
+    for (shard *each = self.shards; each < self.shards + self.shard_count; each++) {
+        each->gradient =
+            ly_arena_alloc(arena, size + BLOCK_ROWS * (self.features + self.columns), sizeof(float));
+        if (!point || !each->gradient) {
+            return ly_fail_memory();
+        }
+        each->block = each->gradient + size;
+        each->logits = each->block + BLOCK_ROWS * self.features;
+    }
+    LY_TRY(ly_minimize(&(ly_objective){evaluate, &self, size, .steps_most = 60, .tolerance = 2e-3}, point));
+    for (size_t option = 0; option < problem->options; option++) {
+        for (size_t i = 0; i <= width; i++) {
+            weights[option * (width + 1) + i] =
+                point[i * self.columns + option] * (i == width ? CONSTANT : 1);
+        }
+    }
+    return LAYAC_OK;
+}
+
+layac_status ly_logistic_fit(const ly_logistic *problem, float *weights) {
+    ly_arena arena = {0};
+    const layac_status status = fit(&arena, problem, weights);
+    ly_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,128 @@
+/* A small logistic regression on the opinions. Its prior and Platt's softened targets keep it modest when the
+ * examples are few, or all right. */
+#include "teach/mixing.h"
+
+#include <math.h>
+
+#include "base/error.h"
+#include "teach/minimize.h"
+
+static const double WEIGHT_PRECISION = 4;
+static const double BIAS_PRECISION = 1;
+static const float WEIGHT_LEAST = 0.01F; /* With few examples, chance could turn an opinion upside down. */
+
+typedef struct mixing {
+    const ly_held_out *held;
+    ly_selection selection;
+    const ly_mix *prior;
+    size_t rows;
+    double *probabilities;
+    double *sums; /* The gradient. */
+} mixing;
+
+void ly_mix_apply_to(const ly_mix *mix, const ly_held_out *held, size_t row, double *probabilities) {
+    const float *opinions[LY_OPINIONS] = {NULL};
+    for (size_t i = 0; i < LY_OPINIONS; i++) {
+        opinions[i] = mix->weights[i] != 0 ? held->opinions[i] + row * held->options : NULL;
+    }
+    ly_mix_apply(mix, opinions, held->options, probabilities);
+}
+
+/* The likeliest wrong option. The opinions pick it, and not the mix, so that the loss stays convex. */
+static size_t rival_of(const mixing *self, size_t row) {
+    const ly_held_out *held = self->held;
+    const size_t which = self->prior->weights[LY_OPINION_LINEAR] != 0 ? LY_OPINION_LINEAR : LY_OPINION_MODEL;
+    const float *opinion = held->opinions[which] + row * held->options;
+    const size_t gold = held->examples[row].gold;
+    size_t rival = gold == 0;
+    for (size_t i = 0; i < held->options; i++) {
+        rival = i != gold && opinion[i] > opinion[rival] ? i : rival;
+    }
+    return rival;
+}
+
+static double add_row(const mixing *self, const ly_mix *mix, size_t row) {
+    const size_t options = self->held->options;
+    const size_t gold = self->held->examples[row].gold;
+    const double doubt = 1 / ((double)self->rows + 2);
+    double *residuals = self->probabilities;
+    ly_mix_apply_to(mix, self->held, row, residuals);
+    const size_t rival = rival_of(self, row);
+    const double loss = -(1 - doubt) * log(residuals[gold] + 1e-300) - doubt * log(residuals[rival] + 1e-300);
+    residuals[gold] -= 1 - doubt;
+    residuals[rival] -= doubt;
+    for (size_t i = 0; i < LY_OPINIONS; i++) {
+        for (size_t option = 0; self->prior->weights[i] != 0 && option < options; option++) {
+            self->sums[i] += residuals[option] * self->held->opinions[i][row * options + option];
+        }
+    }
+    for (size_t option = 0; mix->biases && option < options; option++) {
+        self->sums[LY_OPINIONS + option] += residuals[option];
+    }
+    return loss;
+}
+
+static size_t size_of(const mixing *self) {
+    return LY_OPINIONS + (self->prior->biases ? self->held->options : 0);
+}
+
+static double evaluate(void *user, const float *point, float *gradient) {
+    const mixing *self = user;
+    ly_mix mix = {.biases = self->prior->biases ? (float *)point + LY_OPINIONS : NULL};
+    memcpy(mix.weights, point, sizeof mix.weights);
+    double loss = 0;
+    for (size_t i = 0; i < size_of(self); i++) {
+        const double gap = point[i] - (i < LY_OPINIONS ? self->prior->weights[i] : 0);
+        self->sums[i] = gap * (i < LY_OPINIONS ? WEIGHT_PRECISION : BIAS_PRECISION);
+        loss += gap * self->sums[i] / 2;
+    }
+    for (size_t row = 0; row < self->selection.count; row++) {
+        loss += ly_selection_has(self->selection, self->held, row) ? add_row(self, &mix, row) : 0;
+    }
+    for (size_t i = 0; i < size_of(self); i++) {
+        gradient[i] = (float)self->sums[i];
+    }
+    return loss;
+}
+
+static layac_status fit(ly_arena *arena, mixing *self, ly_mix *mix, double *loss) {
+    const size_t size = size_of(self);
+    float *point = ly_arena_alloc(arena, 2 * size, sizeof *point);
+    self->probabilities = ly_arena_alloc(arena, self->held->options, sizeof(double));
+    self->sums = ly_arena_alloc(arena, size, sizeof(double));
+    if (!point || !self->probabilities || !self->sums) {
+        return ly_fail_memory();
+    }
+    ly_mix prior = *mix;
+    self->prior = &prior;
+    for (bool again = true; again;) {
+        memset(point, 0, size * sizeof *point);
+        memcpy(point, prior.weights, sizeof prior.weights);
+        LY_TRY(
+            ly_minimize(&(ly_objective){evaluate, self, size, .steps_most = 50, .tolerance = 1e-5}, point));
+        again = point[LY_OPINION_NEAR] < 0;
+        prior.weights[LY_OPINION_NEAR] = again ? 0 : prior.weights[LY_OPINION_NEAR];
+    }
+    for (size_t i = 0; i < LY_OPINIONS; i++) {
+        mix->weights[i] = point[i] = prior.weights[i] != 0 ? fmaxf(point[i], WEIGHT_LEAST) : 0;
+    }
+    if (mix->biases) {
+        memcpy(mix->biases, point + LY_OPINIONS, self->held->options * sizeof *point);
+    }
+    if (loss) {
+        *loss = evaluate(self, point, point + size) / (double)ly_max(1, self->rows);
+    }
+    self->prior = NULL;
+    return LAYAC_OK;
+}
+
+layac_status ly_mix_fit(const ly_held_out *held, ly_selection selection, ly_mix *mix, double *loss) {
+    mixing self = {held, selection, mix};
+    for (size_t row = 0; row < selection.count; row++) {
+        self.rows += ly_selection_has(selection, held, row);
+    }
+    ly_arena arena = {0};
+    const layac_status status = fit(&arena, &self, mix, loss);
+    ly_arena_free(&arena);
+    return status;
+}

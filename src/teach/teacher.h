@@ -1,0 +1,43 @@
+/* What teaching and calibrating share: their settings, and asking the decision model about examples. */
+#ifndef LY_LEARN_TEACH_TEACHER_H
+#define LY_LEARN_TEACH_TEACHER_H
+
+#include "strategy/tutor.h"
+#include "teach/examples.h"
+
+/* Start from {0}, and set the first members. */
+typedef struct ly_teacher {
+    const layac_teach_options *options;
+    layac_model *model;                              /* The teacher's own reference. May be NULL. */
+    layac_status (*run)(void *user, layac_job *job); /* Runs a job to its end, and gives its outcome. */
+    /* For a benchmark that keeps vectors. NULL: as a job. */
+    layac_status (*embed)(void *user, const ly_gist_order *order);
+    void *user;
+
+    ly_examples examples;
+} ly_teacher;
+
+/* Checks the options, and reads the examples. Close it also after a failure. */
+layac_status ly_teacher_open(ly_teacher *teacher, ly_span examples);
+void ly_teacher_close(ly_teacher *teacher);
+
+/* Loads the registry's first decision model, unless there is a model. */
+layac_status ly_teacher_find_model(ly_teacher *teacher);
+
+/* What the registry calls the source of a model, or NULL. It lives as long as the examples. */
+const char *ly_teacher_source_of(ly_teacher *teacher, layac_model_kind kind, const layac_model *model);
+
+/* Gives `take` the model's answer on each of some examples, in order. It is asked as a job with a taught file
+ * asks it. */
+typedef struct ly_trial {
+    const ly_question *question;
+    const ly_example *examples;
+    size_t first;
+    size_t end;
+    void (*take)(void *user, size_t index, const ly_answer *answer);
+    void *user;
+} ly_trial;
+
+layac_status ly_teacher_try(ly_teacher *teacher, const ly_trial *trial);
+
+#endif
