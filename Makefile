@@ -74,8 +74,9 @@ check-slow: tests $(VENV)/installed
 	@$(call cmake,$(BUILD)/aarch64,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DLAYAC_WERROR=ON \
 	    -DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON,check_kernels answer_lines)
 	@$(call cmake,$(BUILD)/written-out,-DLAYAC_EMULATE_X86=ON -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_CUDA=OFF \
-	    -DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON,check_kernels)
+	    -DLAYAC_MLX=OFF -DLAYAC_BUILD_APPS=ON -DLAYAC_BUILD_TESTS=ON,layac check_kernels make_checkpoint answer_lines embed)
 	$(call pytest,$(BUILD)) -m 'slow and not manual'
+	$(call pytest,$(BUILD)/written-out) -m 'each_isa and not slow' -k 'not (portable or avx2 or f32)'
 
 # Where no root can be made, the manual gets a build of its own, since it runs make beside check-slow.
 check-newcomer:

@@ -4,6 +4,8 @@ LAYAC_BUILD names the build folder (default: build/). Programs run with a cache 
 reads or changes the user's. Downloads go to the usual Hugging Face cache.
 """
 
+import functools
+import json
 import os
 import shutil
 import subprocess
@@ -108,6 +110,32 @@ def layac_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
         for sanitizer in ("ASAN", "UBSAN", "TSAN"):
             patch.setenv(f"{sanitizer}_OPTIONS", "abort_on_error=1:halt_on_error=1", prepend=":")
         yield folder
+
+
+@functools.cache
+def instruction_sets() -> list[str]:
+    """The kernel sets that the build can run here. The written-out build has all of x86's."""
+
+    def processor(cap: str) -> dict[str, str]:
+        said = built(BUILD / "layac")("info", "--json", env={"LAYAC_ISA": cap}).stdout
+        return json.loads(said)["system"]["devices"]["cpu"]
+
+    names = processor("unknown")["reason"].partition("choose from ")[2].split(", ")
+    return [name for name in names if processor(name)["kernels"] == name]
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if metafunc.definition.get_closest_marker("each_isa"):
+        metafunc.parametrize("isa", instruction_sets(), indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def isa(request: pytest.FixtureRequest) -> Iterator[None]:
+    """Caps the kernels of a test that is marked `each_isa`, since each set rounds int8 in its own way."""
+    with pytest.MonkeyPatch.context() as patch:
+        if hasattr(request, "param"):
+            patch.setenv("LAYAC_ISA", request.param)
+        yield
 
 
 @pytest.fixture(scope="session")

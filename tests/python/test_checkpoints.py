@@ -71,6 +71,7 @@ def test_the_mlx_names_are_those_of_the_published_copies(make):
     } < names
 
 
+@pytest.mark.each_isa
 @pytest.mark.parametrize("precision", ["f32", "bf16", "int8"])
 @pytest.mark.parametrize("kind", ["f16", "f32"])
 def test_tensors_may_lie_in_any_order_at_odd_addresses(layac, make, kind, precision):
@@ -275,6 +276,7 @@ def test_the_weights_file(layac, model, change, cause):
     assert cause in refusal(layac, model)
 
 
+@pytest.mark.each_isa
 @pytest.mark.parametrize("precision", ["f32", "bf16", "int8"])
 @pytest.mark.parametrize(
     ("name", "value"),

@@ -10,7 +10,7 @@ from draw_requests import Drawer
 
 REQUESTS = read_requests(RECORDINGS / "requests.jsonl")
 DRAWN = [Drawer(seed).request().encode() for seed in range(30)]
-slow = pytest.mark.slow
+slow, each_isa = pytest.mark.slow, pytest.mark.each_isa
 
 
 def command(layac, model, precision, threads=1):
@@ -25,10 +25,8 @@ def command(layac, model, precision, threads=1):
         ("tiny", "f32"),
         ("tiny-parallel", "f32"),
         pytest.param("tiny", "bf16", marks=slow),
-        pytest.param("tiny-parallel", "int8", marks=slow),
         pytest.param("starter", "f32", marks=slow),
         pytest.param("starter-parallel", "f32", marks=slow),
-        pytest.param("starter", "int8", marks=slow),
         pytest.param("starter@v1", "f32", marks=slow),
     ],
 )
@@ -39,6 +37,13 @@ def test_recording(layac, recorded_model, recording, precision):
     assert comparison.passed, comparison.report()
 
 
+@slow
+@each_isa
+@pytest.mark.parametrize("recording", ["tiny-parallel", "starter"])
+def test_recording_in_int8(layac, recorded_model, recording):
+    test_recording(layac, recorded_model, recording, "int8")
+
+
 @pytest.mark.parametrize("flags", [("--device", "ref"), ("--device", "cpu", "--isa", "portable")], ids=str)
 def test_the_plain_back_ends(layac, tiny, flags):
     plain = predict_command(layac.path, tiny, "--precision", "f32", "--threads", 1, *flags)
@@ -46,7 +51,7 @@ def test_the_plain_back_ends(layac, tiny, flags):
     assert comparison.passed, comparison.report()
 
 
-@pytest.mark.parametrize("precision", ["f32", "bf16", "int8"])
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
 @pytest.mark.parametrize("layout", ["sequential", pytest.param("parallel", marks=slow)])
 def test_the_same_bytes_alone_or_in_a_batch_on_any_threads(layac, driver, tiny, tmp_path, layout, precision):
     model = copy_as_parallel(tiny, tmp_path / "parallel") if layout == "parallel" else tiny
@@ -58,6 +63,11 @@ def test_the_same_bytes_alone_or_in_a_batch_on_any_threads(layac, driver, tiny, 
     assert len(alone) > len(DRAWN) / 2
     assert answered(answer(command(layac, model, precision), DRAWN)) == alone
     assert answered(answer(command(layac, model, precision, threads=2), DRAWN[::-1])) == alone[::-1]
+
+
+@each_isa
+def test_the_same_bytes_in_int8(layac, driver, tiny, tmp_path):
+    test_the_same_bytes_alone_or_in_a_batch_on_any_threads(layac, driver, tiny, tmp_path, "parallel", "int8")
 
 
 def test_a_list_of_states_gives_each_the_bytes_it_gets_alone(layac, tiny):

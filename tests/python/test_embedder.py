@@ -61,6 +61,7 @@ def test_granite_equals_transformers(embed, granite, name, precision):
     check(result["vectors"], name, precision)
 
 
+@pytest.mark.each_isa
 def test_a_vector_does_not_depend_on_its_batch(embed, tiny_embedder):
     together = embed(tiny_embedder, TEXTS[:4], "int8")["vectors"]
     assert together == [embed(tiny_embedder, [text], "int8")["vectors"][0] for text in TEXTS[:4]]

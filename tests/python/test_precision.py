@@ -14,8 +14,8 @@ SHAPES = ("--width", 256, "--inner-width", 320, "--heads", 4, "--layers", 4, "--
 SHAPES += ("--max-len", 48, "--head-max-len", 36)
 
 
-@pytest.fixture(scope="module")
-def native(layac):
+@pytest.fixture(autouse=True)
+def native(layac, isa):
     precisions = json.loads(layac("info", "--json").stdout)["system"]["devices"]["cpu"]["native_precisions"]
     if "int8" not in precisions:
         pytest.skip("this processor has no int8 instructions")
@@ -23,7 +23,7 @@ def native(layac):
 
 
 @pytest.fixture(scope="module")
-def steady(make_checkpoint, native):
+def steady(make_checkpoint):
     folder = make_checkpoint(*SHAPES)
     change_config(folder / "rl_agent_config.json", {"temperature": [5, 5, 5], "temperature_by_options": {}})
     return folder
@@ -43,6 +43,7 @@ def entries(cache):
     return {path.stem.rsplit("-", 1)[1]: path for path in cache.glob("*-cpu-*.entry")}
 
 
+@pytest.mark.each_isa
 def test_pull_stores_a_pass_and_only_the_image_that_passed(layac, steady, cache):
     layac("pull", steady, *ON_CPU)
     (verdict,) = cache.glob("*verdict*.entry")
@@ -56,6 +57,7 @@ def test_pull_stores_a_pass_and_only_the_image_that_passed(layac, steady, cache)
     assert send(layac, steady, REQUEST, flags=ON_CPU).stdout == named.stdout
 
 
+@pytest.mark.each_isa
 def test_a_checkpoint_built_to_fail_is_not_run_in_int8(layac, driver, native, tmp_path, cache):
     driver("make_checkpoint")(tmp_path / "touchy", *SHAPES, "--logit-gain", 200)
     model, said = info(layac, tmp_path / "touchy")
@@ -67,24 +69,19 @@ def test_a_checkpoint_built_to_fail_is_not_run_in_int8(layac, driver, native, tm
     assert info(layac, tmp_path / "touchy") == (model | {"cache": "found"}, "")
 
 
+@pytest.mark.each_isa
 def test_a_fault_in_the_first_layer_costs_only_the_first_layers_their_integers(
     layac, steady, tmp_path, cache
 ):
     model = shutil.copytree(steady, tmp_path / "model")
     tensors = read_tensors(model)
 
-    def fill_rows(name, rows, value):
-        kind, shape, data = tensors[name]
-        values = bytearray(data)
-        for row in rows:
-            values[row] = struct.pack("<e", value) * ((row.stop - row.start) // 2)
-        tensors[name] = kind, shape, bytes(values)
-
-    # The first attention's first output is 0, so floats ignore its weights. Integers lose all others to them.
-    fill_rows("encoder.layers.0.attn.Wqkv.weight", [slice(512 * 512, 513 * 512)], 0)
-    fill_rows(
-        "encoder.layers.0.attn.Wo.weight", [slice(at, at + 2) for at in range(0, 256 * 512, 512)], 60000
-    )
+    # Two equal values of the first attention cancel in floats. Integers lose all other weights to theirs.
+    kind, shape, data = tensors[name := "encoder.layers.0.attn.Wqkv.weight"]
+    tensors[name] = kind, shape, data[: 513 * 512] + data[512 * 512 : 513 * 512] + data[514 * 512 :]
+    kind, shape, data = tensors[name := "encoder.layers.0.attn.Wo.weight"]
+    rows = (struct.pack("<2e", 4000, -4000) + data[at + 4 : at + 512] for at in range(0, len(data), 512))
+    tensors[name] = kind, shape, b"".join(rows)
     write_tensors(model, tensors)
     figures, said = info(layac, model)
     assert [each["passed"] for each in figures["proof"].values()] == [False, False, True]
@@ -131,6 +128,7 @@ def test_the_built_in_sets_are_varied_and_share_no_state():
 
 
 @pytest.mark.slow
+@pytest.mark.each_isa
 def test_the_starter_passes_in_int8(layac, starter, native):
     model, _ = info(layac, starter)
     assert (model["precision"], model["proof"]["int8"]["answers"]) == ("int8", 200)

@@ -50,6 +50,7 @@ def changes(before, after):
 
 
 @pytest.mark.parametrize(("bits", "most"), [(8, 0.02), (4, 0.1)])
+@pytest.mark.each_isa
 def test_the_file_stands_alone_and_moves_as_reported(layac, original, tmp_path, bits, most):
     source, output = shutil.copytree(original, tmp_path / "source"), tmp_path / "model.q"
     report = json.loads(quantize(layac, source, output, "--bits", bits, "--json").stdout)
@@ -81,6 +82,7 @@ def test_the_bytes_do_not_depend_on_the_threads(layac, original, tmp_path):
     assert "answers to the built-in set" in said
 
 
+@pytest.mark.each_isa
 def test_int4_rounds_an_ordinary_checkpoint_once(layac, original, tmp_path):
     flags, env = (*ON_CPU, "--precision", "int4"), {"LAYAC_CACHE": tmp_path}
     first, second = (send(layac, original, *REQUESTS, flags=flags, env=env) for _ in range(2))
@@ -95,6 +97,7 @@ def test_int4_rounds_an_ordinary_checkpoint_once(layac, original, tmp_path):
     assert sizes[0]["packed_bytes"] < sizes[1]["packed_bytes"]
 
 
+@pytest.mark.each_isa
 def test_a_file_of_version_1_still_gives_its_answers(layac):
     expected = json.loads((STORED / "logits.json").read_text())
     assert logits(layac, STORED / "model.q4", flags=EXACT) == pytest.approx(expected, abs=1e-3)

@@ -65,8 +65,7 @@ def given(answer):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["f32", "int8"])
-def test_the_starter_gets_each_example_right(layac, starter, precision):
+def test_the_starter_gets_each_example_right(layac, starter, precision="f32"):
     judged = [example for example in EXAMPLES if example["expect"]]
     run = send(
         layac, starter, *(each["request"] for each in judged), flags=(*ON_CPU, "--precision", precision)
@@ -79,3 +78,9 @@ def test_the_starter_gets_each_example_right(layac, starter, precision):
             if given(answer) not in accepted or answer.get("abstention") == "abstained":
                 wrong.append(f"{example['where']}: {shown_text(example)!r}: {name} is {given(answer)}")
     assert wrong == []
+
+
+@pytest.mark.slow
+@pytest.mark.each_isa
+def test_each_instruction_set_gets_them_right(layac, starter):
+    test_the_starter_gets_each_example_right(layac, starter, "int8")

@@ -1,6 +1,8 @@
 /* Choosing kernels at run time. */
 #include "backend/cpu/kernels.h"
 
+#include <stdlib.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/processor.h"
@@ -48,6 +50,10 @@ static layac_status refuse_unknown(const char *cap) {
 }
 
 layac_status ly_kernels_select(const char *cap, ly_kernels *kernels) {
+    const char *variable = getenv("LAYAC_ISA");
+    if (!cap && variable && variable[0]) {
+        cap = variable;
+    }
     *kernels = (ly_kernels){0};
     for (size_t i = 0; i < LY_COUNT(SETS); i++) {
         if (can_run(&SETS[i])) {

@@ -127,7 +127,7 @@ static inline size_t ly_attention_work_floats(const ly_kernels *kernels, size_t 
     return (2 * head_width + LY_ATTENTION_KEYS) * kernels->attention_queries;
 }
 
-/* The best kernels that this processor can run, up to the set named `cap` if that is not NULL. */
+/* The best kernels that this processor can run, up to the set that `cap` names, or else LAYAC_ISA. */
 layac_status ly_kernels_select(const char *cap, ly_kernels *kernels);
 
 /* The names of the sets that this processor can run, oldest first; NULL past the last. */
