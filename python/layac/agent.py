@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from functools import partial
 from itertools import islice, zip_longest
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from . import _codec, errors
@@ -51,6 +53,19 @@ def _read_calibration(path: Path) -> Json:
     return read_file(path)
 
 
+def refuse_vega(keyword: str, wanted: bool | None) -> None:
+    if wanted:
+        raise errors.ArgumentError(f"layac does not run Vega models; give {keyword}=False for Laya's")
+
+
+class Device(str):
+    """A device's name in layac, with the members that it would have in PyTorch."""
+
+    @property
+    def type(self) -> str:
+        return "mps" if self == "mlx" else self.partition(":")[0]
+
+
 class Agent(Predictor):
     """A model that answers questions. Any number of threads and event loops may share it.
 
@@ -83,14 +98,18 @@ class Agent(Predictor):
         hooks_raise: bool = True,
         hooks_concurrent: bool = True,
         hooks_timeout: float | None = None,
+        vegaml: bool | None = False,
         **speed: object,
     ) -> None:
+        refuse_vega("vegaml", vegaml)
         if unknown := speed.keys() - _SPEED_KEYWORDS:
             raise TypeError(f"Agent() got an unexpected keyword argument {min(unknown)!r}")
         super().__init__(
             hooks, on_predict_start, on_predict_end, hooks_raise, hooks_concurrent, hooks_timeout
         )
         names = kernels if isinstance(kernels, str) else ",".join(kernels or ())
+        if str(device).partition(":")[0] == "mps":  # As upstream, use the CPU if there is no Apple GPU.
+            device = "auto" if sys.platform == "darwin" else "cpu"
         opener = Opener(device, precision, threads, names or None, cache_dir, token, progress)
         given = model_id_or_path is not None or subfolder or revision or expected_sha256
         self.model_id = self.model_id_or_path = os.fspath(
@@ -146,8 +165,17 @@ class Agent(Predictor):
         return self._setup.describe()
 
     @property
-    def device(self) -> str:
-        return str(self.info["device"])
+    def device(self) -> Device:
+        return Device(self.info["device"])
+
+    def warmup(self, shapes: Iterable[tuple[int, int, int]] | None = None) -> float:
+        """Runs a batch of each (rows, tokens, options), without hooks, and gives the seconds that it took."""
+        start = perf_counter()
+        for rows, tokens, options in [(1, 64, 3), (4, 128, 5)] if shapes is None else shapes:
+            question = {"type": "choice", "instructions": "Which?", "criteria": list(range(options))}
+            questions = None if self._setup.taught else {"warmup": question}
+            list(self._batch(["a " * min(tokens, 128)] * rows, questions, None, None, False, {}))
+        return perf_counter() - start
 
     @property
     def cfg(self) -> Json:

@@ -17,7 +17,7 @@ from ._library import WARNING, call_for_json, lib, log
 from ._models import DEFAULT_MODEL, Path, Registry, name_source
 from ._predictor import Predictor, Settings, check_skipped, open_context, read_context
 from ._setup import BUDGET_KEYS
-from .agent import Agent
+from .agent import Agent, refuse_vega
 from .hooks import Chain, Functions, PredictContext, within_router
 
 if TYPE_CHECKING:
@@ -112,7 +112,9 @@ class Router(Predictor):
         hooks_timeout: float | None = None,
         agent_kwargs: Mapping[str, Any] | None = None,
         sha256_digests: Mapping[str, Mapping[str, str] | None] | None = None,
+        vega: bool | None = False,
     ) -> None:
+        refuse_vega("vega", vega)
         super().__init__(
             hooks, on_predict_start, on_predict_end, hooks_raise, hooks_concurrent, hooks_timeout
         )

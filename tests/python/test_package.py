@@ -8,6 +8,7 @@ import math
 import pickle
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,32 @@ def test_a_row_keeps_its_names_and_any_nan_is_missing(agent):
         agent.predict(pandas.Series(["a", "b"], index=["x", "x"]), ASKED)
     with pytest.raises(TypeError, match=r"states\[0\] is missing"):
         agent.predict_batch(np.array([math.nan], np.float32), ASKED)
+
+
+def test_what_programs_for_later_upstreams_ask_for(tiny, caplog):
+    calls = []
+    agent = laya.load(tiny, device="mps", vegaml=False, precision="f32", on_predict_start=calls.append)
+    assert agent.device.type in ("cpu", "mps") and agent.device == agent.info["device"]
+    assert agent.warmup() > 0 and agent.warmup([(2, 9999, 2)]) > 0 and not calls and not caplog.records
+    assert laya.Router(vega=False).route("Where is the card that I ordered?").model == "english"
+    for refused in (lambda: laya.load(tiny, vegaml=True), lambda: laya.Router(vega=True)):
+        with pytest.raises(ValueError, match="does not run Vega"):
+            refused()
+
+
+@pytest.mark.parametrize(
+    ("darwin", "python", "wanted"), [(22, "3.13", {"coremltools"}), (23, "3.14", {"mlx"})]
+)
+def test_pip_is_asked_only_for_packages_that_exist_on_that_mac(darwin, python, wanted):
+    from packaging.requirements import Requirement
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    lists = [project["build-system"]["requires"], *project["project"]["optional-dependencies"].values()]
+    mac = {"sys_platform": "darwin", "platform_machine": "arm64", "python_version": python}
+    mac["platform_version"] = f"Darwin Kernel Version {darwin}.6.0: Mon Feb 19 19:45:09 PST 2024"
+    needs = [Requirement(line) for lines in lists for line in lines]
+    names = {need.name for need in needs if not need.marker or need.marker.evaluate(mac)}
+    assert names & {"mlx", "coremltools"} == wanted
 
 
 def test_ask(agent):

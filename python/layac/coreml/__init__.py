@@ -30,7 +30,7 @@ _EARLIER_STARTERS = {"6a416330a41c121d": b"starter@v1"}
 
 def _need_coremltools() -> None:
     if not importlib.util.find_spec("coremltools"):
-        raise errors.DeviceError("Core ML needs coremltools: pip install 'layac[coreml]'")
+        raise errors.DeviceError("Core ML needs Python 3.13 or older, and pip install 'layac[coreml]'")
 
 
 def _package_of(device: str) -> Path | None:
