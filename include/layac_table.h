@@ -138,9 +138,9 @@ typedef struct layac_review_options {
     size_t text_count;
     const layac_table *like; /* Use its semicolons and decimal commas, if it has them. May be NULL. */
 
-    /* True: each answer is appended at once, and several processes may share the file. False: the file
-     * appears at layac_review_finish, least sure first. It never replaces one in which a correct_answer is
-     * filled in. */
+    /* True: each answer is appended at once to the file that then has the name, so several processes may
+     * share it, and a person may edit or remove it. False: the file appears at layac_review_finish, least
+     * sure first, and replaces only a review file in which no correct_answer is filled in. */
     bool append;
 } layac_review_options;
 

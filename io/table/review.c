@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #include "base/arguments.h"
-#include "base/file.h"
+#include "base/output.h"
 #include "table/cell.h"
 #include "table/columns.h"
 #include "table/table.h"
 #include "json/json.h"
 
-enum { STEPS = 10000 };
+enum { STEPS = 10000, HEADER_BYTES_MAX = 16384 };
 
 static const char *const own_columns[] = {"question_id",    "model_answer", "model_confidence",
                                           "correct_answer", "reason",       "source"};
@@ -29,18 +29,25 @@ typedef struct waiting_row {
 } waiting_row;
 
 struct layac_review {
-    ly_new_file file; /* The review file when appending, else the rows that wait. */
+    ly_path path;
+    ly_new_file waiting; /* Unused when appending. */
     bool append;
     ly_layout layout;
     size_t text_count;
     ly_buffer header;
+    char header_delimiter; /* The layout's follows the file that is appended to. */
     ly_buffer row;
     uint64_t waiting_count;
     uint64_t step_bytes[STEPS + 1];
 };
 
+static uint64_t step_of(const layac_review_item *item) {
+    return (uint64_t)lround(fmin(fmax(item->confidence, 0), 1) * STEPS);
+}
+
 static layac_status write_header(layac_review *review, const char *const *texts, size_t count) {
     review->text_count = count;
+    review->header_delimiter = review->layout.dialect.delimiter;
     ly_buffer *out = &review->header;
     ly_buffer_puts(out, "\xEF\xBB\xBF"); /* Excel reads UTF-8 only after this mark. */
     for (size_t i = 0; i < count; i++) {
@@ -60,22 +67,21 @@ static layac_status write_header(layac_review *review, const char *const *texts,
 
 static layac_status check_holds_no_corrections(const char *path) {
     struct stat about;
-    if (stat(path, &about) != 0) {
+    if (stat(path, &about) != 0 || about.st_size == 0) {
         return LAYAC_OK;
     }
-    if (!S_ISREG(about.st_mode)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "the review file %s is not a regular file", path);
-    }
+    /* Every byte is a character in Latin-1, so an editor's choice of encoding hides nothing. */
     const char *name = "correct_answer";
-    layac_table_options options = {sizeof options, .columns = &name, .column_count = 1};
+    layac_table_options options = {sizeof options, .encoding = "latin1", .columns = &name, .column_count = 1};
     layac_table *table = NULL;
     layac_table_row *row = NULL;
     size_t column = 0;
-    bool corrected = false;
-    bool has_column = layac_table_open(path, &options, &table) == LAYAC_OK &&
-                      layac_table_find(table, name, &column) == LAYAC_OK;
-    while (has_column && !corrected && layac_table_next(table, &row) == LAYAC_OK && row) {
-        corrected = row->problem || row->cells[column].bytes > 0; /* Only a person's edit spoils a row. */
+    /* Only a person's edit makes the file, or a row of it, unreadable. */
+    bool corrected = layac_table_open(path, &options, &table) != LAYAC_OK ||
+                     (layac_table_find(table, "layac_correct_answer", &column) != LAYAC_OK &&
+                      layac_table_find(table, name, &column) != LAYAC_OK);
+    while (!corrected && !(corrected = layac_table_next(table, &row) != LAYAC_OK) && row) {
+        corrected = row->problem || row->cells[column].bytes > 0;
         layac_free(row);
     }
     layac_table_close(table);
@@ -84,41 +90,112 @@ static layac_status check_holds_no_corrections(const char *path) {
                      : LAYAC_OK;
 }
 
-/* The caller holds the lock. */
-static layac_status begin_appending(layac_review *review) {
-    char start[4096];
-    ssize_t bytes = pread(review->file.fd, start, ly_min(sizeof start, review->header.bytes), 0);
-    if (bytes < 0) {
-        return ly_file_fail("read", review->file.path.text);
+static void write_row(layac_review *review, const layac_review_item *item, size_t spare_columns) {
+    ly_buffer number = {0};
+    ly_json_write_double(&number, (double)step_of(item) / STEPS);
+    const layac_table_cell own[] = {ly_cell_of(item->question_id),     item->answer,
+                                    {number.data, number.bytes, true}, ly_cell_of(""),
+                                    ly_cell_of(item->reason),          ly_cell_of(item->source)};
+    for (size_t i = 0; i < review->text_count + LY_COUNT(own); i++) {
+        if (i > 0) {
+            ly_cell_delimit(&review->row, &review->layout);
+        }
+        ly_cell_write_new(&review->row, &review->layout,
+                          i < review->text_count ? item->texts[i] : own[i - review->text_count]);
     }
-    if (bytes == 0) {
-        return ly_new_file_write(&review->file, review->header.data, review->header.bytes);
+    for (size_t i = 0; i < spare_columns; i++) {
+        ly_cell_delimit(&review->row, &review->layout);
     }
-    if (memcmp(start, review->header.data, (size_t)bytes) != 0) {
-        return ly_fail(
-            LAYAC_ERROR_ARGUMENT,
-            "%s is not a review file with these columns, or was saved by another program; name a new one",
-            review->file.path.text);
-    }
-    return LAYAC_OK;
+    ly_buffer_putc(&review->row, '\n');
+    review->row.failed |= number.failed;
+    ly_buffer_free(&number);
 }
 
-static layac_status open_file(layac_review *review, const char *path) {
-    if (!review->append) {
-        LY_TRY(check_holds_no_corrections(path));
-        LY_TRY(ly_new_file_create(path, &review->file));
-        unlink(review->file.temporary.text);
-        return LAYAC_OK;
+/* ---- Appending ---- */
+
+static void split_header(ly_span text, char delimiter, ly_record *names) {
+    const size_t mark_bytes = text.bytes >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    text = (ly_span){text.data + mark_bytes, text.bytes - mark_bytes};
+    ly_record_split(text, true, (ly_dialect){.delimiter = delimiter}, names);
+}
+
+/* A spreadsheet saves the file with its own delimiter and quotes, and a person may add columns after ours. */
+static layac_status adopt_header(layac_review *review, ly_span start, size_t *spare_columns) {
+    ly_record ours = {0};
+    ly_record theirs = {0};
+    split_header(ly_buffer_span(&review->header), review->header_delimiter, &ours);
+    bool fits = false;
+    for (const char *delimiter = ",;\t"; *delimiter && !fits; delimiter++) {
+        split_header(start, *delimiter, &theirs);
+        review->layout.dialect.delimiter = *delimiter;
+        fits = ours.count > 0;
+        for (size_t i = 0; i < ours.count; i++) {
+            fits &= ly_span_equal(ly_record_value(&ours, i), ly_record_value(&theirs, i));
+        }
     }
-    LY_TRY(ly_path_format(&review->file.path, "%s", path));
-    review->file.fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (review->file.fd < 0) {
-        return ly_file_fail("open", path);
+    *spare_columns = theirs.count - ours.count;
+    ly_record_free(&ours);
+    ly_record_free(&theirs);
+    return fits ? LAYAC_OK
+                : ly_fail(LAYAC_ERROR_ARGUMENT, "%s is not a review file with these columns; name a new one",
+                          review->path.text);
+}
+
+static layac_status append_locked(layac_review *review, ly_new_file *file, const layac_review_item *item) {
+    char start[HEADER_BYTES_MAX];
+    char last = '\n';
+    size_t spare_columns = 0;
+    const off_t end = lseek(file->fd, 0, SEEK_END);
+    const ssize_t bytes = pread(file->fd, start, sizeof start, 0);
+    if (bytes < 0 || (end > 0 && pread(file->fd, &last, 1, end - 1) < 0)) {
+        return ly_file_fail("read", file->path.text);
     }
-    flock(review->file.fd, LOCK_EX);
-    layac_status status = begin_appending(review);
-    flock(review->file.fd, LOCK_UN);
+    ly_buffer_reset(&review->row);
+    if (bytes == 0) {
+        review->layout.dialect.delimiter = review->header_delimiter;
+        ly_buffer_append(&review->row, review->header.data, review->header.bytes);
+    } else {
+        LY_TRY(adopt_header(review, (ly_span){start, (size_t)bytes}, &spare_columns));
+    }
+    if (item) {
+        ly_buffer_puts(&review->row, last == '\n' ? "" : "\n");
+        write_row(review, item, spare_columns);
+    }
+    LY_TRY(ly_buffer_status(&review->row));
+    const layac_status status = ly_new_file_write(file, review->row.data, review->row.bytes);
+    if (status != LAYAC_OK && ftruncate(file->fd, end) != 0) { /* Half a row would spoil the next one too. */
+        return ly_file_fail("write", file->path.text);
+    }
     return status;
+}
+
+/* The file is opened by its name each time, since an editor that saves it makes a new one. With no item, it
+ * only writes or checks the header, and flushes the file to disk. */
+static layac_status append(layac_review *review, const layac_review_item *item) {
+    ly_new_file file = {.path = review->path};
+    file.fd = open(file.path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0600);
+    if (file.fd < 0) {
+        return ly_file_fail("open", file.path.text);
+    }
+    flock(file.fd, LOCK_EX);
+    layac_status status = append_locked(review, &file, item);
+    if (status == LAYAC_OK && !item && fsync(file.fd) != 0) {
+        status = ly_file_fail("write", file.path.text);
+    }
+    close(file.fd);
+    return status;
+}
+
+/* ---- Opening and adding ---- */
+
+static layac_status open_file(layac_review *review, const char *path) {
+    LY_TRY(ly_path_format(&review->path, "%s", path));
+    if (review->append) {
+        return append(review, NULL);
+    }
+    LY_TRY(ly_output_create(path, LY_OUTPUT_REVIEW, NULL, &review->waiting));
+    unlink(review->waiting.temporary.text);
+    return check_holds_no_corrections(path);
 }
 
 layac_status layac_review_open(const char *path, const layac_review_options *given, layac_review **review) {
@@ -140,7 +217,7 @@ layac_status layac_review_open(const char *path, const layac_review_options *giv
     bool semicolons = options.like && options.like->facts.delimiter == ';';
     made->layout.dialect.delimiter = semicolons ? ';' : ',';
     made->layout.decimal_comma = semicolons && options.like->layout.decimal_comma;
-    made->file.fd = -1;
+    made->waiting.fd = -1;
     made->append = options.append;
 
     layac_status status = write_header(made, options.texts, options.text_count);
@@ -153,60 +230,32 @@ layac_status layac_review_open(const char *path, const layac_review_options *giv
     return LAYAC_OK;
 }
 
-static void write_row(layac_review *review, const layac_review_item *item, uint64_t step) {
-    ly_buffer number = {0};
-    ly_json_write_double(&number, (double)step / STEPS);
-    const layac_table_cell own[] = {ly_cell_of(item->question_id),     item->answer,
-                                    {number.data, number.bytes, true}, ly_cell_of(""),
-                                    ly_cell_of(item->reason),          ly_cell_of(item->source)};
-    for (size_t i = 0; i < review->text_count + LY_COUNT(own); i++) {
-        if (i > 0) {
-            ly_cell_delimit(&review->row, &review->layout);
-        }
-        ly_cell_write_new(&review->row, &review->layout,
-                          i < review->text_count ? item->texts[i] : own[i - review->text_count]);
-    }
-    ly_buffer_putc(&review->row, '\n');
-    review->row.failed |= number.failed;
-    ly_buffer_free(&number);
-}
-
-/* Half a row, as a full disk leaves, would spoil the next one too. */
-static layac_status append_row(layac_review *review) {
-    flock(review->file.fd, LOCK_EX);
-    off_t before = lseek(review->file.fd, 0, SEEK_END);
-    layac_status status = ly_new_file_write(&review->file, review->row.data, review->row.bytes);
-    if (status != LAYAC_OK && before >= 0 && ftruncate(review->file.fd, before) != 0) {
-        status = ly_file_fail("write", review->file.path.text);
-    }
-    flock(review->file.fd, LOCK_UN);
-    return status;
-}
-
 layac_status layac_review_add(layac_review *review, const layac_review_item *given) {
     LY_REQUIRE(review && given);
     layac_review_item item = LAYAC_REVIEW_ITEM_INIT;
     LY_TRY(ly_options_read(given, &item, sizeof item));
     LY_REQUIRE(item.texts);
-    waiting_row waiting = {(uint64_t)lround(fmin(fmax(item.confidence, 0), 1) * STEPS)};
-    ly_buffer_free(&review->row);
-    ly_buffer_extend(&review->row, review->append ? 0 : sizeof waiting);
-    write_row(review, &item, waiting.step);
-    LY_TRY(ly_buffer_status(&review->row));
     if (review->append) {
-        return append_row(review);
+        return append(review, &item);
     }
+    waiting_row waiting = {step_of(&item)};
+    ly_buffer_reset(&review->row);
+    ly_buffer_extend(&review->row, sizeof waiting);
+    write_row(review, &item, 0);
+    LY_TRY(ly_buffer_status(&review->row));
     waiting.bytes = review->row.bytes - sizeof waiting;
     memcpy(review->row.data, &waiting, sizeof waiting);
     review->step_bytes[waiting.step] += waiting.bytes;
     review->waiting_count++;
-    return ly_new_file_write(&review->file, review->row.data, review->row.bytes);
+    return ly_new_file_write(&review->waiting, review->row.data, review->row.bytes);
 }
+
+/* ---- Sorting ---- */
 
 static layac_status read_back(const layac_review *review, void *data, size_t bytes, off_t *at) {
     errno = EIO;
-    if (pread(review->file.fd, data, bytes, *at) != (ssize_t)bytes) {
-        return ly_file_fail("sort", review->file.path.text);
+    if (pread(review->waiting.fd, data, bytes, *at) != (ssize_t)bytes) {
+        return ly_file_fail("sort", review->path.text);
     }
     *at += (off_t)bytes;
     return LAYAC_OK;
@@ -239,18 +288,21 @@ static layac_status write_sorted(layac_review *review, ly_new_file *sorted) {
 layac_status layac_review_finish(layac_review *review) {
     LY_REQUIRE(review);
     if (review->append) {
-        return fsync(review->file.fd) == 0 ? LAYAC_OK : ly_file_fail("write", review->file.path.text);
+        return append(review, NULL);
     }
-    LY_TRY(check_holds_no_corrections(review->file.path.text)); /* A job may take hours. */
     ly_new_file sorted;
-    LY_TRY(ly_new_file_create(review->file.path.text, &sorted));
-    return ly_new_file_finish(&sorted, write_sorted(review, &sorted));
+    LY_TRY(ly_output_create(review->path.text, LY_OUTPUT_REVIEW, NULL, &sorted));
+    layac_status status = write_sorted(review, &sorted);
+    if (status == LAYAC_OK) {
+        status = check_holds_no_corrections(review->path.text); /* A job may take hours. */
+    }
+    return ly_new_file_finish(&sorted, status);
 }
 
 void layac_review_free(layac_review *review) {
     if (review) {
-        if (review->file.fd >= 0) {
-            close(review->file.fd);
+        if (review->waiting.fd >= 0) {
+            close(review->waiting.fd);
         }
         ly_buffer_free(&review->header);
         ly_buffer_free(&review->row);

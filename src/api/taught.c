@@ -2,7 +2,7 @@
 #include "layac_teach.h"
 
 #include "base/arguments.h"
-#include "base/file.h"
+#include "base/output.h"
 #include "strategy/tutor.h"
 
 layac_status layac_taught_open(const char *path, layac_taught **taught) {
@@ -32,7 +32,7 @@ void layac_taught_release(layac_taught *taught) {
 layac_status layac_taught_save(const layac_taught *taught, const char *path) {
     LY_REQUIRE(taught);
     LY_REQUIRE(path);
-    return ly_file_write(path, taught->file);
+    return ly_output_write(path, LY_OUTPUT_TAUGHT, taught->file);
 }
 
 layac_status layac_taught_info(const layac_taught *taught, char **json) {

@@ -124,7 +124,7 @@ void ly_mapping_expect(const ly_mapping *mapping, ly_mapping_use use) {
     }
 }
 
-layac_status ly_new_file_create(const char *path, ly_new_file *file) {
+layac_status ly_new_file_create_as(const char *path, const char *suffix, mode_t mode, ly_new_file *file) {
     static atomic_uint serial;
     struct stat about;
     if (stat(path, &about) == 0 && !S_ISREG(about.st_mode)) { /* Renaming would replace even a device. */
@@ -132,10 +132,19 @@ layac_status ly_new_file_create(const char *path, ly_new_file *file) {
     }
     LY_TRY(ly_path_format(&file->path, "%s", path));
     do {
-        LY_TRY(ly_path_format(&file->temporary, "%s.%ld-%u.partial", path, (long)getpid(), serial++));
-        file->fd = open(file->temporary.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (file->fd < 0 && errno == EEXIST);
+        if (suffix) {
+            LY_TRY(ly_path_format(&file->temporary, "%s%s", path, suffix));
+            unlink(file->temporary.text);
+        } else {
+            LY_TRY(ly_path_format(&file->temporary, "%s.%ld-%u.partial", path, (long)getpid(), serial++));
+        }
+        file->fd = open(file->temporary.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    } while (file->fd < 0 && errno == EEXIST && !suffix);
     return file->fd < 0 ? ly_file_fail("create", path) : LAYAC_OK;
+}
+
+layac_status ly_new_file_create(const char *path, ly_new_file *file) {
+    return ly_new_file_create_as(path, NULL, 0666, file);
 }
 
 layac_status ly_new_file_write(ly_new_file *file, const void *data, size_t bytes) {

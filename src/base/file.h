@@ -2,6 +2,8 @@
 #ifndef LY_BASE_FILE_H
 #define LY_BASE_FILE_H
 
+#include <sys/types.h>
+
 #include "base/span.h"
 #include "layac.h"
 
@@ -45,7 +47,8 @@ typedef enum ly_mapping_use {
 /* A hint, which a system may lack. */
 void ly_mapping_expect(const ly_mapping *mapping, ly_mapping_use use);
 
-/* A file that is written under a temporary name, and appears at its own only when it is whole. */
+/* A file that is written under a temporary name, and appears at its own only when it is whole. For a
+ * file that a user names, see output.h. */
 typedef struct ly_new_file {
     int fd;
     ly_path path;
@@ -54,6 +57,10 @@ typedef struct ly_new_file {
 
 /* It replaces only a regular file. After success, end it with ly_new_file_finish. */
 layac_status ly_new_file_create(const char *path, ly_new_file *file);
+
+/* The same with a mode. With a suffix, the temporary name is the path and that, and is taken over. */
+layac_status ly_new_file_create_as(const char *path, const char *suffix, mode_t mode, ly_new_file *file);
+
 layac_status ly_new_file_write(ly_new_file *file, const void *data, size_t bytes);
 
 /* If `status` is LAYAC_OK, flushes the file to disk and renames it into place; else removes it. Returns

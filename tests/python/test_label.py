@@ -306,6 +306,44 @@ def test_the_input_is_never_overwritten(label, tmp_path, link, name):
     assert (tmp_path / "in.csv").read_text() == numbered(2)
 
 
+REVIEW = "body;question_id;model_answer;model_confidence;correct_answer;reason;source\ncafé;team;a;0,5;b;;\n"
+
+
+@pytest.mark.parametrize("flag", ["-o", "--review"])
+@pytest.mark.parametrize(
+    "contents",
+    [
+        REVIEW.encode("cp1252"),
+        REVIEW.encode("utf-16"),
+        b"id,name,status\n1,Ann,ok\n",
+        (DATA / "taught/v1/model.layac").read_bytes(),
+        (DATA / "starter/v1/calibration.json").read_bytes(),
+    ],
+    ids=["corrections", "corrections in UTF-16", "another table", "taught", "calibration"],
+)
+def test_corrections_and_files_of_other_kinds_are_never_replaced(label, tmp_path, flag, contents):
+    (tmp_path / "old.csv").write_bytes(contents)
+    assert "would be lost" in label(numbered(2), "--text", "body", *TEAM, flag, "old.csv", status=2).stderr
+    assert (tmp_path / "old.csv").read_bytes() == contents
+    assert sorted(os.listdir(tmp_path)) == ["in.csv", "old.csv"]
+
+
+@pytest.mark.parametrize("flags", [("--text", "body"), ("--text", 2, "--header", "none")])
+def test_an_earlier_output_is_replaced_through_its_link_and_keeps_its_mode(label, tmp_path, flags):
+    job = (*flags, *TEAM, "--min-confidence", 1, "-o", "link.csv", "--review", "review.csv")
+    (tmp_path / "link.csv").symlink_to("out.csv")
+    out, review = tmp_path / "out.csv", tmp_path / "review.csv"
+    label(numbered(2), *job)
+    assert review.stat().st_mode & 0o777 == 0o600
+    out.chmod(0o640)
+    review.chmod(0o666)
+    label(numbered(3), *job)
+    assert (out.stat().st_mode & 0o777, review.stat().st_mode & 0o777) == (0o640, 0o666)
+    assert out.read_text().count("\n") == 4
+    assert "is a review file" in label(numbered(3), *flags, *TEAM, "-o", review, status=2).stderr
+    assert "is a labelled table" in label(numbered(3), *flags, *TEAM, "--review", out, status=2).stderr
+
+
 # ---- Review and ranking ----
 
 

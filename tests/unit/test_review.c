@@ -1,6 +1,7 @@
 /* Appending to a review file, as a server does. label's tests cover the sorted kind. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -41,7 +42,48 @@ static void test_rows_are_appended_under_one_header(void **state) {
     ly_mapping_close(&file);
 }
 
+static void assert_holds(const char *path, const char *contents) {
+    ly_mapping file;
+    assert_ok(ly_mapping_open(path, &file));
+    assert_int_equal(file.contents.bytes, strlen(contents));
+    assert_memory_equal(file.contents.data, contents, strlen(contents));
+    ly_mapping_close(&file);
+}
+
+#define SAVED                                                                                                \
+    "\"text\";question_id;model_answer;model_confidence;correct_answer;reason;source;note\r\na;b;c;1;d;;;e"
+
+static void test_rows_go_to_the_file_that_an_editor_saved(void **state) {
+    (void)state;
+    char path[] = "review-XXXXXX";
+    close(mkstemp(path));
+    const layac_review_options options = {sizeof options, .append = true};
+    const layac_table_cell cell = {"new", 3};
+    const layac_review_item item = {sizeof item, &cell, "team", {"x", 1}, 0.5, "unsure"};
+    layac_review *review = NULL;
+    assert_ok(layac_review_open(path, &options, &review));
+
+    assert_ok(ly_file_write(path, ly_span_of(SAVED)));
+    assert_ok(layac_review_add(review, &item));
+    assert_holds(path, SAVED "\nnew;team;x;0.5;;unsure;;\n");
+
+    assert_ok(ly_file_write(path, ly_span_of("id,body\n")));
+    assert_fails(layac_review_add(review, &item), LAYAC_ERROR_ARGUMENT, "not a review file");
+    assert_holds(path, "id,body\n");
+
+    unlink(path);
+    assert_ok(layac_review_add(review, &item));
+    assert_holds(path, "\xEF\xBB\xBF"
+                       "text,question_id,model_answer,model_confidence,correct_answer,reason,source\n"
+                       "new,team,x,0.5,,unsure,\n");
+    struct stat about;
+    assert_true(stat(path, &about) == 0 && (about.st_mode & 0077) == 0);
+    unlink(path);
+    layac_review_free(review);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_rows_are_appended_under_one_header)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_rows_are_appended_under_one_header),
+                                       cmocka_unit_test(test_rows_go_to_the_file_that_an_editor_saved)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

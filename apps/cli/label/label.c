@@ -88,21 +88,6 @@ static layac_status settle_ranking(cli_label *label) {
 
 /* ---- Files ---- */
 
-/* The path with its links followed, so that a link is written through and not replaced. */
-static layac_status resolve(const char *path, ly_path *resolved) {
-    const char *slash = strrchr(path, '/');
-    ly_path folder;
-    LY_TRY(ly_path_format(&folder, "%.*s.", slash ? (int)(slash - path) + 1 : 0, path));
-    char *whole = realpath(path, NULL);
-    char *start = whole ? NULL : realpath(folder.text, NULL);
-    layac_status status = whole   ? ly_path_format(resolved, "%s", whole)
-                          : start ? ly_path_format(resolved, "%s/%s", start, slash ? slash + 1 : path)
-                                  : ly_file_fail("create", path);
-    free(whole);
-    free(start);
-    return status;
-}
-
 static layac_status check_is_no_input(const cli_label *label, const char *path, const char *suffix) {
     ly_path written;
     LY_TRY(ly_path_format(&written, "%s%s", path, suffix));
@@ -119,7 +104,8 @@ static layac_status settle_output(cli_label *label) {
     label->output = label->output && strcmp(label->output, "-") == 0 ? NULL : label->output;
     if (label->output && (stat(label->output, &about) != 0 || S_ISREG(about.st_mode))) {
         LY_TRY(check_is_no_input(label, label->output, ""));
-        LY_TRY(resolve(label->output, &label->target));
+        LY_TRY(ly_output_check(label->output, LY_OUTPUT_LABELLED));
+        LY_TRY(ly_output_resolve(label->output, &label->target));
         LY_TRY(check_is_no_input(label, label->target.text, CLI_PARTIAL_SUFFIX));
         return check_is_no_input(label, label->target.text, CLI_JOURNAL_SUFFIX);
     }
@@ -136,7 +122,8 @@ static layac_status check_review(const cli_label *label) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "--review needs a file");
     }
     LY_TRY(check_is_no_input(label, label->review, ""));
-    LY_TRY(resolve(label->review, &review));
+    LY_TRY(ly_output_check(label->review, LY_OUTPUT_REVIEW));
+    LY_TRY(ly_output_resolve(label->review, &review));
     if (strcmp(review.text, label->target.text) == 0 ||
         (!label->output && ly_file_is_same(NULL, STDOUT_FILENO, review.text))) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the output and the review file are both %s", label->review);

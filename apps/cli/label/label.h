@@ -6,7 +6,7 @@
 #ifndef CLI_LABEL_H
 #define CLI_LABEL_H
 
-#include "base/file.h"
+#include "base/output.h"
 #include "cli/flags/fallback.h"
 #include "cli/flags/pipeline.h"
 #include "cli/flags/questions.h"

@@ -12,8 +12,6 @@
 #include "cli/common/terminal.h"
 #include "cli/label/outcome.h"
 
-/* The partial file has a fixed name, so that a job that is killed again and again leaves only one. It is no
- * more public than the file that it will replace. */
 static layac_status open_file(cli_output *output) {
     const cli_label *label = output->label;
     ly_new_file *file = &output->file;
@@ -21,12 +19,7 @@ static layac_status open_file(cli_output *output) {
         LY_TRY(ly_path_format(&file->path, "%s", label->output));
         file->fd = open(label->output, O_WRONLY | O_CLOEXEC);
     } else {
-        struct stat old;
-        file->path = label->target;
-        LY_TRY(ly_path_format(&file->temporary, "%s" CLI_PARTIAL_SUFFIX, label->target.text));
-        unlink(file->temporary.text);
-        file->fd = open(file->temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                        stat(label->target.text, &old) == 0 ? old.st_mode & 0666 : 0666);
+        LY_TRY(ly_output_create(label->output, LY_OUTPUT_LABELLED, CLI_PARTIAL_SUFFIX, file));
     }
     output->has_file = file->fd >= 0;
     return output->has_file ? LAYAC_OK : ly_file_fail("create", label->output);
@@ -169,5 +162,5 @@ layac_status cli_output_finish(cli_output *output) {
         return LAYAC_OK;
     }
     output->has_file = false;
-    return ly_new_file_finish(&output->file, LAYAC_OK);
+    return ly_output_finish(&output->file, LY_OUTPUT_LABELLED, LAYAC_OK);
 }
