@@ -9,6 +9,7 @@ typedef struct ly_vetting {
     bool has_threshold; /* It applies unless the request has one of its own. */
     bool unreachable;   /* No confidence meets the error target. */
     bool unfamiliar;    /* The text is unlike every example. */
+    bool recall;        /* The text may have another label, one whose recall is promised. */
     bool is_binned;
     double threshold;
     double binned; /* Its "answer_confidence". */

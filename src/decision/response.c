@@ -73,12 +73,14 @@ static double threshold_of(const ly_answer *answer, const ly_thresholds *thresho
 }
 
 bool ly_response_abstains(const ly_answer *answer, const ly_thresholds *thresholds) {
-    return answer->vetting.unfamiliar || (answer->vetting.unreachable && !thresholds->enabled) ||
+    return answer->vetting.unfamiliar || answer->vetting.recall ||
+           (answer->vetting.unreachable && !thresholds->enabled) ||
            answer_confidence(answer) < threshold_of(answer, thresholds);
 }
 
 void ly_response_put_abstention(ly_buffer *out, const ly_answer *answer, const ly_thresholds *thresholds) {
-    if (!thresholds->enabled && !answer->vetting.has_threshold && !answer->vetting.unfamiliar) {
+    if (!thresholds->enabled && !answer->vetting.has_threshold && !answer->vetting.unfamiliar &&
+        !answer->vetting.recall) {
         return;
     }
     bool low = ly_response_abstains(answer, thresholds);
@@ -89,6 +91,9 @@ void ly_response_put_abstention(ly_buffer *out, const ly_answer *answer, const l
     ly_json_put_double(out, "abstention_threshold", threshold_of(answer, thresholds));
     if (answer->vetting.unfamiliar) {
         ly_json_put_bool(out, "unfamiliar", true);
+    }
+    if (answer->vetting.recall) {
+        ly_json_put_bool(out, "recall_guard", true);
     }
 }
 

@@ -190,7 +190,7 @@ layac_status ly_tutor_revise(const ly_tutor *tutor, const ly_request *request, s
                                 answer);
     }
     if (tutor->calibration) {
-        ly_calibration_apply(tutor->calibration, model, answer);
+        ly_calibration_apply(tutor->calibration, model, &request->questions[question], answer);
     }
     return LAYAC_OK;
 }

@@ -2,9 +2,9 @@
 #include "taught/calibration.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "decision/limits.h"
 #include "model/config.h"
-#include "model/digest.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -42,6 +42,10 @@ static layac_status read_bucket(ly_calibration *calibration, size_t bucket) {
         !ly_json_to_fraction(threshold, &calibration->thresholds[bucket])) {
         return refuse("min_confidence[\"%s\"] must be a number from 0 to 1", name);
     }
+    calibration->fitted[bucket] = ly_json_get(ly_json_get(calibration->root, "fitted_questions"), name);
+    if (calibration->fitted[bucket] && calibration->fitted[bucket]->type != LY_JSON_LIST) {
+        return refuse("fitted_questions[\"%s\"] must be a list", name);
+    }
     return LAYAC_OK;
 }
 
@@ -63,6 +67,7 @@ static layac_status read_all(ly_arena *arena, ly_span text, ly_calibration *cali
     LY_TRY(ly_temperatures_read(root, calibration->temperatures, calibration->clamped));
     LY_TRY(check_object(root, "binning_map"));
     LY_TRY(check_object(root, "min_confidence"));
+    LY_TRY(check_object(root, "fitted_questions"));
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         LY_TRY(read_bucket(calibration, bucket));
     }
@@ -115,6 +120,28 @@ void ly_calibration_check_keys(const ly_calibration *calibration, ly_warnings *w
     }
 }
 
+ly_digest ly_calibration_question_digest(const ly_question *question) {
+    uint64_t hash = ly_hash(question->instructions.data, question->instructions.bytes, question->type);
+    for (size_t slot = 0; slot < question->option_count; slot++) {
+        const ly_span text = question->options[ly_question_option_in(question, slot)].text;
+        hash = ly_hash(text.data, text.bytes, hash);
+    }
+    return ly_digest_of(hash);
+}
+
+static bool threshold_holds(const ly_calibration *calibration, size_t bucket, const ly_question *question) {
+    const ly_json *fitted = calibration->fitted[bucket];
+    if (calibration->thresholds[bucket] < 0 || !fitted) {
+        return calibration->thresholds[bucket] >= 0;
+    }
+    const ly_digest digest = ly_calibration_question_digest(question);
+    bool found = false;
+    for (size_t i = 0; i < fitted->count; i++) {
+        found |= ly_json_is_text(&fitted->items[i], digest.text);
+    }
+    return found;
+}
+
 void ly_calibration_check_question(const ly_calibration *calibration, const ly_question *question,
                                    ly_warnings *warnings) {
     const size_t bucket = ly_question_bucket(question);
@@ -123,6 +150,12 @@ void ly_calibration_check_question(const ly_calibration *calibration, const ly_q
                 "the calibration's temperature for %s is out of range and was clamped, so the "
                 "probabilities of such questions are not calibrated",
                 ly_bucket_name(bucket));
+    }
+    if (calibration->thresholds[bucket] >= 0 && !threshold_holds(calibration, bucket, question)) {
+        ly_warn(warnings,
+                "%s: the calibration's threshold was fitted on other questions, so this one has none; "
+                "calibrate it on its own examples",
+                ly_question_path(question->id).text);
     }
 }
 
@@ -134,7 +167,8 @@ double ly_calibration_binned(const ly_calibration *calibration, size_t bucket, d
     return confidence;
 }
 
-void ly_calibration_apply(const ly_calibration *calibration, const layac_model *model, ly_answer *answer) {
+void ly_calibration_apply(const ly_calibration *calibration, const layac_model *model,
+                          const ly_question *asked, ly_answer *answer) {
     const size_t bucket = answer->bucket;
     ly_answer_reweigh(
         answer, ly_model_traits_of(model)->temperatures[bucket] / calibration->temperatures[bucket], NULL);
@@ -142,7 +176,7 @@ void ly_calibration_apply(const ly_calibration *calibration, const layac_model *
     vetting->is_binned = calibration->bins[bucket] != NULL;
     vetting->binned =
         ly_calibration_binned(calibration, bucket, answer->probabilities[ly_answer_best(answer)]);
-    vetting->has_threshold = calibration->thresholds[bucket] >= 0;
+    vetting->has_threshold = threshold_holds(calibration, bucket, asked);
     vetting->threshold = calibration->thresholds[bucket];
-    vetting->unreachable = calibration->unreachable[bucket];
+    vetting->unreachable = vetting->has_threshold && calibration->unreachable[bucket];
 }

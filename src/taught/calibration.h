@@ -1,9 +1,11 @@
 /* Upstream's calibration file, and applying it to an answer. Thresholds, which upstream's file lacks, are its
- * member "min_confidence"; upstream ignores that. */
+ * member "min_confidence", and "fitted_questions" lists the questions that each holds for. Upstream ignores
+ * both. */
 #ifndef LY_STRATEGY_TAUGHT_CALIBRATION_H
 #define LY_STRATEGY_TAUGHT_CALIBRATION_H
 
 #include "decision/answer.h"
+#include "model/digest.h"
 
 enum { LY_CALIBRATION_VERSION = 2, LY_CALIBRATION_BYTES_MOST = 1 << 20 };
 
@@ -14,6 +16,8 @@ typedef struct ly_calibration {
     const ly_json *bins[LY_BUCKETS]; /* NULL, or a list of at least one number from 0 to 1. */
     double thresholds[LY_BUCKETS];   /* Negative where there is none. */
     bool unreachable[LY_BUCKETS];    /* No threshold met the target, so all abstain. */
+    const ly_json
+        *fitted[LY_BUCKETS]; /* The digests of the questions that the threshold holds for. NULL: all. */
 } ly_calibration;
 
 /* It lives in the arena. Faults are LAYAC_ERROR_ARGUMENT, with the code "invalid_calibration". */
@@ -26,7 +30,10 @@ void ly_calibration_check_model(const ly_calibration *calibration, const layac_m
 /* Warns of entries that belong to no bucket, and so do nothing. */
 void ly_calibration_check_keys(const ly_calibration *calibration, ly_warnings *warnings);
 
-/* Warns if the question's temperature had to be clamped. */
+/* Of what the model reads of a question, so its id does not count. Stored files depend on it. */
+ly_digest ly_calibration_question_digest(const ly_question *question);
+
+/* Warns if the question's temperature had to be clamped, or its bucket's threshold does not hold for it. */
 void ly_calibration_check_question(const ly_calibration *calibration, const ly_question *question,
                                    ly_warnings *warnings);
 
@@ -38,7 +45,9 @@ static inline size_t ly_calibration_bin(double confidence, size_t bins) {
 /* The value of the confidence's bin; or the confidence, if the bucket has no bins. */
 double ly_calibration_binned(const ly_calibration *calibration, size_t bucket, double confidence);
 
-/* Replaces the model's temperature in a finished answer, whatever way made it. */
-void ly_calibration_apply(const ly_calibration *calibration, const layac_model *model, ly_answer *answer);
+/* Replaces the model's temperature in a finished answer, whatever way made it. `asked` is the question before
+ * any narrowing. */
+void ly_calibration_apply(const ly_calibration *calibration, const layac_model *model,
+                          const ly_question *asked, ly_answer *answer);
 
 #endif

@@ -250,9 +250,10 @@ static void put_identity(const calibrating *self, ly_buffer *out) {
     ly_json_put_string(out, "model_hash", ly_model_digest(model).text);
 }
 
-static void put_bins(const bucket_fit *fit, const char *name, ly_buffer *out) {
+static void put_bins(const calibrating *self, size_t bucket, ly_buffer *out) {
+    const bucket_fit *fit = &self->fits[bucket];
     if (fit->is_binned) {
-        ly_json_open_member(out, name, '{');
+        ly_json_open_member(out, ly_bucket_name(bucket), '{');
         ly_json_put_integer(out, "bins", BINS);
         ly_json_open_member(out, "values", '[');
         for (size_t i = 0; i < BINS; i++) {
@@ -263,7 +264,9 @@ static void put_bins(const bucket_fit *fit, const char *name, ly_buffer *out) {
     }
 }
 
-static void put_threshold(const bucket_fit *fit, const char *name, ly_buffer *out) {
+static void put_threshold(const calibrating *self, size_t bucket, ly_buffer *out) {
+    const bucket_fit *fit = &self->fits[bucket];
+    const char *name = ly_bucket_name(bucket);
     if (fit->has_target && fit->guarantee.met) {
         ly_json_put_double(out, name, fit->guarantee.cut.threshold);
     } else if (fit->has_target) {
@@ -271,9 +274,22 @@ static void put_threshold(const bucket_fit *fit, const char *name, ly_buffer *ou
     }
 }
 
+static void put_questions(const calibrating *self, size_t bucket, ly_buffer *out) {
+    const ly_examples *examples = &self->teacher->examples;
+    ly_json_open_member(out, ly_bucket_name(bucket), '[');
+    for (size_t i = 0; i < examples->questions->count; i++) {
+        const ly_course *course = &examples->courses[i];
+        if (course->count > 0 && ly_question_bucket(course->question) == bucket) {
+            ly_json_write_comma(out);
+            ly_json_write_string(out, ly_span_of(ly_calibration_question_digest(course->question).text));
+        }
+    }
+    ly_buffer_putc(out, ']');
+}
+
 /* A bucket that was not fitted keeps its earlier entry. */
 static void put_by_bucket(const calibrating *self, const char *key,
-                          void (*put)(const bucket_fit *, const char *, ly_buffer *), ly_buffer *out) {
+                          void (*put)(const calibrating *, size_t, ly_buffer *), ly_buffer *out) {
     ly_json_open_member(out, key, '{');
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         const char *name = ly_bucket_name(bucket);
@@ -281,7 +297,7 @@ static void put_by_bucket(const calibrating *self, const char *key,
                                      ? ly_json_get(ly_json_get(self->before.root, key), name)
                                      : NULL;
         if (is_fitted(self, bucket)) {
-            put(&self->fits[bucket], name, out);
+            put(self, bucket, out);
         } else if (earlier) {
             ly_json_put_value(out, name, earlier);
         }
@@ -357,6 +373,7 @@ layac_status ly_calibrate(ly_teacher *teacher, ly_buffer *file, ly_buffer *repor
     put_identity(&self, file);
     put_by_bucket(&self, "binning_map", put_bins, file);
     put_by_bucket(&self, "min_confidence", put_threshold, file);
+    put_by_bucket(&self, "fitted_questions", put_questions, file);
     ly_buffer_puts(file, "}\n");
     ly_buffer_putc(report, '}');
     ly_warnings_put(report, "notes", &teacher->examples.notes);

@@ -460,4 +460,7 @@ def test_calibrate_finds_the_temperature_and_keeps_the_rest(teach, ask, driver, 
     assert file["min_confidence"] == {"choice:2": 0.7, "noul:2": report["guarantee"]["threshold"]}
     passed = [each["abstention"] == "passed" for each in answers(tmp_path / "taught")]
     assert sum(passed) / 400 == pytest.approx(report["guarantee"]["answered"], abs=0.05)
+    other = {"state": "abc", "questions": {"renamed": NOUL, "noul": NOUL | {"instructions": "Is it rude?"}}}
+    given = ask(other, flags=("-m", model, "--calibration", tmp_path / "taught"))[0]["answers"]
+    assert ("abstention" in given["renamed"], "abstention" in given["noul"]) == (True, False)
     assert "a temperature needs 10" in teach(rows[:9], *flags, command="calibrate", status=REFUSED)
