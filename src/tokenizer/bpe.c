@@ -10,6 +10,8 @@
 #define NO_MERGE UINT64_MAX
 #define NO_SYMBOL UINT32_MAX
 
+enum { CHARACTER_SYMBOLS_MAX = 5 }; /* Four bytes that fall back, and an unknown character that waited. */
+
 void ly_bpe_free(ly_bpe *bpe) {
     free(bpe->symbols);
     free(bpe->queue);
@@ -22,67 +24,75 @@ static layac_status reserve(ly_bpe *bpe, size_t symbols) {
         return LAYAC_OK;
     }
     size_t capacity = ly_max(symbols, ly_max(2 * bpe->capacity, 32));
-    ly_bpe_free(bpe);
+    free(bpe->symbols);
+    free(bpe->queue);
     bpe->symbols = calloc(capacity, sizeof *bpe->symbols);
     bpe->queue = calloc(capacity, 2 * sizeof *bpe->queue);
-    if (!bpe->symbols || !bpe->queue) {
-        return ly_fail_memory();
-    }
-    bpe->capacity = capacity;
-    return LAYAC_OK;
+    bpe->capacity = bpe->symbols && bpe->queue ? capacity : 0;
+    return bpe->capacity > 0 ? LAYAC_OK : ly_fail_memory();
 }
 
 /* ---- A word's first symbols ---- */
 
-/* Symbols are laid end to end: `end` is where the last one stops. */
-static void add_symbol(ly_bpe *bpe, uint32_t id, size_t bytes, size_t *end) {
+static void place_symbol(ly_bpe *bpe, uint32_t id, size_t start) {
     uint32_t index = (uint32_t)bpe->count++;
-    bpe->symbols[index] = (ly_symbol){id, (uint32_t)*end, index - 1, index + 1, NO_MERGE};
-    *end += bytes;
+    bpe->symbols[index] = (ly_symbol){id, id, (uint32_t)start, index - 1, index + 1, NO_MERGE};
 }
 
-static bool add_fallback(const ly_image_header *header, ly_span character, ly_bpe *bpe, size_t *end) {
+static void add_symbol(ly_bpe *bpe, uint32_t id, size_t bytes) {
+    place_symbol(bpe, id, bpe->word.symbol_bytes);
+    bpe->word.symbol_bytes += bytes;
+}
+
+static bool add_fallback(const ly_image_header *header, ly_span character, ly_bpe *bpe) {
     for (size_t i = 0; i < character.bytes; i++) {
         if (header->fallback_ids[(uint8_t)character.data[i]] >= header->model_token_count) {
             return false;
         }
     }
     for (size_t i = 0; i < character.bytes; i++) {
-        add_symbol(bpe, header->fallback_ids[(uint8_t)character.data[i]], 1, end);
+        add_symbol(bpe, header->fallback_ids[(uint8_t)character.data[i]], 1);
     }
     return true;
 }
 
-/* An unknown character waits in case more follow. As in the reference, bytes that fall back overtake it. */
-static layac_status add_characters(const ly_tokenizer *tokenizer, ly_span word, ly_bpe *bpe) {
+static void add_unknown(const ly_image_header *header, ly_bpe *bpe) {
+    if (bpe->word.unknown_bytes > 0) {
+        add_symbol(bpe, header->unknown_id, bpe->word.unknown_bytes);
+        bpe->word.unknown_bytes = 0;
+    }
+}
+
+/* Reads until there are `wanted` symbols, or up to CHARACTER_SYMBOLS_MAX more. An unknown character waits in
+ * case more follow. As in the reference, bytes that fall back overtake it. */
+static layac_status add_characters(const ly_tokenizer *tokenizer, ly_bpe *bpe, size_t wanted) {
     const ly_image_header *header = tokenizer->header;
-    size_t end = 0;
-    size_t unknown_bytes = 0;
-    bpe->count = 0;
-    for (size_t start = 0, at = 0; at < word.bytes; start = at) {
-        uint32_t point = ly_character_next(word, &at);
-        ly_span character = {word.data + start, at - start};
+    ly_bpe_word *word = &bpe->word;
+    while (word->read_bytes < word->text.bytes && bpe->count < wanted) {
+        size_t start = word->read_bytes;
+        uint32_t point = ly_character_next(word->text, &word->read_bytes);
+        ly_span character = {word->text.data + start, word->read_bytes - start};
         uint32_t id =
             point < LY_DIRECT_POINTS ? header->direct_ids[point] : ly_image_model_id(tokenizer, character);
         bool known = id < header->model_token_count;
-        if (!known && add_fallback(header, character, bpe, &end)) {
+        if (!known && add_fallback(header, character, bpe)) {
             continue;
         }
-        if (unknown_bytes > 0 && (known || !header->fuse_unknown)) {
-            add_symbol(bpe, header->unknown_id, unknown_bytes, &end);
-            unknown_bytes = 0;
+        if (known || !header->fuse_unknown) {
+            add_unknown(header, bpe);
         }
         if (known) {
-            add_symbol(bpe, id, character.bytes, &end);
+            add_symbol(bpe, id, character.bytes);
         } else if (header->unknown_id < header->model_token_count) {
-            unknown_bytes += character.bytes;
+            word->unknown_bytes += character.bytes;
         } else {
             return ly_fail(LAYAC_ERROR_REQUEST, "the tokenizer has no token for U+%04X, and no unk_token",
                            point);
         }
     }
-    if (unknown_bytes > 0) {
-        add_symbol(bpe, header->unknown_id, unknown_bytes, &end);
+    bpe->has_more = word->read_bytes < word->text.bytes;
+    if (!bpe->has_more) {
+        add_unknown(header, bpe);
     }
     return LAYAC_OK;
 }
@@ -171,19 +181,48 @@ static void merge_all(const ly_tokenizer *tokenizer, ly_bpe *bpe) {
             offer(tokenizer, bpe, left->previous);
         }
     }
-    size_t kept = 0;
-    for (size_t index = 0; index < bpe->count; index = symbols[index].next) {
-        symbols[kept++] = symbols[index];
-    }
-    bpe->count = kept;
 }
 
-layac_status ly_bpe_run(const ly_tokenizer *tokenizer, ly_span word, ly_bpe *bpe) {
-    if (word.bytes >= NO_SYMBOL) {
+/* ---- Windows ---- */
+
+void ly_bpe_begin(ly_bpe *bpe, ly_span word) {
+    bpe->word = (ly_bpe_word){.text = word};
+    bpe->count = 0;
+    bpe->settled = 0;
+    bpe->has_more = true;
+    bpe->is_too_narrow = false;
+}
+
+/* Takes the tokens that were not settled apart again, at the start of the window. */
+static void carry_over(ly_bpe *bpe) {
+    size_t end = bpe->count;
+    bpe->count = 0;
+    for (size_t i = bpe->settled; i < end; i++) {
+        place_symbol(bpe, bpe->symbols[i].first_id, bpe->symbols[i].start);
+    }
+}
+
+/* The last eighth of a window is merged again, with what follows it. */
+static size_t find_unsettled(const ly_bpe *bpe) {
+    size_t index = 0;
+    while (bpe->symbols[index].next <= bpe->window - bpe->window / 8) {
+        index = bpe->symbols[index].next;
+    }
+    return index;
+}
+
+layac_status ly_bpe_step(const ly_tokenizer *tokenizer, ly_bpe *bpe) {
+    size_t bytes = bpe->word.text.bytes;
+    if (bytes >= NO_SYMBOL) {
         return ly_fail(LAYAC_ERROR_REQUEST, "a word of 4 GiB or more cannot be tokenized");
     }
-    LY_TRY(reserve(bpe, word.bytes));
-    LY_TRY(add_characters(tokenizer, word, bpe));
+    size_t wanted = bpe->window > 0 ? ly_min(bpe->window, bytes) : bytes;
+    LY_TRY(reserve(bpe, wanted + CHARACTER_SYMBOLS_MAX));
+    uint32_t expected_id = bpe->settled > 0 ? bpe->symbols[bpe->settled].id : LY_NO_ID;
+    carry_over(bpe);
+    LY_TRY(add_characters(tokenizer, bpe, wanted));
     merge_all(tokenizer, bpe);
+    bpe->settled = bpe->has_more ? find_unsettled(bpe) : bpe->count;
+    bpe->is_too_narrow = bpe->settled == 0 || (expected_id != LY_NO_ID && bpe->symbols[0].id != expected_id);
     return LAYAC_OK;
 }

@@ -215,11 +215,13 @@ static layac_status mark_whole_words(compiler *state, const ly_json *model) {
         if (token.bytes == 0) {
             continue;
         }
-        layac_status status = all ? LAYAC_OK : ly_bpe_run(&state->tables, token, &state->bpe);
+        ly_bpe_begin(&state->bpe, token);
+        layac_status status = all ? LAYAC_OK : ly_bpe_step(&state->tables, &state->bpe);
         if (status == LAYAC_ERROR_MEMORY) {
             return status;
         }
-        if (all || (status == LAYAC_OK && state->bpe.count == 1 && state->bpe.symbols[0].id == id)) {
+        const ly_symbol *first = state->bpe.symbols;
+        if (all || (status == LAYAC_OK && first->next == state->bpe.count && first->id == id)) {
             uint32_t hash = 0;
             state->slots[ly_image_probe(&state->tables, token, &hash)] |= LY_SLOT_WHOLE_WORD;
         }

@@ -41,6 +41,11 @@ bool ly_tokenizer_find(const ly_tokenizer *tokenizer, ly_span token, uint32_t *i
 layac_status ly_tokenizer_encode(const ly_tokenizer *tokenizer, ly_span text, ly_buffer *ids,
                                  ly_buffer *starts);
 
+/* Appends only the first `most` of those ids, or with `keep_end` the last. `total` receives the count of all.
+ * If it is NULL, and the first are kept, the words after them are not tokenized. */
+layac_status ly_tokenizer_encode_part(const ly_tokenizer *tokenizer, ly_span text, size_t most, bool keep_end,
+                                      ly_buffer *ids, size_t *total);
+
 /* Appends the text of `ids`, special tokens included, as the reference's decoder gives it. */
 layac_status ly_tokenizer_decode(const ly_tokenizer *tokenizer, const uint32_t *ids, size_t count,
                                  ly_buffer *text);

@@ -43,6 +43,26 @@ static layac_status decode(driver *state, const ly_buffer *ids) {
     return write_record(state->text.data, state->text.bytes);
 }
 
+/* Each way to ask for a part of the ids must give that part of `state->ids`. */
+static layac_status check_parts(driver *state, ly_span text) {
+    size_t count = state->ids.bytes / sizeof(uint32_t);
+    size_t most = text.bytes % 11;
+    ly_span all = ly_buffer_span(&state->ids);
+    size_t kept_bytes = ly_min(most * sizeof(uint32_t), all.bytes);
+    for (int way = 0; way < 3; way++) {
+        bool keep_end = way == 2;
+        size_t total = way == 0 ? count : 0;
+        ly_buffer_truncate(&state->plain_ids, 0);
+        LY_TRY(ly_tokenizer_encode_part(state->tokenizer, text, most, keep_end, &state->plain_ids,
+                                        way == 0 ? NULL : &total));
+        ly_span wanted = {all.data + (keep_end ? all.bytes - kept_bytes : 0), kept_bytes};
+        if (total != count || !ly_span_equal(ly_buffer_span(&state->plain_ids), wanted)) {
+            return ly_fail(LAYAC_ERROR_MODEL, "a part of the ids differs from the whole");
+        }
+    }
+    return LAYAC_OK;
+}
+
 static layac_status encode(driver *state) {
     ly_span text = ly_buffer_span(&state->input);
     ly_buffer_truncate(&state->ids, 0);
@@ -53,6 +73,7 @@ static layac_status encode(driver *state) {
     if (!ly_span_equal(ly_buffer_span(&state->ids), ly_buffer_span(&state->plain_ids))) {
         return ly_fail(LAYAC_ERROR_MODEL, "asking for starts changed the ids");
     }
+    LY_TRY(check_parts(state, text));
     LY_TRY(write_record(state->ids.data, state->ids.bytes));
     LY_TRY(write_record(state->starts.data, state->starts.bytes));
     return decode(state, &state->ids);

@@ -235,6 +235,23 @@ def test_everything_that_composes(revealing):
     revealing.check([" ".join(texts[at : at + 64]) for at in range(0, len(texts), 64)])
 
 
+def test_a_words_last_character_can_change_its_first_token(driver, tmp_path):
+    """Pairs merge from the right, so no window that is shorter than the word tokenizes its start rightly."""
+    letters = [chr(0x4E00 + i) for i in range(3000)]
+    merges = [list(pair) for pair in itertools.pairwise(letters)][::-1]
+    description = describe(letters + ["".join(merge) for merge in merges], merges)
+    pair = Pair(driver("tokenize"), save(tmp_path / "tokenizer.json", description))
+    pair.check(["".join(letters[:count]) for count in (255, 256, 257, 258, 481, 482, 2999, 3000)])
+
+
+def test_long_words(published):
+    generator = random.Random(4)
+    alphabets = ["ab", "etaoinshr", "0123456789", "-=", "返金退款してください", "😀\U000e0100", "\t\n", "ÃÂ"]
+    published.check(
+        ["".join(generator.choices(each, k=5000)) for each in alphabets] + ["ÃÂ" * 3000, "-" * 5001]
+    )
+
+
 def replace(pattern, content):
     return {"type": "Replace", "pattern": {"String": pattern}, "content": content}
 
@@ -288,5 +305,6 @@ def test_random_tokenizers(driver, tmp_path, seeds):
         generator = random.Random(seed)
         pair = Pair(driver("tokenize"), save(tmp_path / f"{seed}.json", random_tokenizer(generator)))
         pair.check(["".join(generator.choices(pieces, k=generator.randrange(14))) for _ in range(60)])
+        pair.check(["".join(generator.choices(generator.sample("abe▁é\u0301?", 3), k=700)) for _ in range(3)])
         size = pair.reference.get_vocab_size()
         pair.check_decoding([generator.choices(range(generator.choice([12, size])), k=5) for _ in range(20)])
