@@ -457,6 +457,8 @@ def test_the_gate_tells_yes_no_and_abstained_apart(run):
         return done.returncode
 
     assert gate(f"choice={choice}", f"score={level}", f"noul={is_yes}") == 0
+    for nothing in ("", " \n"):  # As a broken pipe gives.
+        assert "is empty" in run("predict", *ASKED, "--expect=noul=no", stdin=nothing, status=4).stderr
     assert gate(f"choice={wrong}", f"choice={choice}", f"score={['low', 'high'][level]}") == 0
     assert (
         gate(f"choice={wrong}")

@@ -132,6 +132,10 @@ static layac_status predict_text(predict_settings *settings, cli_operands operan
     ly_buffer text = {0};
     ly_buffer request = {0};
     layac_status status = read_text(settings, operands, &text);
+    if (status == LAYAC_OK && settings->gate.expectations.bytes > 0 &&
+        ly_span_trim(ly_buffer_span(&text)).bytes == 0) { /* A broken pipe must not pass a guard. */
+        status = ly_fail(LAYAC_ERROR_REQUEST, "the text is empty, so --expect has nothing to judge");
+    }
     if (status == LAYAC_OK) {
         if (text.bytes == 0) {
             cli_say("warning: the text is empty");
