@@ -27,7 +27,8 @@ LAYAC_API void layac_eval_free(layac_eval *eval);
 
 /* Checks a case and adds it; those that are added are numbered from 0. A case is a JSON object with "state",
  * "questions" and "expected", and optionally "tags", "language", "model", "slices" and "line". A bad
- * question, or a gold answer that is no option, fails with LAYAC_ERROR_REQUEST. */
+ * question, or a gold answer that is no option, fails with LAYAC_ERROR_REQUEST. So does a case whose gold
+ * answers are all missing, as null and NA are, with the code "no_gold_answer". */
 LAYAC_API layac_status layac_eval_add(layac_eval *eval, const char *json, size_t bytes);
 
 /* What came of running a case. */
@@ -54,10 +55,11 @@ LAYAC_API layac_status layac_eval_report(const layac_eval *eval, const char *set
 /* A report as one HTML page, which has no script and loads nothing. */
 LAYAC_API layac_status layac_eval_page(const char *report, size_t report_bytes, char **html);
 
-/* The JSON of a choice among the values of a gold column called `name`. The options are in the order of their
- * text. Empty values are left out, and those that differ only in ASCII case are one option. */
-LAYAC_API layac_status layac_eval_question(const char *name, const char *const *values, size_t count,
-                                           char **question);
+/* The object of questions that a JSON list of the gold answers to `name` implies: a choice among their labels
+ * or, if any has several, a noul NAME[TAG] for each. Labels that differ only in case or Unicode form are one.
+ */
+LAYAC_API layac_status layac_eval_questions(const char *name, const char *values, size_t bytes,
+                                            char **questions);
 
 #ifdef __cplusplus
 }

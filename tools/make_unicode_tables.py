@@ -6,6 +6,7 @@
 `tokenizers` classifies characters by Unicode 16 but normalizes by Unicode 9. Unicode never changes a
 character's combining class or decomposition, so the older data is a subset of the newer: every value here
 comes from Unicode 16, and `tokenizers` is asked only whether its normalizer knows the character.
+Only case comes from the Python that runs this.
 """
 
 import sys
@@ -83,6 +84,21 @@ def describe_all(decompositions: dict[int, list[int]], composites: Sequence[int]
     ]
 
 
+def find_capitals() -> list[list[int]]:
+    """Runs of capitals as first, last, step and the shift to their small letters."""
+    runs: list[list[int]] = []
+    for point in range(POINTS):
+        shift = ord(chr(point).lower()[0]) - point
+        if shift == 0:
+            continue
+        first, last, step, known = runs[-1] if runs else (0, 0, 0, 0)
+        if shift == known and point - last in ((1, 2) if first == last else (step,)):
+            runs[-1] = [first, point, point - last, shift]
+        else:
+            runs.append([point, point, 1, shift])
+    return runs
+
+
 def array(c_type: str, name: str, items: Sequence[str]) -> str:
     per_line = (COLUMNS - 3) // (max(map(len, items)) + 2)
     lines = ["    " + ", ".join(items[at : at + per_line]) + ",\n" for at in range(0, len(items), per_line)]
@@ -115,6 +131,9 @@ def main() -> None:
         + counted_array("uint32_t", "run", [f"0x{p << 8 | records[described[p]]:07X}" for p in starts])
         + counted_array("uint64_t", "decomposition", [f"0x{value:015X}" for value in packed])
         + counted_array("uint16_t", "composition", [str(place[point]) for point in composites])
+        + counted_array(
+            "ly_capitals", "capital", ["{{0x{:X}, 0x{:X}, {}, {}}}".format(*r) for r in find_capitals()]
+        )
         + "// clang-format on\n"
     )
 

@@ -50,13 +50,23 @@ layac_status layac_eval_page(const char *report, size_t report_bytes, char **htm
     return ly_buffer_finish(&out, ly_page_write((ly_span){report, report_bytes}, &out), html);
 }
 
-layac_status layac_eval_question(const char *name, const char *const *values, size_t count, char **question) {
-    LY_REQUIRE(question);
-    *question = NULL;
-    LY_REQUIRE(name);
-    for (size_t i = 0; i < count; i++) {
-        LY_REQUIRE(values && values[i]);
-    }
+layac_status layac_eval_questions(const char *name, const char *values, size_t bytes, char **questions) {
+    LY_REQUIRE(questions);
+    *questions = NULL;
+    LY_REQUIRE(name && values);
+    ly_arena arena = {0};
     ly_buffer out = {0};
-    return ly_buffer_finish(&out, ly_gold_write_question(name, values, count, &out), question);
+    const ly_json *list = NULL;
+    layac_status status = ly_json_parse(&arena, (ly_span){values, bytes}, &list);
+    if (status == LAYAC_OK && list->type != LY_JSON_LIST) {
+        status =
+            ly_fail(LAYAC_ERROR_ARGUMENT, "the gold answers are %s; give a list", ly_json_type_name(list));
+    }
+    if (status == LAYAC_OK) {
+        ly_buffer_putc(&out, '{');
+        status = ly_gold_write_questions(ly_span_of(name), list->items, list->count, &out);
+        ly_buffer_putc(&out, '}');
+    }
+    ly_arena_free(&arena);
+    return ly_buffer_finish(&out, status, questions);
 }

@@ -85,26 +85,32 @@ static layac_status find_wording(reader *in, ly_span key, const ly_json *body, c
 }
 
 static layac_status add_items(reader *in, const ly_json *questions, const ly_json *expected, size_t *loose) {
-    const ly_wording *wording = NULL;
-    /* Also those with no gold: they are asked all the same. */
-    for (size_t i = 0; i < questions->count; i++) {
-        LY_TRY(find_wording(in, questions->members[i].key, &questions->members[i].value, &wording));
-    }
     for (size_t i = 0; i < expected->count; i++) {
-        const ly_json_member *member = &expected->members[i];
-        const ly_json *body = ly_json_find(questions, member->key, i);
-        if (!body) {
-            return refuse("expected: names %s, which is none of the questions", ly_quote(member->key).text);
+        if (!ly_gold_answers(expected->members[i].key, questions)) {
+            return refuse("expected: names %s, which is none of the questions",
+                          ly_quote(expected->members[i].key).text);
         }
-        LY_TRY(find_wording(in, member->key, body, &wording));
-        ly_gold gold;
-        LY_TRY(ly_gold_read(&wording->question, &member->value, &gold));
-        *loose += gold.loose;
-        ly_eval_item item = {wording, ly_eval_case_count(in->eval), wording->classes[gold.option],
-                             gold.level};
-        ly_buffer_append(&in->eval->items, &item, sizeof item);
     }
-    return ly_buffer_status(&in->eval->items);
+    LY_TRY(ly_gold_check_tags(questions, expected));
+    const size_t before = ly_eval_item_count(in->eval);
+    for (size_t i = 0; i < questions->count; i++) {
+        const ly_wording *wording = NULL;
+        ly_gold gold;
+        LY_TRY(find_wording(in, questions->members[i].key, &questions->members[i].value, &wording));
+        LY_TRY(ly_gold_read(&wording->question, expected, &gold));
+        if (!gold.missing) {
+            *loose += gold.loose;
+            ly_eval_item item = {wording, ly_eval_case_count(in->eval), wording->classes[gold.option],
+                                 gold.level};
+            ly_buffer_append(&in->eval->items, &item, sizeof item);
+        }
+    }
+    LY_TRY(ly_buffer_status(&in->eval->items));
+    if (expected->count > 0 && ly_eval_item_count(in->eval) == before) {
+        return ly_fail_as(LAYAC_ERROR_REQUEST, "no_gold_answer", "it has no gold answer, only %s",
+                          ly_describe(&expected->members[0].value).text);
+    }
+    return LAYAC_OK;
 }
 
 /* ---- Slices ---- */
@@ -280,7 +286,12 @@ static layac_status read_answer(const ly_wording *wording, const ly_json *answer
     } else if (question->type == LY_SCORE && ly_json_to_double(value, &given->score) &&
                isfinite(given->score)) {
         option = likeliest(question, answer, &top);
-    } else if (question->type == LY_CHOICE && value && ly_gold_read(question, value, &chosen) == LAYAC_OK) {
+    } else if (question->type == LY_CHOICE && value &&
+               ly_gold_read(
+                   question,
+                   &(ly_json){LY_JSON_OBJECT, .count = 1, .members = &(ly_json_member){question->id, *value}},
+                   &chosen) == LAYAC_OK &&
+               !chosen.missing) {
         likeliest(question, answer, &top);
         option = chosen.option;
     }

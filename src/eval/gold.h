@@ -1,21 +1,39 @@
-/* Gold answers as people write them. */
-#ifndef LY_LEARN_GOLD_H
-#define LY_LEARN_GOLD_H
+/* Gold answers as people write them, for evaluating, teaching and calibrating alike. */
+#ifndef LY_EVAL_GOLD_H
+#define LY_EVAL_GOLD_H
 
 #include "decision/question.h"
 
 typedef struct ly_gold {
+    bool missing; /* There is no gold answer, and the other members mean nothing. */
     size_t option;
     double level; /* Of a score. It may lie between two levels; `option` is then the nearer. */
-    bool loose;   /* It differs from the option in case or in the space around it. */
+    bool loose;   /* It differs from the option in case, in Unicode form or in the space around it. */
 } ly_gold;
 
-/* A choice takes a label. A noul takes a boolean, yes, no, 1 or 0. A score takes a number from 0, or a string
- * that is a level's text or such a number. Anything else is refused, with the options in the message. */
-layac_status ly_gold_read(const ly_question *question, const ly_json *value, ly_gold *gold);
+/* Reads the gold answer to a question from an object "expected". A tag's may be under its list's id.
+ *
+ * A choice takes a label. A noul takes a boolean, yes, no, 1 or 0. A score takes a number from 0, or a string
+ * that is a level's text or such a number. A list of one is its item, and a string may spell a list as JSON
+ * or Python does. A tag takes a list, and is true if that has it.
+ *
+ * No member, null, NaN, a blank, and a word such as NA that is no option are missing. So is an empty list,
+ * unless the question is a tag. Anything else is refused, with the options in the message. */
+layac_status ly_gold_read(const ly_question *question, const ly_json *expected, ly_gold *gold);
 
-/* See layac_eval_question. */
-layac_status ly_gold_write_question(const char *name, const char *const *values, size_t count,
-                                    ly_buffer *out);
+/* Whether a member of "expected" answers one of the `questions`, an object, or a list of tags among them. */
+bool ly_gold_answers(ly_span key, const ly_json *questions);
+
+/* Refuses gold answers with a tag that none of the `questions` of its list asks about. */
+layac_status ly_gold_check_tags(const ly_json *questions, const ly_json *expected);
+
+/* Writes the members of "questions" that a column of gold answers implies: a choice among its labels or, if
+ * any value has several, a tag for each. Labels that are loosely the same are one. `id` is followed by a NUL.
+ */
+layac_status ly_gold_write_questions(ly_span id, const ly_json *values, size_t count, ly_buffer *out);
+
+/* Appends what spellings that are loosely the same have in common: the trimmed text, in NFC and in one case.
+ */
+void ly_gold_fold(ly_span text, ly_buffer *out);
 
 #endif

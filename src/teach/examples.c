@@ -18,7 +18,7 @@
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
-enum { LANGUAGE_SAMPLES = 1000, FOREIGN_PERCENT_MOST = 20 };
+enum { LANGUAGE_SAMPLES = 1000, FOREIGN_PERCENT_MOST = 20, MISSING_NAMED_MAX = 5 };
 
 typedef struct reader {
     ly_examples *out;
@@ -41,17 +41,8 @@ ly_phrase ly_examples_source(const ly_examples *examples, size_t state) {
     return phrase;
 }
 
-/* NULL if the example has none. */
-static const ly_json *gold_of(const ly_examples *examples, size_t state, ly_span id) {
-    const ly_json *expected = ly_json_get(&examples->list->items[state], "expected");
-    for (size_t i = 0; i < expected->count; i++) {
-        const ly_json_member *each = &expected->members[i];
-        if (ly_span_equal(each->key, id)) {
-            const bool is_blank = each->value.type == LY_JSON_STRING && ly_span_is_blank(each->value.text);
-            return is_blank || each->value.type == LY_JSON_NULL ? NULL : &each->value;
-        }
-    }
-    return NULL;
+static const ly_json *expected_of(const ly_examples *examples, size_t state) {
+    return ly_json_get(&examples->list->items[state], "expected");
 }
 
 /* ---- States ---- */
@@ -121,66 +112,65 @@ static layac_status find_language(reader *in, const char *lang) {
 
 /* ---- Questions ---- */
 
-static layac_status infer_question(reader *in, ly_span id, ly_json *question) {
+static layac_status infer_questions(reader *in, ly_span id) {
     ly_examples *out = in->out;
-    const char **values = (const char **)ly_arena_alloc(&out->arena, out->list->count, sizeof *values);
+    ly_json *values = ly_arena_alloc(&out->arena, out->list->count, sizeof *values);
     if (!values) {
         return ly_fail_memory();
     }
     for (size_t i = 0; i < out->list->count; i++) {
-        const ly_json *gold = gold_of(out, i, id);
-        ly_buffer_truncate(&in->text, 0);
-        if (gold) {
-            ly_write_text(&in->text, gold);
-        }
-        values[i] = ly_arena_copy(&out->arena, ly_buffer_span(&in->text));
-        LY_TRY(values[i] ? ly_buffer_status(&in->text) : ly_fail_memory());
+        const ly_json *gold = ly_json_find(expected_of(out, i), id, 0);
+        values[i] = gold ? *gold : (ly_json){.type = LY_JSON_NULL};
     }
-    const ly_json *made = NULL;
-    ly_buffer_truncate(&in->text, 0);
-    LY_TRY(ly_gold_write_question(id.data, values, out->list->count, &in->text));
-    LY_TRY(ly_buffer_status(&in->text));
-    LY_TRY(ly_json_parse(&out->arena, ly_buffer_span(&in->text), &made));
-    *question = *made;
-    return LAYAC_OK;
+    return ly_gold_write_questions(id, values, out->list->count, &in->text);
+}
+
+static bool has_examples(const reader *in, const ly_json_member *question) {
+    const ly_json alone = {.type = LY_JSON_OBJECT, .count = 1, .members = question};
+    bool found = false;
+    for (size_t i = 0; i < in->ids.count; i++) {
+        found |= ly_gold_answers(in->ids.all[i].text, &alone);
+    }
+    return found;
 }
 
 /* Those that were given and have examples, then those that are made from their answers. */
 static layac_status settle_questions(reader *in) {
     ly_examples *out = in->out;
     const ly_json *given = ly_json_get(in->expansion.root, "questions");
-    if (!ly_json_is_unset(given) && given->type != LY_JSON_OBJECT) {
+    given = ly_json_is_unset(given) ? &(const ly_json){.type = LY_JSON_OBJECT} : given;
+    if (given->type != LY_JSON_OBJECT) {
         return refuse("questions: is %s; give an object of id to question", ly_json_type_name(given));
     }
-    const size_t answered = in->ids.count;
-    ly_json_member *members = ly_arena_alloc(&out->arena, answered + 1, sizeof *members);
-    ly_json *questions = ly_arena_alloc(&out->arena, 1, sizeof *questions);
-    if (!members || !questions) {
-        return ly_fail_memory();
-    }
-    *questions = (ly_json){LY_JSON_OBJECT, .count = 0, .members = members};
-    out->questions = questions;
-    bool is_given[LY_LESSONS_MOST] = {false};
-    for (size_t i = 0; !ly_json_is_unset(given) && i < given->count; i++) {
-        size_t number = 0;
-        LY_TRY(ly_names_number(&in->ids, 0, given->members[i].key, &number));
-        if (number < answered) {
-            is_given[number] = true;
-            members[questions->count++] = given->members[i];
+    ly_buffer_truncate(&in->text, 0);
+    ly_buffer_putc(&in->text, '{');
+    for (size_t i = 0; i < given->count; i++) {
+        if (has_examples(in, &given->members[i])) {
+            ly_json_write_key(&in->text, given->members[i].key);
+            ly_json_write(&in->text, &given->members[i].value);
         } else {
             ly_warn(&out->notes, "%s: has no examples, so it was left out",
                     ly_question_path(given->members[i].key).text);
         }
     }
-    for (size_t i = 0; i < answered; i++) {
-        if (!is_given[i]) {
-            ly_json_member *member = &members[questions->count++];
-            member->key =
-                (ly_span){ly_arena_copy(&out->arena, in->ids.all[i].text), in->ids.all[i].text.bytes};
-            LY_TRY(member->key.data ? infer_question(in, member->key, &member->value) : ly_fail_memory());
+    for (size_t i = 0; i < in->ids.count; i++) {
+        if (!ly_gold_answers(in->ids.all[i].text, given)) {
+            LY_TRY(infer_questions(in, in->ids.all[i].text));
         }
     }
-    return answered > 0 ? LAYAC_OK : refuse("examples: none has a gold answer");
+    ly_buffer_putc(&in->text, '}');
+    LY_TRY(ly_buffer_status(&in->text));
+    LY_TRY(ly_json_parse(&out->arena, ly_buffer_span(&in->text), &out->questions));
+    if (out->questions->count > LY_LESSONS_MOST) {
+        return refuse("examples: answer more than %d questions or tags; teach them in several files",
+                      LY_LESSONS_MOST);
+    }
+    for (size_t i = 0; i < out->list->count; i++) {
+        if (ly_gold_check_tags(given, expected_of(out, i)) != LAYAC_OK) {
+            return ly_fail_within(LAYAC_ERROR_REQUEST, "%s", ly_examples_source(out, i).text);
+        }
+    }
+    return in->ids.count > 0 ? LAYAC_OK : refuse("examples: none has a gold answer");
 }
 
 /* ---- Spelling ---- */
@@ -310,19 +300,28 @@ static layac_status read_course(reader *in, size_t index) {
         return ly_fail_memory();
     }
     LY_TRY(note_alike_options(in, index, question));
+    size_t missing = 0;
     for (size_t state = 0; state < out->list->count; state++) {
-        const ly_json *value = gold_of(out, state, question->id);
-        ly_gold gold = {0};
-        const layac_status status = value ? ly_gold_read(question, value, &gold) : LAYAC_OK;
+        const ly_json *value = ly_json_find(expected_of(out, state), question->id, 0);
+        ly_gold gold;
+        const layac_status status = ly_gold_read(question, expected_of(out, state), &gold);
         if (status != LAYAC_OK) {
             return ly_fail_within(status, "%s", ly_examples_source(out, state).text);
         }
-        if (value) {
-            LY_TRY(gold.loose && value->type == LY_JSON_STRING
+        if (!gold.missing) {
+            LY_TRY(gold.loose && ly_json_is(value, LY_JSON_STRING)
                        ? note_spelling(in, index, state, value->text, gold.option)
                        : LAYAC_OK);
             course->examples[course->count++] = (ly_example){in->hashes[state], state, gold.option};
+        } else if (!ly_json_is_unset(value) && missing++ < MISSING_NAMED_MAX) {
+            ly_warn(&out->notes, "%s: %s is set aside: it has no gold answer, only %s",
+                    ly_question_path(question->id).text, ly_examples_source(out, state).text,
+                    ly_describe(value).text);
         }
+    }
+    if (missing > MISSING_NAMED_MAX) {
+        ly_warn(&out->notes, "%s: %zu examples have no gold answer in all",
+                ly_question_path(question->id).text, missing);
     }
     qsort(course->examples, course->count, sizeof *course->examples, by_hash);
     drop_repeats(out, course);

@@ -1,8 +1,6 @@
 /* Scripts by Unicode block, under upstream's names. */
 #include "text/script.h"
 
-#include "base/span.h"
-
 typedef struct block {
     uint32_t first;
     uint32_t last; /* 0 ends a script's list. */
@@ -54,24 +52,4 @@ unsigned ly_script_of(uint32_t letter) {
 
 const char *ly_script_name(unsigned script) {
     return scripts[script].name;
-}
-
-uint32_t ly_letter_lower(uint32_t point) {
-    /* With a shift of 1, capitals and small letters alternate. */
-    static const struct {
-        uint32_t first;
-        uint32_t last;
-        int32_t shift;
-    } capitals[] = {
-        {'A', 'Z', 32},     {0xC0, 0xD6, 32},   {0xD8, 0xDE, 32},   {0x100, 0x12E, 1},  {0x130, 0x130, -199},
-        {0x132, 0x136, 1},  {0x139, 0x147, 1},  {0x14A, 0x176, 1},  {0x179, 0x17D, 1},  {0x18F, 0x18F, 202},
-        {0x218, 0x21A, 1},  {0x386, 0x386, 38}, {0x388, 0x38A, 37}, {0x38C, 0x38C, 64}, {0x38E, 0x38F, 63},
-        {0x391, 0x3AB, 32}, {0x400, 0x40F, 80}, {0x410, 0x42F, 32}, {0x490, 0x4BE, 1},  {0x531, 0x556, 48},
-    };
-    for (size_t i = 0; i < LY_COUNT(capitals) && point >= capitals[i].first; i++) {
-        if (point <= capitals[i].last && (capitals[i].shift != 1 || (point - capitals[i].first) % 2 == 0)) {
-            return (uint32_t)((int32_t)point + capitals[i].shift);
-        }
-    }
-    return point;
 }

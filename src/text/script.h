@@ -1,4 +1,4 @@
-/* What routing needs to know of a letter: its script, and its case. */
+/* What routing needs to know of a letter: its script. */
 #ifndef LY_STRATEGY_ROUTING_SCRIPT_H
 #define LY_STRATEGY_ROUTING_SCRIPT_H
 
@@ -10,10 +10,6 @@ enum { LY_SCRIPT_LATIN = 0, LY_SCRIPT_OTHER = 26, LY_SCRIPTS };
 
 unsigned ly_script_of(uint32_t letter);
 const char *ly_script_name(unsigned script);
-
-/* The small form of a capital of the European Latin, Greek, Cyrillic or Armenian alphabets. Anything else
- * stays as it is. */
-uint32_t ly_letter_lower(uint32_t point);
 
 /* A Latin letter that English does not use. */
 static inline bool ly_letter_is_accented(uint32_t letter) {

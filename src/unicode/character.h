@@ -19,6 +19,9 @@ typedef struct ly_character {
 
 ly_character ly_character_of(uint32_t point);
 
+/* The small form of a capital. Anything else stays as it is. */
+uint32_t ly_letter_lower(uint32_t point);
+
 /* White_Space. Python's str.isspace also takes U+001C to U+001F. */
 static inline bool ly_character_is_space(uint32_t point) {
     return ly_character_of(point).kind == LY_KIND_SPACE;

@@ -21,4 +21,15 @@ extern const size_t ly_unicode_decomposition_count;
 extern const uint16_t ly_unicode_compositions[];
 extern const size_t ly_unicode_composition_count;
 
+/* Capitals, ascending: every `step`th point from `first` to `last`, whose small letter is `shift` further. */
+typedef struct ly_capitals {
+    uint32_t first;
+    uint32_t last;
+    uint32_t step;
+    int32_t shift;
+} ly_capitals;
+
+extern const ly_capitals ly_unicode_capitals[];
+extern const size_t ly_unicode_capital_count;
+
 #endif

@@ -104,6 +104,17 @@ def test_the_summary_and_the_page(tmp_path, run):
     assert (tmp_path / "page.html").read_text().count("<svg") == 3
 
 
+def test_the_page_replaces_only_a_page(tmp_path, tickets, run):
+    page, table = tmp_path / "page.html", save_csv(tmp_path / "other.csv", ROWS)
+    before = table.read_bytes()
+    run(tickets, *USUAL, "--report", table, model="./missing", status=2)
+    assert table.read_bytes() == before
+    run(tickets, *USUAL, "--report", page)
+    page.chmod(0o640)
+    run(tickets, *USUAL, "--report", page, "--slice", "refund")
+    assert (page.stat().st_mode & 0o777, "By refund" in page.read_text()) == (0o640, True)
+
+
 GOOD = {"state": "a", "questions": {"q": QUESTION}, "expected": {"q": "sales"}}
 
 

@@ -181,7 +181,14 @@ STARS = {**WORDS, "criteria": ["1", "2", "3"]}
         (choice(["us", "US"]), "Us", None),
         (choice([1, 2]), "2.0", "2"),
         (choice(["a", "b"]), "c", None),
-        (choice(["a", "b"]), None, None),
+        (choice(["Störung", "b"]), "STO\u0308RUNG\u00a0", "Störung"),
+        (choice(["Straße", "b"]), "STRASSE", "Straße"),
+        (choice(["satış", "iade"]), "SATIŞ", "satış"),
+        (choice(["οδός", "Thẻ"]), "THẺ", "Thẻ"),
+        (choice(["EMEA", "NA"]), "NA", "NA"),
+        (choice(["a", "b"]), ["b"], "b"),
+        (choice(["a", "b"]), "['b']", "b"),
+        (choice(["[1]", "1"]), "[1]", "[1]"),
         (NOUL, "Yes", "true"),
         (NOUL, 0, "false"),
         (NOUL, "maybe", None),
@@ -199,6 +206,12 @@ def test_a_gold_answer_is_matched_or_refused(score, question, gold, label):
         assert score(cases)["questions"]["q"]["majority_label"] == label
     else:
         assert "is none of the options" in score(cases, status=4)
+
+
+@pytest.mark.parametrize("gold", [None, float("nan"), " ", "NA", "#N/A", "\\N", [], "[]", ["NA"]])
+@pytest.mark.parametrize("question", [choice(["a", "b"]), NOUL, WORDS])
+def test_a_missing_gold_answer_is_no_class(score, question, gold):
+    assert "no gold answer" in score([case(question, gold, chose(None))], status=4)
 
 
 def test_a_response_with_no_valid_answer_is_a_failure(score):

@@ -185,7 +185,9 @@ def test_each_type_of_question_in_one_file(teach, ask, tmp_path, tiny):
     rows = [row | {"bill": row["team"] == "billing", "level": levels[row["team"]]} for row in examples(30)]
     rows[0]["level"] = ""
     questions = ["--choice", "?", ",".join(LETTERS), "--noul", "Bill?", "--score", "How?", "low,mid,high"]
-    report = teach(rows, *questions, "-m", tiny, golds=("team", "bill", "level"))["questions"]
+    report = teach(rows, *questions, "--first-level", 0, "-m", tiny, golds=("team", "bill", "level"))[
+        "questions"
+    ]
     assert [each["examples"] for each in report.values()] == [30, 30, 29]
     assert list(report["noul"]["candidates"]) == ["embedder", "model", "calibrated", "blend"]
     assert {each["method"] for each in report.values()} == {"embedder"}

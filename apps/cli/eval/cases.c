@@ -9,7 +9,7 @@ enum { SKIPPED_LISTED = 100 };
 typedef struct loader {
     cli_eval *eval;
     const layac_table_facts *facts;
-    ly_buffer rows; /* layac_table_row * */
+    cli_gold_rows rows;
     size_t slice_columns[CLI_EVAL_SLICES_MOST];
     bool has_texts;      /* --text was given. */
     const char *members; /* Of the request, for a row that brings no questions. */
@@ -17,11 +17,6 @@ typedef struct loader {
     ly_buffer state;
     ly_buffer text;
 } loader;
-
-static layac_table_row **rows_of(const loader *in, size_t *count) {
-    *count = in->rows.bytes / sizeof(void *);
-    return (layac_table_row **)(void *)in->rows.data;
-}
 
 static layac_status keep(cli_eval *eval, const ly_buffer *text, const char **kept) {
     *kept = text->failed ? NULL : ly_arena_copy(&eval->arena, ly_buffer_span(text));
@@ -62,22 +57,24 @@ static layac_status open_table(loader *in, cli_operands operands) {
     return LAYAC_OK;
 }
 
-static layac_status write_inferred_question(loader *in, size_t gold, ly_buffer *out) {
+static layac_status write_inferred_questions(loader *in, size_t gold, ly_buffer *out) {
     const cli_golds *golds = &in->eval->golds;
-    size_t count = 0;
-    layac_table_row **rows = rows_of(in, &count);
-    const char **values = (const char **)ly_arena_alloc(&in->row_arena, count + 1, sizeof *values);
-    if (!values) {
-        return ly_fail_memory();
+    ly_buffer values = {0};
+    ly_buffer_putc(&values, '[');
+    for (size_t i = 0; i < in->rows.count; i++) {
+        ly_json_write_comma(&values);
+        cli_golds_write_cell(golds, gold, in->rows.all[i], &values);
     }
-    for (size_t i = 0; i < count; i++) {
-        values[i] = rows[i]->cells[golds->columns[gold]].text;
+    ly_buffer_putc(&values, ']');
+    char *json = NULL;
+    layac_status status = ly_buffer_status(&values);
+    if (status == LAYAC_OK) {
+        status = layac_eval_questions(golds->names[gold], values.data, values.bytes, &json);
     }
-    char *question = NULL;
-    LY_TRY(layac_eval_question(in->facts->columns[golds->columns[gold]], values, count, &question));
-    ly_json_write_key(out, golds->ids[gold]);
-    ly_buffer_puts(out, question);
-    layac_free(question);
+    ly_buffer_free(&values);
+    const ly_json *questions = NULL;
+    LY_TRY(ly_json_parse_result(&in->row_arena, status, &json, &questions));
+    ly_json_copy_members(out, questions);
     return LAYAC_OK;
 }
 
@@ -89,7 +86,7 @@ static layac_status settle_questions(loader *in) {
     } else if (eval->golds.count > 0) {
         ly_buffer_putc(&in->text, '{');
         for (size_t i = 0; i < eval->golds.count; i++) {
-            LY_TRY(write_inferred_question(in, i, &in->text));
+            LY_TRY(write_inferred_questions(in, i, &in->text));
         }
         ly_buffer_putc(&in->text, '}');
     } else {
@@ -198,28 +195,14 @@ static layac_status add_row(loader *in, const layac_table_row *row) {
     put_slices(in, row, own, &in->text);
     ly_buffer_putc(&in->text, '}');
     LY_TRY(ly_buffer_status(&in->text));
-    LY_TRY(layac_eval_add(eval->scores, in->text.data, in->text.bytes));
+    status = layac_eval_add(eval->scores, in->text.data, in->text.bytes);
+    if (status != LAYAC_OK && strcmp(layac_error_code(), "no_gold_answer") == 0) {
+        skip(eval, row, layac_error_message());
+        return LAYAC_OK;
+    }
+    LY_TRY(status);
     ly_buffer_append(&eval->cases, &made, sizeof made);
     return ly_buffer_status(&eval->cases);
-}
-
-/* All rows are held at once, because the last may bring another option. */
-static layac_status read_rows(loader *in) {
-    for (;;) {
-        layac_table_row *row = NULL;
-        LY_TRY(layac_table_next(in->eval->rows.table, &row));
-        if (!row) {
-            return in->rows.bytes > 0 ? LAYAC_OK
-                                      : ly_fail(LAYAC_ERROR_REQUEST, "%s has no rows", in->facts->name);
-        }
-        if (!row->blank) {
-            ly_buffer_append(&in->rows, (const void *)&row, sizeof(void *));
-        }
-        if (row->blank || in->rows.failed) {
-            layac_free(row);
-            LY_TRY(ly_buffer_status(&in->rows));
-        }
-    }
 }
 
 static layac_status load(loader *in, cli_operands operands) {
@@ -227,16 +210,18 @@ static layac_status load(loader *in, cli_operands operands) {
     LY_TRY(cli_taught_read(&eval->pipeline.taught, &eval->questions));
     LY_TRY(cli_questions_load_any(&eval->questions));
     LY_TRY(open_table(in, operands));
-    LY_TRY(read_rows(in));
+    LY_TRY(cli_gold_rows_read(eval->rows.table, &in->rows));
+    if (in->rows.count == 0) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%s has no rows", in->facts->name);
+    }
+    LY_TRY(cli_golds_settle(&eval->golds, eval->questions.all, in->rows));
     cli_rows_tell_of_encoding(&eval->rows);
     LY_TRY(settle_questions(in));
     LY_TRY(layac_eval_create(&eval->scores));
-    size_t count = 0;
-    layac_table_row **rows = rows_of(in, &count);
-    for (size_t i = 0; i < count; i++) {
-        layac_status status = add_row(in, rows[i]);
+    for (size_t i = 0; i < in->rows.count; i++) {
+        layac_status status = add_row(in, in->rows.all[i]);
         if (status != LAYAC_OK) {
-            return ly_fail_within(status, "%s, line %" PRIu64, in->facts->name, rows[i]->line);
+            return ly_fail_within(status, "%s, line %" PRIu64, in->facts->name, in->rows.all[i]->line);
         }
     }
     return eval->cases.bytes > 0 ? ly_buffer_status(&eval->skipped)
@@ -247,12 +232,7 @@ static layac_status load(loader *in, cli_operands operands) {
 layac_status cli_eval_read_cases(cli_eval *eval, cli_operands operands) {
     loader in = {eval};
     layac_status status = load(&in, operands);
-    size_t count = 0;
-    layac_table_row **rows = rows_of(&in, &count);
-    for (size_t i = 0; i < count; i++) {
-        layac_free(rows[i]);
-    }
-    ly_buffer_free(&in.rows);
+    cli_gold_rows_free(&in.rows);
     ly_buffer_free(&in.state);
     ly_buffer_free(&in.text);
     ly_arena_free(&in.row_arena);

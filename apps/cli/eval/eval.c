@@ -5,7 +5,7 @@
 #include <stdarg.h>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/output.h"
 #include "cli/common/input.h"
 #include "cli/flags/target.h"
 
@@ -13,19 +13,12 @@ enum { SKIPPED_SAID = 5 };
 
 /* ---- Flags ---- */
 
-static layac_status take_gold(void *settings, const char *const *values) {
-    return cli_golds_add(&((cli_eval *)settings)->golds, values[0]);
-}
-
 static layac_status take_slice(void *settings, const char *const *values) {
     cli_eval *eval = settings;
     return cli_flag_add_name("--slice", values[0], eval->slices, &eval->slice_count, CLI_EVAL_SLICES_MOST);
 }
 
 static const cli_flag flags[] = {
-    {"--gold", "COLUMN",
-     "The column with the right answers. Give one for each question, in their order or as ID=COLUMN",
-     CLI_CALL, .take = take_gold},
     {"--slice", "COLUMN", "Also give the accuracy for each value of this column. May be repeated", CLI_CALL,
      .take = take_slice},
     {"--report", "FILE", "Write the report as an HTML page too", CLI_TEXT, offsetof(cli_eval, report)},
@@ -90,7 +83,11 @@ static layac_status check_flags(const cli_eval *eval, cli_operands operands) {
                                  &eval->pipeline,
                                  &eval->model,
                                  {eval->pipeline.taught.calibration_path, eval->baseline}};
-    return eval->report ? cli_target_check(&sources, "--report", eval->report) : LAYAC_OK;
+    if (!eval->report) {
+        return LAYAC_OK;
+    }
+    LY_TRY(cli_target_check(&sources, "--report", eval->report));
+    return ly_output_check(eval->report, LY_OUTPUT_PAGE);
 }
 
 /* ---- The steps ---- */
@@ -245,7 +242,8 @@ static layac_status show(session *run, const ly_json *report) {
     layac_status paged = LAYAC_OK;
     if (eval->report) {
         paged = layac_eval_page(run->report, strlen(run->report), &run->page);
-        paged = paged == LAYAC_OK ? ly_file_write(eval->report, ly_span_of(run->page)) : paged;
+        paged =
+            paged == LAYAC_OK ? ly_output_write(eval->report, LY_OUTPUT_PAGE, ly_span_of(run->page)) : paged;
     }
     LY_TRY(cli_write(ly_buffer_span(&run->text)));
     say_remarks(report);
@@ -320,7 +318,8 @@ const cli_command cli_eval_command = {
         "layac eval cases.jsonl --min-accuracy 0.9 --baseline before.json",
     .most_operands = 1,
     .settings_bytes = sizeof(cli_eval),
-    .groups = {{&group, 0},
+    .groups = {{&cli_golds_group, offsetof(cli_eval, golds)},
+               {&group, 0},
                {&cli_rows_group, offsetof(cli_eval, rows)},
                {&cli_questions_group, offsetof(cli_eval, questions)},
                {&cli_pipeline_group, offsetof(cli_eval, pipeline)},

@@ -1,42 +1,76 @@
 /* Pairing gold columns with questions, and reading their cells. */
 #include "cli/flags/golds.h"
 
-#include "base/error.h"
+#include <math.h>
+#include <stdlib.h>
 
-layac_status cli_golds_add(cli_golds *golds, const char *value) {
-    return cli_flag_add_name("--gold", value, golds->names, &golds->count, CLI_GOLDS_MOST);
+#include "base/error.h"
+#include "base/missing.h"
+#include "base/tag.h"
+
+static layac_status take_gold(void *settings, const char *const *values) {
+    cli_golds *golds = settings;
+    return cli_flag_add_name("--gold", values[0], golds->names, &golds->count, CLI_GOLDS_MOST);
+}
+
+static const cli_flag flags[] = {
+    {"--gold", "COLUMN",
+     "The column with the right answers. Give one for each question, in their order or as ID=COLUMN",
+     CLI_CALL, .take = take_gold},
+    {"--first-level", "N", "0 or 1: the number that stands for a score's first level in that column",
+     CLI_WORD, offsetof(cli_golds, first_level), .words = CLI_WORDS("0", "1")},
+    {"--tag-separator", "TEXT", "What stands between the tags of a cell in that column, such as a comma",
+     CLI_TEXT, offsetof(cli_golds, separator)},
+    {NULL},
+};
+
+const cli_group cli_golds_group = {"Gold answers", flags, NULL};
+
+/* ---- Columns ---- */
+
+static ly_span gold_id(const ly_json *questions, size_t index) {
+    ly_span name = questions->members[index].key;
+    ly_span tag;
+    ly_tag_split(name, &name, &tag);
+    return name;
 }
 
 static layac_status pair(cli_golds *golds, size_t index, const ly_json *questions) {
     const char *value = golds->names[index];
     const ly_span id = {value, strcspn(value, "=")};
-    size_t found = 0;
-    while (found < questions->count && !ly_span_equal(questions->members[found].key, id)) {
-        found++;
+    size_t places = 0;
+    for (size_t i = 0; i < questions->count; i++) {
+        if (ly_span_equal(gold_id(questions, i), id) || ly_span_equal(questions->members[i].key, id)) {
+            golds->names[index] += value[id.bytes] == '=' ? id.bytes + 1 : 0;
+            golds->ids[index] = id;
+            return LAYAC_OK;
+        }
+        if ((i == 0 || !ly_span_equal(gold_id(questions, i), gold_id(questions, i - 1))) &&
+            places++ == index) {
+            golds->ids[index] = gold_id(questions, i);
+        }
     }
-    if (found < questions->count) {
-        golds->names[index] += value[id.bytes] == '=' ? id.bytes + 1 : 0;
-    } else if (questions->count == golds->count) {
-        found = index;
-    } else {
+    if (places != golds->count) {
         return ly_fail(
             LAYAC_ERROR_ARGUMENT,
             "which question does --gold %s answer? Give one --gold for each question, in their order, "
-            "or name it, as in --gold %s=%s",
-            value, questions->members[0].key.data, value);
+            "or name it, as in --gold %.*s=%s",
+            value, (int)gold_id(questions, 0).bytes, gold_id(questions, 0).data, value);
     }
-    golds->ids[index] = questions->members[found].key;
     return LAYAC_OK;
 }
 
 layac_status cli_golds_pair(cli_golds *golds, const ly_json *questions) {
+    if (golds->separator && !golds->separator[0]) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--tag-separator is empty; give a character, such as a comma");
+    }
     for (size_t i = 0; i < golds->count; i++) {
         golds->ids[i] = ly_span_of(golds->names[i]);
         LY_TRY(questions ? pair(golds, i, questions) : LAYAC_OK);
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (ly_span_equal(golds->ids[earlier], golds->ids[i])) {
-                return ly_fail(LAYAC_ERROR_ARGUMENT, "the question \"%s\" has two gold columns",
-                               golds->ids[i].data);
+                return ly_fail(LAYAC_ERROR_ARGUMENT, "the question \"%.*s\" has two gold columns",
+                               (int)golds->ids[i].bytes, golds->ids[i].data);
             }
         }
     }
@@ -57,15 +91,117 @@ layac_status cli_golds_find(cli_golds *golds, const cli_rows *rows) {
     return LAYAC_OK;
 }
 
-/* Cells go as strings, so that 3 and "3" mean the same. */
+/* ---- Cells ---- */
+
+layac_status cli_gold_rows_read(layac_table *table, cli_gold_rows *rows) {
+    ly_buffer all = {0};
+    layac_table_row *row = NULL;
+    layac_status status = LAYAC_OK;
+    while (!all.failed && (status = layac_table_next(table, &row)) == LAYAC_OK && row) {
+        if (!row->blank) {
+            ly_buffer_append(&all, (const void *)&row, sizeof(void *));
+        }
+        if (row->blank || all.failed) {
+            layac_free(row);
+        }
+    }
+    *rows = (cli_gold_rows){(layac_table_row **)(void *)all.data, all.bytes / sizeof(void *)};
+    return all.failed ? ly_fail_memory() : status;
+}
+
+void cli_gold_rows_free(cli_gold_rows *rows) {
+    for (size_t i = 0; i < rows->count; i++) {
+        layac_free(rows->all[i]);
+    }
+    free((void *)rows->all);
+    *rows = (cli_gold_rows){0};
+}
+
+/* 0 for any other question than a score, and for one whose levels are numbers: a cell then names a level. */
+static size_t count_named_levels(const ly_json *question) {
+    const ly_json *levels = ly_json_get(question, "criteria");
+    if (!ly_json_is_text(ly_json_get(question, "type"), "score") || !ly_json_is(levels, LY_JSON_LIST)) {
+        return 0;
+    }
+    for (const ly_json *level = levels->items; level < levels->items + levels->count; level++) {
+        double number = 0;
+        if (ly_json_to_double(level, &number) ||
+            (level->type == LY_JSON_STRING && !isnan(ly_json_number_in(level->text)))) {
+            return 0;
+        }
+    }
+    return levels->count;
+}
+
+static layac_status settle_counting(cli_golds *golds, size_t index, size_t levels, cli_gold_rows rows) {
+    double lowest = INFINITY;
+    double highest = -INFINITY;
+    for (size_t i = 0; i < rows.count; i++) {
+        const double number = ly_json_number_in(cli_rows_text(rows.all[i], golds->columns[index]));
+        lowest = fmin(lowest, number);
+        highest = fmax(highest, number);
+    }
+    const bool fits_0 = lowest >= 0 && highest <= (double)levels - 1;
+    const bool fits_1 = lowest >= 1 && highest <= (double)levels;
+    const ly_span id = golds->ids[index];
+    golds->counts_from_1[index] = golds->first_level ? golds->first_level[0] == '1' : !fits_0 && fits_1;
+    if (golds->counts_from_1[index] && !fits_1) {
+        return ly_fail(LAYAC_ERROR_REQUEST,
+                       "the gold answers to \"%.*s\" run from %g to %g, and its levels from 1 to %zu",
+                       (int)id.bytes, id.data, lowest, highest, levels);
+    }
+    if (!golds->first_level && fits_0 && fits_1 && lowest <= highest) {
+        return ly_fail(
+            LAYAC_ERROR_REQUEST,
+            "the gold answers to \"%.*s\" run from %g to %g, so its %zu levels could be numbered from 0 or "
+            "from 1; give --first-level 0 or --first-level 1, or write the levels' names",
+            (int)id.bytes, id.data, lowest, highest, levels);
+    }
+    return LAYAC_OK;
+}
+
+layac_status cli_golds_settle(cli_golds *golds, const ly_json *questions, cli_gold_rows rows) {
+    for (size_t i = 0; i < golds->count; i++) {
+        const ly_json *question = ly_json_find(questions, golds->ids[i], 0); /* NULL for a list of tags. */
+        const size_t levels = count_named_levels(question);
+        golds->is_split[i] = golds->separator && !question;
+        golds->counts_from_1[i] = false;
+        if (levels > 0) {
+            LY_TRY(settle_counting(golds, i, levels, rows));
+        }
+    }
+    return LAYAC_OK;
+}
+
+static void write_tags(const char *cell, const char *separator, ly_buffer *out) {
+    ly_buffer_putc(out, '[');
+    for (const char *end = cell; end; cell = end ? end + strlen(separator) : NULL) {
+        end = strstr(cell, separator);
+        ly_json_write_comma(out);
+        ly_json_write_string(out, (ly_span){cell, end ? (size_t)(end - cell) : strlen(cell)});
+    }
+    ly_buffer_putc(out, ']');
+}
+
+/* Cells go as strings, so that 3 and "3" mean the same. The library reads a string that spells a list. */
+void cli_golds_write_cell(const cli_golds *golds, size_t index, const layac_table_row *row, ly_buffer *out) {
+    const ly_span cell = cli_rows_text(row, golds->columns[index]);
+    if (golds->is_split[index] && cell.data[0] != '[' && !ly_text_is_missing(cell)) {
+        write_tags(cell.data, golds->separator, out);
+    } else if (golds->counts_from_1[index] && !isnan(ly_json_number_in(cell))) {
+        ly_json_write_double(out, ly_json_number_in(cell) - 1);
+    } else {
+        ly_json_write_string(out, cell);
+    }
+}
+
 bool cli_golds_put_expected(const cli_golds *golds, const layac_table_row *row, ly_buffer *out) {
     bool any = false;
     ly_json_open_member(out, "expected", '{');
     for (size_t i = 0; i < golds->count; i++) {
-        const ly_span gold = cli_rows_text(row, golds->columns[i]);
-        if (strspn(gold.data, " \t\r\n") < gold.bytes) {
+        if (golds->is_split[i] || ly_span_trim(cli_rows_text(row, golds->columns[i])).bytes > 0) {
             ly_json_write_key(out, golds->ids[i]);
-            ly_json_write_string(out, gold);
+            cli_golds_write_cell(golds, i, row, out);
             any = true;
         }
     }

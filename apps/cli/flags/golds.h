@@ -9,19 +9,40 @@ enum { CLI_GOLDS_MOST = 64 };
 typedef struct cli_golds {
     const char *names[CLI_GOLDS_MOST + 1]; /* As given. Pairing leaves the columns' names. NULL ends them. */
     size_t count;
-    ly_span ids[CLI_GOLDS_MOST];    /* Set by cli_golds_pair. */
-    size_t columns[CLI_GOLDS_MOST]; /* Set by cli_golds_find. */
+    const char *first_level;
+    const char *separator;
+
+    ly_span ids[CLI_GOLDS_MOST];        /* Set by cli_golds_pair. */
+    size_t columns[CLI_GOLDS_MOST];     /* Set by cli_golds_find. */
+    bool counts_from_1[CLI_GOLDS_MOST]; /* Set by cli_golds_settle, as is the next. */
+    bool is_split[CLI_GOLDS_MOST];
 } cli_golds;
 
-layac_status cli_golds_add(cli_golds *golds, const char *value);
+extern const cli_group cli_golds_group;
 
 /* Gives each the question of its ID=COLUMN or ID; else the question in the same place, if there are as many.
- * If `questions` is NULL, each column names its own. */
+ * The tags of a list count as one question. If `questions` is NULL, each column names its own. */
 layac_status cli_golds_pair(cli_golds *golds, const ly_json *questions);
 
 layac_status cli_golds_find(cli_golds *golds, const cli_rows *rows);
 
-/* Writes a row's member "expected", and returns whether it has any gold answer. */
+/* A whole table without its blank rows, since the last may change what the gold cells of the first mean. */
+typedef struct cli_gold_rows {
+    layac_table_row **all;
+    size_t count;
+} cli_gold_rows;
+
+/* Free them even after a failure. */
+layac_status cli_gold_rows_read(layac_table *table, cli_gold_rows *rows);
+void cli_gold_rows_free(cli_gold_rows *rows);
+
+/* Settles how each column is read. It refuses a score's numbers that could count from 0 or from 1. */
+layac_status cli_golds_settle(cli_golds *golds, const ly_json *questions, cli_gold_rows rows);
+
+/* Writes the JSON of a row's gold answer in one of the columns. */
+void cli_golds_write_cell(const cli_golds *golds, size_t index, const layac_table_row *row, ly_buffer *out);
+
+/* Writes a row's member "expected", and returns whether any of its gold cells is filled in. */
 bool cli_golds_put_expected(const cli_golds *golds, const layac_table_row *row, ly_buffer *out);
 
 #endif

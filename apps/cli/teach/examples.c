@@ -13,14 +13,7 @@ enum { SKIPPED_SAID = 5 };
 
 /* ---- Flags ---- */
 
-static layac_status take_gold(void *settings, const char *const *values) {
-    return cli_golds_add(&((cli_examples *)settings)->golds, values[0]);
-}
-
 static const cli_flag flags[] = {
-    {"--gold", "COLUMN",
-     "The column with the right answers. Give one for each question, in their order or as ID=COLUMN",
-     CLI_CALL, .take = take_gold},
     {"--max-error", "P",
      "Abstain so that at most this share of the other answers is wrong, such as 0.05. Exit with 1 if that "
      "cannot be promised",
@@ -138,23 +131,29 @@ static bool is_asked(const loader *in, ly_span id) {
     return found;
 }
 
-/* Returns why the row is of no use, or NULL. */
-static const char *put_expected(const loader *in, const layac_table_row *row, ly_buffer *out) {
+/* `*problem` says why the row is of no use, or is NULL. */
+static layac_status put_expected(const loader *in, layac_table_row *row, ly_buffer *out,
+                                 const char **problem) {
     const cli_golds *golds = &in->examples->golds;
-    cli_golds correction;
+    cli_golds correction = *golds;
     if (in->is_review) {
-        correction = (cli_golds){
-            .count = 1, .ids = {cli_rows_text(row, in->id_column)}, .columns = {in->correction_column}};
+        correction.count = 1;
+        correction.ids[0] = cli_rows_text(row, in->id_column);
+        correction.columns[0] = in->correction_column;
         golds = &correction;
         if (!is_asked(in, correction.ids[0])) {
-            return "its question_id is none of the questions";
+            *problem = "its question_id is none of the questions";
+            return LAYAC_OK;
         }
+        correction.separator = NULL; /* A row of a review file is about one tag. */
+        LY_TRY(cli_golds_settle(&correction, in->examples->questions.all, (cli_gold_rows){&row, 1}));
     }
-    return cli_golds_put_expected(golds, row, out) ? NULL : "it has no gold answer";
+    *problem = cli_golds_put_expected(golds, row, out) ? NULL : "it has no gold answer";
+    return LAYAC_OK;
 }
 
-static layac_status add_row(loader *in, const layac_table_row *row) {
-    if (row->blank || (in->is_review && !row->problem && row->cells[in->correction_column].bytes == 0)) {
+static layac_status add_row(loader *in, layac_table_row *row) {
+    if (in->is_review && !row->problem && row->cells[in->correction_column].bytes == 0) {
         return LAYAC_OK;
     }
     const char *name = layac_table_describe(in->rows.table)->name;
@@ -168,7 +167,10 @@ static layac_status add_row(loader *in, const layac_table_row *row) {
     ly_buffer_puts(out, "{\"state\": ");
     const layac_status status = cli_rows_write_state(&in->rows, &in->examples->questions, row, out);
     LY_TRY(status == LAYAC_ERROR_REQUEST ? LAYAC_OK : status);
-    const char *problem = status == LAYAC_OK ? put_expected(in, row, out) : layac_error_message();
+    const char *problem = layac_error_message();
+    if (status == LAYAC_OK) {
+        LY_TRY(put_expected(in, row, out, &problem));
+    }
     ly_json_put_string(out, "source", source.text);
     ly_buffer_putc(out, '}');
     in->count += !problem;
@@ -185,11 +187,17 @@ static layac_status read_file(loader *in, cli_operands operand) {
     const size_t before = in->count;
     in->skipped = 0;
     layac_status status = open_file(in, operand);
-    layac_table_row *row = NULL;
-    while (status == LAYAC_OK && (status = layac_table_next(in->rows.table, &row)) == LAYAC_OK && row) {
-        status = add_row(in, row);
-        layac_free(row);
+    cli_gold_rows all = {0};
+    if (status == LAYAC_OK) {
+        status = cli_gold_rows_read(in->rows.table, &all);
     }
+    if (status == LAYAC_OK && !in->is_review) {
+        status = cli_golds_settle(&in->examples->golds, in->examples->questions.all, all);
+    }
+    for (size_t i = 0; status == LAYAC_OK && i < all.count; i++) {
+        status = add_row(in, all.all[i]);
+    }
+    cli_gold_rows_free(&all);
     if (status == LAYAC_OK) {
         const char *name = layac_table_describe(in->rows.table)->name;
         cli_rows_tell_of_encoding(&in->rows);
