@@ -50,7 +50,8 @@ typedef struct ly_step {
     ly_tensor bias;
 
     ly_epilogue epilogue;
-    bool keep_float; /* LINEAR: small and sensitive, so it stays in floats at integer precisions. */
+    bool keep_float; /* LINEAR: sensitive, so it stays in floats at integer precisions. */
+    bool keep_bf16;  /* LINEAR: less so. Set only for a back end that has both f32 and bf16 natively. */
 
     size_t heads; /* ATTENTION, and LINEAR with ROPE. */
     size_t head_width;

@@ -22,7 +22,7 @@ typedef struct ly_checkpoint {
     const ly_json *quantization; /* How a quantized model was made; else NULL. */
     size_t parameters;
     ly_cache_entry rounded; /* Weights that were rounded after reading. The plan may point into it. */
-    const char *mixture;    /* NULL, or a name for the further steps that were told to keep to floats. */
+    char mixture[24];       /* "", or a name for the further steps that were told to keep to floats. */
     ly_plan plan;
     ly_action_head action;
 

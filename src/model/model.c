@@ -110,7 +110,7 @@ static layac_status get_image(layac_model *model, bool kept) {
     const ly_cache nowhere = {.progress = model->cache.progress, .progress_user = model->cache.progress_user};
     char kind[96];
     snprintf(kind, sizeof kind, "%s-%s-%s", traits->backend->name, traits->facts.kernels,
-             model->checkpoint.mixture ? model->checkpoint.mixture : ly_precision_name(traits->precision));
+             model->checkpoint.mixture[0] ? model->checkpoint.mixture : ly_precision_name(traits->precision));
     const ly_cache_recipe recipe = {
         .kind = kind, .task = "Packing the weights", .read_whole = true, .make = pack, .user = model};
     return derive(model, kept ? &model->cache : &nowhere, recipe, &model->image);
@@ -123,6 +123,14 @@ static void free_program(layac_model *model) {
     }
     model->program = NULL;
     ly_cache_entry_close(&model->image);
+}
+
+ly_compiled ly_model_take_compiled(layac_model *model) {
+    ly_scratch_forget(model);
+    const ly_compiled taken = {.program = model->program, .image = model->image};
+    model->program = NULL;
+    model->image = (ly_cache_entry){0};
+    return taken;
 }
 
 layac_status ly_model_compile(layac_model *model, ly_precision precision, bool kept) {

@@ -24,6 +24,15 @@ layac_status ly_model_check_precision(const layac_model *model, ly_precision pre
 /* Frees the program, and makes another from the plan. Unless it is to be `kept`, it bypasses the cache. */
 layac_status ly_model_compile(layac_model *model, ly_precision precision, bool kept);
 
+/* A program and the image that it borrows. */
+typedef struct ly_compiled {
+    ly_program *program;
+    ly_cache_entry image;
+} ly_compiled;
+
+/* Hands them to the caller, to unload and close. The model cannot run until it is compiled again. */
+ly_compiled ly_model_take_compiled(layac_model *model);
+
 /* Its plan may be changed, if the model is compiled again before it runs. */
 ly_checkpoint *ly_model_checkpoint(layac_model *model);
 

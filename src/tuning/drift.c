@@ -98,6 +98,12 @@ layac_status ly_drift_measure(const ly_outcomes *exact, const ly_outcomes *round
     return LAYAC_OK;
 }
 
+double ly_drift_excess(const ly_drift *drift, bool vectors) {
+    const limits most = vectors ? FOR_VECTORS : FOR_PROBABILITIES;
+    const double ratio = fmax(drift->mean / most.mean, drift->p99 / most.p99);
+    return vectors ? ratio : ratio * ratio; /* One less a cosine is a square already. */
+}
+
 void ly_drift_describe(const ly_drift *drift, ly_buffer *out) {
     ly_json_put_bool(out, "passed", drift->passed);
     ly_json_put_integer(out, "answers", (int64_t)drift->answers);

@@ -33,6 +33,9 @@ typedef struct ly_drift {
 /* `exact` has at least one answer. */
 layac_status ly_drift_measure(const ly_outcomes *exact, const ly_outcomes *rounded, ly_drift *drift);
 
+/* How many times its limit the squared error is, by the figure that is nearest to failing. */
+double ly_drift_excess(const ly_drift *drift, bool vectors);
+
 /* Writes the members into an open object. */
 void ly_drift_describe(const ly_drift *drift, ly_buffer *out);
 

@@ -2,40 +2,30 @@
 #include "tuning/precision.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/error.h"
+#include "base/hash.h"
+#include "tuning/blame.h"
+#include "tuning/mixture.h"
 #include "tuning/rounded.h"
 #include "tuning/sample.h"
 
 /* Below this many operations a token, f32 answers in a few milliseconds, and a proof would never pay. */
 enum { OPERATIONS_WORTH_PROVING = 1 << 22 };
 
-/* Which of the early steps stay in floats, so that a narrow miss does not cost all of int8's speed. On the
- * English shapes, their products for attention are 4% of the work and cause a fifth of the squared error. */
-typedef enum floats { NO_FLOATS, EARLY_ATTENTION, EARLY_STEPS } floats;
+enum { MIXTURES_MAX = 6 }; /* That are tried, before int8 is given up. */
 
-typedef struct candidate {
-    const char *name;
-    ly_precision precision;
-    floats floats;
-    const char *description;
-} candidate;
+/* In the order in which they are tried, the fastest first. Floats need no trial. */
+typedef enum candidate { INT8, MIXED, BF16, FLOATS } candidate;
 
-/* The fastest is first, so none may be less exact than one before it. The last needs no trial. One that has a
- * precision's name is also what naming that precision gives. */
-static const candidate CANDIDATES[] = {
-    {"int8", LY_PRECISION_INT8, NO_FLOATS, "int8"},
-    {"mixed-light", LY_PRECISION_INT8, EARLY_ATTENTION, "int8 with its first layers' attention in f32"},
-    {"mixed", LY_PRECISION_INT8, EARLY_STEPS, "int8 with its first layers in f32"},
-    {"bf16", LY_PRECISION_BF16, EARLY_STEPS, "bf16"},
-    {"f32", LY_PRECISION_F32, NO_FLOATS, "f32"}};
-
-enum { EXACT = LY_COUNT(CANDIDATES) - 1 };
+static const char *const CANDIDATE_NAMES[] = {[INT8] = "int8", [MIXED] = "mixed", [BF16] = "bf16"};
 
 /* What the cache keeps. */
 typedef struct verdict {
-    size_t chosen;
-    ly_drift drifts[EXACT]; /* With no answers for a candidate that was not tried. */
+    candidate chosen;
+    ly_drift drifts[FLOATS]; /* With no answers for a candidate that was not tried. */
+    uint8_t levels[];        /* The last mixture that was tried. */
 } verdict;
 
 static bool has(unsigned precisions, ly_precision precision) {
@@ -54,13 +44,34 @@ static ly_precision stored_precision(const ly_plan *plan) {
     return precision;
 }
 
-static void mark_floats(layac_model *model, const candidate *choice) {
+/* What faster precisions are held to: f32, or on a GPU its f16. */
+static ly_precision floats_of(const layac_model *model) {
+    return has(ly_model_traits_of(model)->facts.native, LY_PRECISION_F16) ? LY_PRECISION_F16
+                                                                          : LY_PRECISION_F32;
+}
+
+/* bf16 leaves the early steps in f32. */
+static void mark_early_steps(layac_model *model, bool keep_float) {
+    ly_plan *plan = &ly_model_checkpoint(model)->plan;
+    for (size_t i = 0; i < ly_early_step_count(plan); i++) {
+        plan->steps[i].keep_float = keep_float;
+    }
+}
+
+/* Puts a mixture into the plan, or takes it out again. */
+static void mark_mixture(layac_model *model, const uint8_t *levels, bool raised) {
     ly_checkpoint *checkpoint = ly_model_checkpoint(model);
-    checkpoint->mixture = choice->floats != NO_FLOATS ? choice->name : NULL;
-    for (size_t i = 0; i < ly_early_step_count(&checkpoint->plan); i++) {
-        ly_step *step = &checkpoint->plan.steps[i];
-        step->keep_float = choice->floats == EARLY_STEPS ||
-                           (choice->floats == EARLY_ATTENTION && step->epilogue == LY_EPILOGUE_ROPE);
+    const ly_plan *plan = &checkpoint->plan;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        if (levels[i] != LY_LEVEL_INT8) {
+            plan->steps[i].keep_float = raised && levels[i] == LY_LEVEL_FLOAT;
+            plan->steps[i].keep_bf16 = raised && levels[i] == LY_LEVEL_BF16;
+        }
+    }
+    checkpoint->mixture[0] = '\0';
+    if (raised) {
+        snprintf(checkpoint->mixture, sizeof checkpoint->mixture, "%08x-mixed",
+                 (unsigned)ly_hash(levels, plan->step_count, 0));
     }
 }
 
@@ -95,45 +106,102 @@ layac_status ly_precision_apply(layac_model *model, ly_precision precision) {
     if (precision == LY_PRECISION_INT4 && stored == LY_PRECISION_F32) {
         LY_TRY(use_4_bits(model));
     }
-    for (size_t i = 0; i < LY_COUNT(CANDIDATES); i++) {
-        if (strcmp(CANDIDATES[i].name, ly_precision_name(precision)) == 0) {
-            mark_floats(model, &CANDIDATES[i]);
-        }
-    }
+    mark_early_steps(model, precision == LY_PRECISION_BF16);
     return ly_model_compile(model, precision, true);
 }
 
 /* ---- The proof ---- */
 
-static layac_status try_candidates(layac_model *model, const ly_outcomes *exact, verdict *result) {
-    for (size_t i = 0; i < EXACT && result->chosen == EXACT; i++) {
-        if (has(ly_model_traits_of(model)->facts.native, CANDIDATES[i].precision)) {
-            char task[32];
-            snprintf(task, sizeof task, "One-time check: %s", CANDIDATES[i].name);
-            mark_floats(model, &CANDIDATES[i]);
-            LY_TRY(ly_model_compile(model, CANDIDATES[i].precision, false));
-            LY_TRY(ly_sample_drift(ly_sample_for_proof(), model, task, exact, &result->drifts[i]));
-            result->chosen = result->drifts[i].passed ? i : EXACT;
+typedef struct proof {
+    layac_model *model;
+    ly_outcomes exact;
+    verdict *result;
+} proof;
+
+static size_t verdict_bytes(const layac_model *model) {
+    return sizeof(verdict) + ly_model_traits_of(model)->plan->step_count;
+}
+
+/* Marks the plan for a candidate, or takes the marks out again. Returns the precision to compile it at. */
+static ly_precision mark(layac_model *model, candidate choice, const uint8_t *levels, bool in_use) {
+    if (choice == MIXED) {
+        mark_mixture(model, levels, in_use);
+    } else if (choice == BF16) {
+        mark_early_steps(model, in_use);
+        return LY_PRECISION_BF16;
+    }
+    return choice == FLOATS ? floats_of(model) : LY_PRECISION_INT8;
+}
+
+static layac_status try_candidate(const proof *self, candidate choice) {
+    char task[32];
+    snprintf(task, sizeof task, "One-time check: %s", CANDIDATE_NAMES[choice]);
+    ly_drift *drift = &self->result->drifts[choice];
+    LY_TRY(ly_model_compile(self->model, mark(self->model, choice, self->result->levels, true), false));
+    LY_TRY(ly_sample_drift(ly_sample_for_proof(), self->model, task, &self->exact, drift));
+    mark(self->model, choice, self->result->levels, false);
+    self->result->chosen = drift->passed ? choice : FLOATS;
+    return LAYAC_OK;
+}
+
+/* Raises more and more steps, until the proof passes or the mixture is no faster than the next candidate. */
+static layac_status try_mixtures(const proof *self, double *shares) {
+    const ly_model_traits *traits = ly_model_traits_of(self->model);
+    const bool on_f32 = floats_of(self->model) == LY_PRECISION_F32;
+    const bool has_bf16 = on_f32 && has(traits->facts.native, LY_PRECISION_BF16);
+    const double next_cost = has_bf16 ? 2.3 : 3.5; /* That of bf16 with its early steps, or nearly floats'. */
+    verdict *result = self->result;
+    LY_TRY(ly_blame_measure(self->model, floats_of(self->model), shares));
+    for (size_t round = 0; round < MIXTURES_MAX && result->chosen == FLOATS; round++) {
+        const double excess = ly_drift_excess(&result->drifts[round ? MIXED : INT8], self->exact.vectors);
+        if (!ly_mixture_raise(traits->plan, shares, excess, has_bf16, result->levels) ||
+            ly_mixture_cost(traits->plan, result->levels) > next_cost) {
+            break;
         }
+        LY_TRY(try_candidate(self, MIXED));
     }
     return LAYAC_OK;
 }
 
-/* One image at a time is in memory, and none is saved. A model that cannot answer in f32 stays there, and
- * the user's own request then shows the fault. */
-static layac_status prove(void *model, ly_cache_entry *entry) {
-    verdict result;
-    memset(&result, 0, sizeof result); /* Its padding is saved too. */
-    result.chosen = EXACT;
-    LY_TRY(ly_model_compile(model, LY_PRECISION_F32, false));
-    ly_outcomes exact;
-    layac_status status = ly_sample_answer(ly_sample_for_proof(), model, "One-time check: f32", &exact);
-    if (status == LAYAC_OK && ly_outcomes_count(&exact) > 0) {
-        status = try_candidates(model, &exact, &result);
+static layac_status try_candidates(proof *self) {
+    const ly_model_traits *traits = ly_model_traits_of(self->model);
+    char task[32];
+    snprintf(task, sizeof task, "One-time check: %s", ly_precision_name(floats_of(self->model)));
+    LY_TRY(ly_model_compile(self->model, floats_of(self->model), false));
+    const layac_status answered = ly_sample_answer(ly_sample_for_proof(), self->model, task, &self->exact);
+    /* A model that cannot answer in floats stays there, and the user's own request then shows the fault. */
+    if (answered != LAYAC_OK || ly_outcomes_count(&self->exact) == 0) {
+        return answered == LAYAC_ERROR_NUMERIC ? LAYAC_OK : answered;
     }
-    ly_outcomes_free(&exact);
-    LY_TRY(status == LAYAC_ERROR_NUMERIC ? LAYAC_OK : status);
-    return ly_cache_entry_copy(entry, (ly_span){(const char *)&result, sizeof result});
+    if (has(traits->facts.native, LY_PRECISION_INT8)) {
+        LY_TRY(try_candidate(self, INT8));
+    }
+    if (has(traits->facts.native, LY_PRECISION_INT8) && self->result->chosen == FLOATS) {
+        double *shares = calloc(traits->plan->step_count, sizeof *shares);
+        const layac_status status = shares ? try_mixtures(self, shares) : ly_fail_memory();
+        free(shares);
+        LY_TRY(status);
+    }
+    if (has(traits->facts.native, LY_PRECISION_BF16) && self->result->chosen == FLOATS) {
+        return try_candidate(self, BF16);
+    }
+    return LAYAC_OK;
+}
+
+/* No image that is tried is saved. */
+static layac_status prove(void *model, ly_cache_entry *entry) {
+    proof self = {.model = model, .result = calloc(1, verdict_bytes(model))};
+    if (!self.result) {
+        return ly_fail_memory();
+    }
+    self.result->chosen = FLOATS;
+    layac_status status = try_candidates(&self);
+    if (status == LAYAC_OK) {
+        status = ly_cache_entry_copy(entry, (ly_span){(const char *)self.result, verdict_bytes(model)});
+    }
+    ly_outcomes_free(&self.exact);
+    free(self.result);
+    return status;
 }
 
 static layac_status settle(layac_model *model, ly_precision precision, const char *reason) {
@@ -142,31 +210,56 @@ static layac_status settle(layac_model *model, ly_precision precision, const cha
     return ly_model_compile(model, precision, true);
 }
 
+/* Writes the precision of each raised step, and returns how many there are. */
+static size_t describe_mixture(const layac_model *model, const uint8_t *levels, ly_buffer *out) {
+    const ly_plan *plan = ly_model_traits_of(model)->plan;
+    size_t count = 0;
+    ly_json_open_member(out, "raised_steps", '{');
+    for (size_t i = 0; i < plan->step_count; i++) {
+        if (levels[i] != LY_LEVEL_INT8) {
+            const ly_precision precision = levels[i] == LY_LEVEL_BF16 ? LY_PRECISION_BF16 : floats_of(model);
+            ly_json_put_string(out, plan->steps[i].name, ly_precision_name(precision));
+            count++;
+        }
+    }
+    ly_buffer_putc(out, '}');
+    return count;
+}
+
 static layac_status follow(layac_model *model, const verdict *result, bool is_new) {
     ly_buffer *out = ly_model_remarks(model);
     size_t failures = 0;
     ly_json_open_member(out, "proof", '{');
-    for (size_t i = 0; i < EXACT; i++) {
+    for (size_t i = 0; i < FLOATS; i++) {
         if (result->drifts[i].answers > 0) {
-            ly_json_open_member(out, CANDIDATES[i].name, '{');
+            ly_json_open_member(out, CANDIDATE_NAMES[i], '{');
             ly_drift_describe(&result->drifts[i], out);
             ly_buffer_putc(out, '}');
             failures += !result->drifts[i].passed;
         }
     }
     ly_buffer_putc(out, '}');
-    const candidate *choice = &CANDIDATES[result->chosen];
+    const ly_precision precision = mark(model, result->chosen, result->levels, true);
+    const char *name = ly_precision_name(precision);
     char reason[160];
-    snprintf(reason, sizeof reason,
-             failures > 0 ? "faster precisions change this model's answers too much, so it runs in %s"
-             : result->chosen == EXACT ? "the model cannot answer the built-in set in %s"
-                                       : "%s kept the answers of f32 on the built-in set",
-             choice->description);
+    if (result->chosen == MIXED) {
+        snprintf(reason, sizeof reason,
+                 "int8 alone changes this model's answers too much, so it runs with %zu of its matrix "
+                 "products in floats",
+                 describe_mixture(model, result->levels, out));
+    } else if (failures > 0) {
+        snprintf(reason, sizeof reason,
+                 "faster precisions change this model's answers too much, so it runs in %s", name);
+    } else if (result->chosen == FLOATS) {
+        snprintf(reason, sizeof reason, "the model cannot answer the built-in set in %s", name);
+    } else {
+        snprintf(reason, sizeof reason, "%s kept the answers of %s on the built-in set", name,
+                 ly_precision_name(floats_of(model)));
+    }
     if (is_new && failures > 0) {
         ly_model_notice(model, reason);
     }
-    mark_floats(model, choice);
-    return settle(model, choice->precision, reason);
+    return settle(model, precision, reason);
 }
 
 static layac_status choose_by_proof(layac_model *model) {
@@ -177,14 +270,16 @@ static layac_status choose_by_proof(layac_model *model) {
     ly_cache_entry entry;
     LY_TRY(ly_model_derive(model, recipe, &entry));
     layac_status status = LAYAC_OK;
-    if (entry.contents.bytes == sizeof(verdict)) {
+    if (entry.contents.bytes == verdict_bytes(model)) {
         status = follow(model, (const verdict *)entry.contents.data, entry.outcome != LY_CACHE_FOUND);
     } else {
-        static const char reason[] =
-            "running in f32, as there is no cache to keep the check of faster precisions in; set LAYAC_CACHE "
-            "to a folder that can be written, or name a precision";
+        char reason[192];
+        snprintf(reason, sizeof reason,
+                 "running in %s, as there is no cache to keep the check of faster precisions in; set "
+                 "LAYAC_CACHE to a folder that can be written, or name a precision",
+                 ly_precision_name(floats_of(model)));
         ly_model_notice(model, reason);
-        status = settle(model, LY_PRECISION_F32, reason);
+        status = settle(model, floats_of(model), reason);
     }
     ly_cache_entry_close(&entry);
     return status;
@@ -192,19 +287,23 @@ static layac_status choose_by_proof(layac_model *model) {
 
 layac_status ly_precision_choose(layac_model *model) {
     const ly_model_traits *traits = ly_model_traits_of(model);
-    const ly_precision stored = stored_precision(traits->plan);
-    const bool has_its_products = stored != LY_PRECISION_F32 && has(traits->facts.native, stored);
-    if (has(traits->facts.native, LY_PRECISION_F16) && !has_its_products) {
-        return settle(model, LY_PRECISION_F16, "the device's own precision");
+    const ly_precision floats = floats_of(model);
+    ly_precision stored = stored_precision(traits->plan);
+    if (stored == LY_PRECISION_INT4 && !has(traits->facts.precisions, stored)) {
+        stored = LY_PRECISION_INT8; /* The levels of 4-bit weights are int8 values. */
     }
     if (stored != LY_PRECISION_F32 && has(traits->facts.precisions, stored)) {
         return settle(model, stored, "the precision that the model was quantized to");
     }
+    /* A GPU that packs nothing only stores its weights in int8, and still multiplies in f16. */
+    if (floats == LY_PRECISION_F16 && !traits->backend->pack) {
+        return settle(model, floats, "the device's own precision");
+    }
     if (!has(traits->facts.native, LY_PRECISION_INT8) && !has(traits->facts.native, LY_PRECISION_BF16)) {
-        return settle(model, LY_PRECISION_F32, "the device has no instructions for a faster precision");
+        return settle(model, floats, "the device has no instructions for a faster precision");
     }
     if (ly_model_operations_per_token(model) < OPERATIONS_WORTH_PROVING) {
-        return settle(model, LY_PRECISION_F32, "the model is too small to need a faster precision");
+        return settle(model, floats, "the model is too small to need a faster precision");
     }
     return choose_by_proof(model);
 }

@@ -55,7 +55,7 @@ static layac_status check_output(const char *path) {
 
 static layac_status check_requests(const quantizing *self) {
     ly_batcher rows = {0};
-    const layac_status status = ly_sample_rows(self->sample, self->model, &rows);
+    const layac_status status = ly_sample_rows(self->sample, self->model, 1, &rows);
     const bool is_empty = rows.ids.bytes == 0 && !rows.ids.failed;
     ly_batcher_free(&rows);
     if (status == LAYAC_OK && is_empty) {

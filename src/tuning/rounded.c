@@ -124,7 +124,7 @@ static layac_status prepare(pass *self, ly_batcher *batcher) {
     /* What int8 does to the inputs is far less than what sets one sample apart from another. */
     const bool has_int8 = self->traits->facts.native & 1U << LY_PRECISION_INT8;
     LY_TRY(ly_model_compile(self->model, has_int8 ? LY_PRECISION_INT8 : LY_PRECISION_F32, false));
-    LY_TRY(ly_sample_rows(ly_sample_for_rounding(), self->model, batcher));
+    LY_TRY(ly_sample_rows(ly_sample_for_rounding(), self->model, 1, batcher));
     LY_TRY(ly_batcher_finish(batcher, &self->batch));
     if (self->batch.token_count == 0) {
         return ly_fail(LAYAC_ERROR_MODEL, "the model's max_len is too small for the built-in questions");

@@ -168,14 +168,23 @@ layac_status ly_sample_drift(ly_sample sample, layac_model *model, const char *t
 
 /* ---- Rows ---- */
 
-static layac_status add_rows(void *batcher, errand *work) {
+typedef struct gathering {
+    ly_batcher *batcher;
+    size_t stride;
+    size_t seen;
+} gathering;
+
+static layac_status add_rows(void *user, errand *work) {
+    gathering *self = user;
     while (ly_job_peek(work->job)) {
         const ly_row row = ly_job_take(work->job);
-        ly_batcher_add(batcher, &row);
+        if (self->seen++ % self->stride == 0) {
+            ly_batcher_add(self->batcher, &row);
+        }
     }
     return ly_job_has_ended(work->job) ? ly_job_outcome(work->job) : LAYAC_OK;
 }
 
-layac_status ly_sample_rows(ly_sample sample, layac_model *model, ly_batcher *batcher) {
-    return take_each(sample, model, NULL, add_rows, batcher);
+layac_status ly_sample_rows(ly_sample sample, layac_model *model, size_t stride, ly_batcher *batcher) {
+    return take_each(sample, model, NULL, add_rows, &(gathering){.batcher = batcher, .stride = stride});
 }

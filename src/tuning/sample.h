@@ -21,7 +21,7 @@ layac_status ly_sample_answer(ly_sample sample, layac_model *model, const char *
 layac_status ly_sample_drift(ly_sample sample, layac_model *model, const char *task, const ly_outcomes *exact,
                              ly_drift *drift);
 
-/* Adds the rows that the requests start with. It computes nothing. */
-layac_status ly_sample_rows(ly_sample sample, layac_model *model, ly_batcher *batcher);
+/* Adds one in every `stride` of the rows that the requests start with. It computes nothing. */
+layac_status ly_sample_rows(ly_sample sample, layac_model *model, size_t stride, ly_batcher *batcher);
 
 #endif

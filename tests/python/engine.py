@@ -80,3 +80,27 @@ def write_tensors(folder: Path, tensors, padding=0):
     text += b" " * (-len(text) % 8 + padding)
     body = b"".join(data for _, _, data in tensors.values())
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def plant_fault(tensors, name, size=4000):
+    """Makes the f16 matrix `name`, which adds to the residual, one that int8 cannot hold.
+
+    Its first two inputs become equal, and get weights of `size` and `-size`. Those cancel in floats, but
+    integers lose all other weights to them.
+    """
+    for output, source in {"attn.Wo": "attn.Wqkv", "mlp.Wo": "mlp.Wi", "linear2": "linear1"}.items():
+        if name.endswith(f"{output}.weight"):
+            stem = name.removesuffix(f"{output}.weight") + source
+    inputs = tensors[name][1][1]
+    for part in {f"{stem}.weight", f"{stem}.bias"} & tensors.keys():
+        kind, shape, data = tensors[part]
+        rows, row = bytearray(data), len(data) // shape[0]
+        for first in range(0, len(data), inputs * row):  # Of q, k and v, or of values and gates.
+            rows[first + row : first + 2 * row] = rows[first : first + row]
+        tensors[part] = kind, shape, bytes(rows)
+    kind, shape, data = tensors[name]
+    rows = bytearray(data)
+    for number, start in enumerate(range(0, len(data), 2 * inputs)):
+        sign = 1 if number % 3 else -1
+        rows[start : start + 4] = struct.pack("<2e", sign * size, -sign * size)
+    tensors[name] = kind, shape, bytes(rows)

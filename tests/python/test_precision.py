@@ -2,12 +2,21 @@
 
 import json
 import shutil
-import struct
 
 import pytest
 
 from conftest import ROOT
-from engine import ON_CPU, REQUEST, change_config, logits, model_info, read_tensors, send, write_tensors
+from engine import (
+    ON_CPU,
+    REQUEST,
+    change_config,
+    logits,
+    model_info,
+    plant_fault,
+    read_tensors,
+    send,
+    write_tensors,
+)
 
 # Just large enough for a proof, with short rows.
 SHAPES = ("--width", 256, "--inner-width", 320, "--heads", 4, "--layers", 4, "--head-layers", 1)
@@ -61,31 +70,29 @@ def test_pull_stores_a_pass_and_only_the_image_that_passed(layac, steady, cache)
 def test_a_checkpoint_built_to_fail_is_not_run_in_int8(layac, driver, native, tmp_path, cache):
     driver("make_checkpoint")(tmp_path / "touchy", *SHAPES, "--logit-gain", 200)
     model, said = info(layac, tmp_path / "touchy")
-    assert list(model["proof"]) == ["int8", "mixed-light", "mixed", *(["bf16"] if "bf16" in native else [])]
-    assert not model["proof"]["int8"]["passed"] and not model["proof"]["mixed"]["passed"]
+    assert not model["proof"]["int8"]["passed"]
     passed = [name for name, figures in model["proof"].items() if figures["passed"]]
-    assert [model["precision"]] == (passed or ["f32"]) == list(entries(cache))
-    assert f"so it runs in {model['precision']}" in said
+    assert list(entries(cache)) == (passed or ["f32"]) != ["int8"]
+    assert model["precision_note"] in said
     assert info(layac, tmp_path / "touchy") == (model | {"cache": "found"}, "")
 
 
 @pytest.mark.each_isa
-def test_a_fault_in_the_first_layer_costs_only_the_first_layers_their_integers(
-    layac, steady, tmp_path, cache
-):
+@pytest.mark.parametrize(
+    "faulty",
+    [["encoder.layers.0.attn.Wo.weight"], ["encoder.layers.2.mlp.Wo.weight", "head.layers.0.linear2.weight"]],
+    ids=["first", "middle-and-head"],
+)
+def test_only_the_steps_with_a_fault_lose_their_integers(layac, steady, tmp_path, cache, faulty):
     model = shutil.copytree(steady, tmp_path / "model")
     tensors = read_tensors(model)
-
-    # Two equal values of the first attention cancel in floats. Integers lose all other weights to theirs.
-    kind, shape, data = tensors[name := "encoder.layers.0.attn.Wqkv.weight"]
-    tensors[name] = kind, shape, data[: 513 * 512] + data[512 * 512 : 513 * 512] + data[514 * 512 :]
-    kind, shape, data = tensors[name := "encoder.layers.0.attn.Wo.weight"]
-    rows = (struct.pack("<2e", 4000, -4000) + data[at + 4 : at + 512] for at in range(0, len(data), 512))
-    tensors[name] = kind, shape, b"".join(rows)
+    for name in faulty:
+        plant_fault(tensors, name)
     write_tensors(model, tensors)
     figures, said = info(layac, model)
-    assert [each["passed"] for each in figures["proof"].values()] == [False, False, True]
-    assert "first layers in f32" in said and list(entries(cache)) == ["mixed"]
+    assert {name: each["passed"] for name, each in figures["proof"].items()} == {"int8": False, "mixed": True}
+    assert figures["raised_steps"] == dict.fromkeys(faulty, "f32")
+    assert f"{len(faulty)} of its matrix products in floats" in said and list(entries(cache)) == ["mixed"]
     exact = logits(layac, model)
     assert logits(layac, model, flags=ON_CPU) == pytest.approx(exact, abs=0.2)
     assert logits(layac, model, flags=(*ON_CPU, "--precision", "int8")) != pytest.approx(exact, abs=0.2)

@@ -21,7 +21,7 @@ static ly_dtype stored_type(const ly_step *step, ly_precision precision) {
         /* Widening f16 is exact, so it saves half the memory and changes no answer. */
         return step->weight.dtype == LY_F16 ? LY_F16 : LY_F32;
     }
-    return precision == LY_PRECISION_BF16 ? LY_BF16 : LY_Q8;
+    return precision == LY_PRECISION_BF16 || step->keep_bf16 ? LY_BF16 : LY_Q8;
 }
 
 ly_step_layout ly_layout_step(const ly_step *step, const ly_kernels *kernels, ly_precision precision,
