@@ -31,6 +31,10 @@ else()
   set(io_of_apps layac_io_static)
 endif()
 
+if(APPLE)
+  link_libraries(iconv) # Elsewhere it is part of the C library.
+endif()
+
 add_subdirectory(src)
 if(LAYAC_CUDA AND NOT LAYAC_SANITIZE AND NOT LAYAC_BUILD_FUZZERS AND NOT CMAKE_CROSSCOMPILING)
   include(cmake/cuda.cmake)

@@ -5,6 +5,9 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/layac)
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 list(TRANSFORM CMAKE_DL_LIBS PREPEND -l OUTPUT_VARIABLE loader_flags)
+if(APPLE)
+  string(APPEND loader_flags " -liconv")
+endif()
 
 # libNAME is built by TARGET_shared and TARGET_static, and imported as layac::IMPORTED and
 # layac::IMPORTED_static.

@@ -1,5 +1,5 @@
-/* Tables, in liblayac-io: CSV, TSV and JSON Lines as people save them, read as a stream from a file or a
- * pipe.
+/* Tables, in liblayac-io: CSV, TSV, JSON Lines and JSON lists as people save them, also in gzip, read as a
+ * stream from a file or a pipe.
  *
  *     const char *names[] = {"body"};
  *     layac_table_options options = LAYAC_TABLE_OPTIONS_INIT;
@@ -30,37 +30,44 @@ extern "C" {
 typedef struct layac_table layac_table;
 
 #define LAYAC_TABLE_NO_HEADER (-1)
+#define LAYAC_TABLE_HEADINGS_LISTED 10
 
 /* What is NULL or 0 is detected. */
 typedef struct layac_table_options {
     size_t size;
-    const char *format;         /* "csv", "tsv" or "jsonl". */
-    const char *encoding;       /* "utf-8", "utf-16le", "utf-16be" or "windows-1252". */
-    const char *delimiter;      /* One ASCII character, "tab", or "none" for a single column. */
-    int header_line;            /* From 1; or LAYAC_TABLE_NO_HEADER, which names the columns "1", "2", ... */
-    const char *const *columns; /* Names that the caller will look for. They help to find the header. */
+    const char *format;    /* "csv", "tsv", or "jsonl" for any JSON. */
+    const char *encoding;  /* As iconv names it. A byte-order mark comes first. Default: UTF-8. */
+    const char *delimiter; /* One ASCII character, "tab", or "none" for a single column. */
+    int header_line;       /* From 1; or LAYAC_TABLE_NO_HEADER, which names the columns "1", "2", ... */
+
+    /* Names that the caller will look for. They help to find the header, and in JSON each may be a path, such
+     * as "ticket.body". */
+    const char *const *columns;
     size_t column_count;
+    const char *quotes; /* "double", "backslash", "single" or "none". */
 } layac_table_options;
 
 #define LAYAC_TABLE_OPTIONS_INIT                                                                             \
     { sizeof(layac_table_options) }
 
-/* Reads enough to know the encoding, the dialect and the header. The path "-" is standard input. A file that
- * is ambiguous, or no table, fails with LAYAC_ERROR_REQUEST. */
+/* Reads a file through, or the start of a pipe, to know its dialect and its columns. The path "-" is standard
+ * input. A file that is ambiguous, or no table, fails with LAYAC_ERROR_REQUEST. */
 LAYAC_API layac_status layac_table_open(const char *path, const layac_table_options *options,
                                         layac_table **table);
 LAYAC_API void layac_table_close(layac_table *table);
 
 /* How a table is being read. It belongs to the table, and later releases append members. */
 typedef struct layac_table_facts {
-    const char *name;     /* For messages: the path, or "standard input". */
-    const char *encoding; /* A pipe is "utf-8" until its first byte that is not ASCII. */
-    bool json_lines;
+    const char *name; /* For messages: the path, or "standard input". */
+    const char *encoding;
+    bool json_lines;            /* Or a JSON list. */
     char delimiter;             /* 0 for JSON Lines and for a single column. */
     uint64_t header_line;       /* 0 if there is none. */
-    const char *const *columns; /* For JSON Lines, the keys of the first rows. */
+    const char *const *columns; /* For JSON, the rows' keys. Of a pipe, only the first rows count. */
     size_t column_count;
-    double share_read; /* From 0 to 1; negative for a pipe. */
+    double share_read;             /* From 0 to 1; negative for a pipe. */
+    uint64_t heading_count;        /* Of the rows so far. */
+    const uint64_t *heading_lines; /* Of the first LAYAC_TABLE_HEADINGS_LISTED. */
 } layac_table_facts;
 
 LAYAC_API const layac_table_facts *layac_table_describe(const layac_table *table);
@@ -71,33 +78,35 @@ LAYAC_API layac_status layac_table_find(const layac_table *table, const char *na
 
 typedef struct layac_table_cell {
     const char *text; /* UTF-8, followed by a NUL. It may hold NUL. */
-    size_t bytes;     /* 0 for a cell that is empty, missing or null. */
+    size_t bytes;     /* 0 for a cell that is empty, missing, null or NaN. */
     bool is_json;     /* `text` is a JSON value other than a string, such as 3, true or {"a": 1}. */
 } layac_table_cell;
 
 /* Later releases append members. */
 typedef struct layac_table_row {
     uint64_t line;       /* Where it starts, from 1. */
-    bool blank;          /* An empty row, or a comment in JSON Lines. It is given only to keep its place. */
+    bool blank;          /* An empty row, a comment or a heading. It is given only to keep its place. */
     const char *problem; /* Why it cannot be read, or NULL. The rows after it are not affected. */
 
-    /* One for each column; all empty if the row is blank or has a problem. A cell of a CSV comes without the
+    /* One for each column; all empty if the row has a problem. A cell of a CSV comes without the
      * space around it, with \n as its line end, and without an apostrophe that guards a formula. */
     const layac_table_cell *cells;
 
     const char *json; /* For a good row of JSON Lines, its object; else NULL. Followed by a NUL. */
     size_t json_bytes;
     size_t bytes; /* Of memory that the row takes. */
+    bool heading; /* The header or the title again, or a line of dashes. */
 } layac_table_row;
 
-/* The next row, or NULL at the end. It does not depend on the table; free it with layac_free. */
+/* The next row, or NULL at the end. It does not depend on the table; free it with layac_free. A fault
+ * that makes the later rows doubtful too, such as a pipe's wrong encoding, fails with LAYAC_ERROR_REQUEST. */
 LAYAC_API layac_status layac_table_next(layac_table *table, layac_table_row **row);
 
 /* Whether layac_table_next would return without waiting for a pipe. */
 LAYAC_API bool layac_table_ready(layac_table *table);
 
 /* The JSON of a row's state: the value of one column, or an object of several, with `names` as its keys.
- * If all of them are empty, it fails with the code "empty_text". */
+ * If all of them are empty, or only say so, as NULL does, it fails with the code "empty_text". */
 LAYAC_API layac_status layac_table_state(const layac_table_row *row, const size_t *columns,
                                          const char *const *names, size_t count, char **json);
 
@@ -106,11 +115,18 @@ LAYAC_API layac_status layac_table_state(const layac_table_row *row, const size_
 /* It formats, in the table's own encoding, dialect and line ends; the caller writes. */
 typedef struct layac_table_writer layac_table_writer;
 
-/* The table must outlive it. With `unicode`, a table in Windows-1252 is written in UTF-8 with a byte-order
- * mark; without, what that encoding lacks becomes "?". */
+/* The table must outlive it. With `unicode`, a table in another encoding is written in UTF-8, with a
+ * byte-order mark if it is a CSV; without, what its encoding lacks becomes "?". */
 LAYAC_API layac_status layac_table_writer_create(const layac_table *table, bool unicode,
                                                  layac_table_writer **writer);
 LAYAC_API void layac_table_writer_free(layac_table_writer *writer);
+
+/* Before the head: writes the format that the path's extension names, if that is not the table's own. It
+ * refuses an extension such as .parquet. */
+LAYAC_API layac_status layac_table_writer_convert(layac_table_writer *writer, const char *path);
+
+/* Before the head: writes for a terminal, in UTF-8 and with control characters escaped. */
+LAYAC_API void layac_table_writer_escape(layac_table_writer *writer);
 
 /* What comes before the rows: the mark, the title, and the header with `names` added. The bytes belong to the
  * writer until its next call. */
@@ -125,6 +141,9 @@ LAYAC_API layac_status layac_table_write_head(layac_table_writer *writer, const 
 LAYAC_API layac_status layac_table_write_row(layac_table_writer *writer, const layac_table_row *row,
                                              const char *const *names, const layac_table_cell *added,
                                              size_t count, const char **data, size_t *bytes);
+
+/* What comes after the rows: the end of a JSON list. */
+LAYAC_API layac_status layac_table_write_tail(layac_table_writer *writer, const char **data, size_t *bytes);
 
 /* ---- Review files ---------------------------------------------------------------------------- */
 

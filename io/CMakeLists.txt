@@ -1,11 +1,12 @@
 # liblayac-io, shared and static. Every .c file under io/ is part of it.
 find_package(CURL 7.66 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(OpenSSL 1.1 REQUIRED COMPONENTS Crypto)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(layac_io_objects OBJECT ${sources})
 target_include_directories(layac_io_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(layac_io_objects PRIVATE layac_internal CURL::libcurl OpenSSL::Crypto)
+target_link_libraries(layac_io_objects PRIVATE layac_internal CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB)
 
 # The assembler copies the starter's files into the library, so they follow it wherever it is installed.
 file(GLOB starter_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/models/starter/v*/*)
@@ -19,5 +20,5 @@ set_target_properties(layac_io_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVE
 foreach(linkage shared static)
   set_target_properties(layac_io_${linkage} PROPERTIES OUTPUT_NAME layac-io)
   target_link_libraries(layac_io_${linkage} PUBLIC layac_${linkage}
-                                            PRIVATE CURL::libcurl OpenSSL::Crypto Threads::Threads m)
+                                            PRIVATE CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB Threads::Threads m)
 endforeach()

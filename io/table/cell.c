@@ -14,16 +14,26 @@ static bool holds_any(ly_span value, const char *bytes) {
     return false;
 }
 
-static void write_quoted(ly_buffer *out, const char *guard, ly_span value) {
-    ly_buffer_printf(out, "\"%s", guard);
-    for (const char *quote = NULL; (quote = memchr(value.data, '"', value.bytes));) {
-        size_t bytes = (size_t)(quote - value.data) + 1;
-        ly_buffer_append(out, value.data, bytes);
-        ly_buffer_putc(out, '"');
-        value = (ly_span){quote + 1, value.bytes - bytes};
+/* A single column that had no quotes gains a delimiter, so it needs them. */
+static bool can_quote(const ly_layout *layout) {
+    return layout->dialect.quotes != LY_QUOTES_NONE || layout->dialect.delimiter == 0;
+}
+
+static void write_quoted(ly_buffer *out, const ly_layout *layout, bool guarded, ly_span value) {
+    const char quote = ly_dialect_quote(layout->dialect);
+    const bool backslash = layout->dialect.quotes == LY_QUOTES_BACKSLASH;
+    const char marks[] = {(char)(can_quote(layout) ? quote : '\0'), '\0'};
+    ly_buffer_printf(out, "%s%s", marks, !guarded ? "" : quote == '\'' ? "''" : "'");
+    for (size_t at = 0; at < value.bytes; at++) {
+        char byte = value.data[at];
+        if (!can_quote(layout)) {
+            byte = (char)(byte == delimiter_of(layout) || byte == '\r' || byte == '\n' ? ' ' : byte);
+        } else if (byte == quote || (backslash && byte == '\\')) {
+            ly_buffer_putc(out, (char)(backslash ? '\\' : quote));
+        }
+        ly_buffer_putc(out, byte);
     }
-    ly_buffer_append(out, value.data, value.bytes);
-    ly_buffer_putc(out, '"');
+    ly_buffer_puts(out, marks);
 }
 
 void ly_cell_delimit(ly_buffer *out, const ly_layout *layout) {
@@ -31,8 +41,10 @@ void ly_cell_delimit(ly_buffer *out, const ly_layout *layout) {
 }
 
 void ly_cell_write_field(ly_buffer *out, const ly_layout *layout, ly_span value, bool quoted) {
-    if (quoted || holds_any(value, (char[]){delimiter_of(layout), '\r', '\n', '\0'})) {
-        write_quoted(out, "", value);
+    const char escaped = layout->dialect.quotes == LY_QUOTES_BACKSLASH ? '\\' : '\0';
+    if (quoted || (value.bytes > 0 && value.data[0] == ly_dialect_quote(layout->dialect)) ||
+        holds_any(value, (char[]){delimiter_of(layout), '\r', '\n', escaped, '\0'})) {
+        write_quoted(out, layout, false, value);
     } else {
         ly_buffer_append(out, value.data, value.bytes);
     }
@@ -52,7 +64,7 @@ static bool is_number(ly_span value) {
 void ly_cell_write_new(ly_buffer *out, const ly_layout *layout, layac_table_cell cell) {
     ly_span value = {cell.bytes > 0 ? cell.text : "", cell.bytes};
     if (!is_number(value) && ly_field_is_formula(value)) {
-        write_quoted(out, "'", value);
+        write_quoted(out, layout, true, value);
     } else if (is_number(value) && cell.is_json && layout->decimal_comma) {
         for (size_t at = 0; at < value.bytes; at++) {
             ly_buffer_putc(out, (char)(value.data[at] == '.' ? ',' : value.data[at]));

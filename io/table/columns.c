@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/missing.h"
 #include "base/utf8.h"
-#include "layac_table.h"
 #include "json/json.h"
 
 enum { LISTED_BYTES_MOST = 700 };
@@ -94,26 +94,56 @@ layac_status layac_table_find(const layac_table *table, const char *name, size_t
     return matches == 1 ? LAYAC_OK : fail_listing(facts, name, matches);
 }
 
+/* Spaces, and what shows as nothing at all. */
+static bool is_invisible(uint32_t point) {
+    return point <= ' ' || (point >= 0x7F && point <= 0xA0) || point == 0xAD ||
+           (point >= 0x2000 && point <= 0x200F) || (point >= 0x2028 && point <= 0x202F) ||
+           (point >= 0x205F && point <= 0x206F) || point == 0x3000 || point == 0x3164 || point == 0xFEFF;
+}
+
+bool ly_cell_is_empty(layac_table_cell cell) {
+    /* Some of these may be a label, but none is a text. */
+    static const char *const placeholders[] = {"",          "[]",     "{}",    "None",    "(null)",
+                                               "undefined", "#NULL!", "#REF!", "#VALUE!", "#NAME?",
+                                               "#DIV/0!",   "#NUM!",  NULL};
+    char visible[16];
+    size_t count = 0;
+    for (size_t at = 0, bytes = 0; at < cell.bytes; at += bytes) {
+        uint32_t point = 0;
+        bytes = ly_utf8_decode(cell.text + at, cell.bytes - at, &point);
+        if (bytes > 0 && is_invisible(point)) {
+            continue;
+        }
+        if (bytes != 1 || count == sizeof visible) {
+            return false;
+        }
+        visible[count++] = (char)point;
+    }
+    const ly_span text = {visible, count};
+    return ly_span_is_among(text, placeholders) || ly_text_is_missing(text);
+}
+
 layac_status layac_table_state(const layac_table_row *row, const size_t *columns, const char *const *names,
                                size_t count, char **json) {
     *json = NULL;
     ly_buffer out = {0};
-    size_t text_bytes = 0;
+    bool has_text = false;
     ly_buffer_puts(&out, count > 1 ? "{" : "");
     for (size_t i = 0; i < count; i++) {
         const layac_table_cell *cell = &row->cells[columns[i]];
-        text_bytes += cell->bytes;
+        const ly_span text = {cell->text, cell->bytes};
+        has_text |= !ly_cell_is_empty(*cell);
         if (count > 1) {
             ly_json_write_key(&out, ly_span_of(names[i]));
         }
         if (cell->is_json) {
             ly_buffer_append(&out, cell->text, cell->bytes);
         } else {
-            ly_json_write_string(&out, (ly_span){cell->text, cell->bytes});
+            ly_json_write_string(&out, text);
         }
     }
     ly_buffer_puts(&out, count > 1 ? "}" : "");
-    if (text_bytes == 0) {
+    if (!has_text) {
         ly_buffer_free(&out);
         return ly_fail_as(LAYAC_ERROR_REQUEST, "empty_text", "the text is empty");
     }

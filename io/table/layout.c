@@ -54,6 +54,24 @@ static bool is_wanted(ly_span value, const layac_table_options *options) {
     return false;
 }
 
+/* In the order of ly_quotes. */
+static const char *const quote_names[] = {"double", "backslash", "single", "none"};
+
+/* In a file of lines with no header, a line is a text. The count of the names stands for one that is wrong.
+ */
+static size_t given_quotes(const layac_table_options *options) {
+    if (!options->quotes) {
+        const bool is_lines = options->header_line == LAYAC_TABLE_NO_HEADER && options->delimiter &&
+                              strcmp(options->delimiter, "none") == 0;
+        return is_lines ? LY_QUOTES_NONE : LY_QUOTES_DOUBLE;
+    }
+    size_t index = 0;
+    while (index < LY_COUNT(quote_names) && strcmp(options->quotes, quote_names[index]) != 0) {
+        index++;
+    }
+    return index;
+}
+
 static void measure(const ly_record *record, const layac_table_options *options, survey *all, shape *seen) {
     seen->width = record->count;
     seen->reach = ly_record_reach(record);
@@ -74,11 +92,11 @@ static void measure(const ly_record *record, const layac_table_options *options,
 static layac_status take_survey(ly_span sample, bool ended, char delimiter,
                                 const layac_table_options *options, survey *all) {
     ly_record record = {0};
+    const ly_dialect dialect = {delimiter, true, (ly_quotes)given_quotes(options)};
     shape next = {.line = 1};
     while (all->count < LY_SAMPLE_RECORDS) {
         ly_span rest = {sample.data + next.start, sample.bytes - next.start};
-        if (!ly_record_split(rest, ended, (ly_dialect){delimiter, true}, &record) ||
-            ly_record_status(&record) != LAYAC_OK) {
+        if (!ly_record_split(rest, ended, dialect, &record) || ly_record_status(&record) != LAYAC_OK) {
             break;
         }
         if (options->header_line <= 0 || next.line >= (uint64_t)options->header_line) {
@@ -160,11 +178,13 @@ static layac_status read_with(ly_span sample, bool ended, char delimiter, const 
         return LAYAC_OK;
     }
     bool headless = options->header_line == LAYAC_TABLE_NO_HEADER;
-    read->layout = (ly_layout){{delimiter, header->padded},
-                               header->start,
-                               header->line,
-                               width,
-                               delimiter != ',' && delimiter != 0 && all.commas > 0 && all.points == 0};
+    read->layout =
+        (ly_layout){.dialect = {delimiter, header->padded, (ly_quotes)given_quotes(options)},
+                    .knows_quotes = options->quotes || given_quotes(options) == LY_QUOTES_NONE,
+                    .header_start = header->start,
+                    .header_line = header->line,
+                    .width = width,
+                    .decimal_comma = delimiter != ',' && delimiter != 0 && all.commas > 0 && all.points == 0};
     read->named = header->named && !headless;
     read->header_width = headless ? width : header->width;
     size_t reach = headless ? width : header->reach;
@@ -234,6 +254,11 @@ static layac_status given_delimiter(ly_span sample, const layac_table_options *o
 
 layac_status ly_layout_detect(ly_span sample, bool ended, const layac_table_options *options,
                               ly_layout *layout) {
+    if (given_quotes(options) == LY_COUNT(quote_names)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT,
+                       "the quotes must be double, backslash, single or none, not \"%.20s\"",
+                       options->quotes);
+    }
     int delimiter = -1;
     LY_TRY(given_delimiter(sample, options, &delimiter));
     reading best;

@@ -9,6 +9,7 @@ enum { LY_SAMPLE_RECORDS = 200 };
 
 typedef struct ly_layout {
     ly_dialect dialect;
+    bool knows_quotes;   /* The options settle the dialect's quotes. */
     size_t header_start; /* In the sample. What lies before it is a title. */
     uint64_t header_line;
     size_t width;       /* The usual number of fields. */

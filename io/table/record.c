@@ -31,49 +31,66 @@ static size_t count_line_ends(ly_span text) {
     return count;
 }
 
-static void add_field(const splitter *in, size_t start, bool quoted) {
-    ly_record *record = in->record;
-    ly_field field = {start, record->values.bytes - start, in->padding, quoted};
+void ly_record_add_field(ly_record *record, ly_field field) {
     ly_buffer_append(&record->fields, &field, sizeof field);
     record->count = record->fields.bytes / sizeof field;
 }
 
-static void take_plain(splitter *in) {
-    size_t first = in->at;
-    while (!ends_field(in, in->at)) {
-        in->at++;
+/* Whether the byte at `at` only says that the next one is text. Any other backslash is text itself. */
+static bool is_escape(const splitter *in, size_t at, bool quoted) {
+    const char *text = in->text.data;
+    if (at + 1 >= in->text.bytes) {
+        return false;
     }
-    size_t start = in->record->values.bytes;
-    ly_buffer_append(&in->record->values, in->text.data + first, in->at - first);
-    add_field(in, start, false);
+    if (in->dialect.quotes == LY_QUOTES_BACKSLASH) {
+        return text[at] == '\\' && (text[at + 1] == '"' || text[at + 1] == '\\' || ends_field(in, at + 1));
+    }
+    return quoted && text[at] == ly_dialect_quote(in->dialect) && text[at + 1] == text[at];
 }
 
-/* The first quote after `at` that is not one of a pair, or the end of the text. */
-static size_t find_closing(ly_span text, size_t at) {
-    for (const char *quote = NULL; (quote = memchr(text.data + at, '"', text.bytes - at)); at += 2) {
-        at = (size_t)(quote - text.data);
-        if (at + 1 == text.bytes || quote[1] != '"') {
-            return at;
+/* Adds the text from `at` to `end` as a field, without its escapes. */
+static void add_field(const splitter *in, size_t at, size_t end, bool quoted) {
+    ly_record *record = in->record;
+    ly_field field = {.start = record->values.bytes, .padding = in->padding, .quoted = quoted};
+    record->lines += count_line_ends((ly_span){in->text.data + at, end - at});
+    size_t copied = at;
+    for (; at < end; at++) {
+        if (is_escape(in, at, quoted)) {
+            ly_buffer_append(&record->values, in->text.data + copied, at - copied);
+            copied = ++at;
+        } else {
+            field.bare_quotes += !quoted && in->text.data[at] == '"';
         }
     }
-    return text.bytes;
+    ly_buffer_append(&record->values, in->text.data + copied, end - copied);
+    field.bytes = record->values.bytes - field.start;
+    ly_record_add_field(record, field);
 }
 
-static void take_unquoting(const splitter *in, ly_span inside) {
-    ly_record *record = in->record;
-    size_t start = record->values.bytes;
-    for (size_t at = 0; at < inside.bytes;) {
-        const char *quote = memchr(inside.data + at, '"', inside.bytes - at);
-        size_t end = quote ? (size_t)(quote - inside.data) + 1 : inside.bytes;
-        ly_buffer_append(&record->values, inside.data + at, end - at);
-        at = end + 1;
+static void take_plain(splitter *in) {
+    const size_t first = in->at;
+    while (!ends_field(in, in->at)) {
+        in->at += 1 + is_escape(in, in->at, false);
     }
-    add_field(in, start, true);
+    add_field(in, first, in->at, false);
+}
+
+/* The quote that closes the field at hand, or the end of the text. */
+static size_t find_closing(const splitter *in) {
+    size_t at = in->at + 1;
+    for (; at < in->text.bytes; at++) {
+        if (is_escape(in, at, true)) {
+            at++;
+        } else if (in->text.data[at] == ly_dialect_quote(in->dialect)) {
+            break;
+        }
+    }
+    return at;
 }
 
 /* Returns false if it takes more text to tell. */
 static bool take_quoted(splitter *in) {
-    size_t closing = find_closing(in->text, in->at + 1);
+    size_t closing = find_closing(in);
     bool closed = closing < in->text.bytes;
     size_t after = closing + closed;
     while (!ends_field(in, after) && in->text.data[after] == ' ') {
@@ -82,23 +99,25 @@ static bool take_quoted(splitter *in) {
     if (after == in->text.bytes && !in->ended) {
         return false;
     }
-    ly_span inside = {in->text.data + in->at + 1, closing - in->at - 1};
-    size_t line_ends = count_line_ends(inside);
     if (closed && ends_field(in, after)) {
-        take_unquoting(in, inside);
-        in->record->lines += line_ends;
+        add_field(in, in->at + 1, closing, true);
         in->at = after;
     } else {
-        in->record->unclosed |= !closed || line_ends > 0;
+        in->record->unclosed |=
+            !closed || count_line_ends((ly_span){in->text.data + in->at, closing - in->at}) > 0;
         take_plain(in);
     }
     return true;
 }
 
-static splitter begin(ly_span text, bool ended, ly_dialect dialect, ly_record *record) {
+void ly_record_clear(ly_record *record) {
     ly_buffer_truncate(&record->values, 0);
     ly_buffer_truncate(&record->fields, 0);
     *record = (ly_record){record->values, record->fields, .lines = 1};
+}
+
+static splitter begin(ly_span text, bool ended, ly_dialect dialect, ly_record *record) {
+    ly_record_clear(record);
     return (splitter){text, ended, dialect, 0, record};
 }
 
@@ -121,7 +140,8 @@ bool ly_record_split(ly_span text, bool ended, ly_dialect dialect, ly_record *re
         for (in.padding = 0; dialect.padded && !ends_field(&in, in.at) && text.data[in.at] == ' '; in.at++) {
             in.padding++;
         }
-        if (in.at == text.bytes || text.data[in.at] != '"' || record->unclosed) {
+        if (in.at == text.bytes || text.data[in.at] != ly_dialect_quote(dialect) ||
+            dialect.quotes == LY_QUOTES_NONE || record->unclosed) {
             take_plain(&in);
         } else if (!take_quoted(&in)) {
             return false;

@@ -6,16 +6,30 @@
 
 enum { LY_COLUMNS_MOST = 65536 }; /* Past these, the rest of a record is one field. */
 
+/* How a field may hold a delimiter or a line end. */
+typedef enum ly_quotes {
+    LY_QUOTES_DOUBLE,    /* "a ""b""" */
+    LY_QUOTES_BACKSLASH, /* "a \"b\"" */
+    LY_QUOTES_SINGLE,    /* 'it''s' */
+    LY_QUOTES_NONE
+} ly_quotes;
+
 typedef struct ly_dialect {
     char delimiter; /* 0: a single column. */
     bool padded;    /* Spaces after a delimiter are not part of the field. */
+    ly_quotes quotes;
 } ly_dialect;
+
+static inline char ly_dialect_quote(ly_dialect dialect) {
+    return dialect.quotes == LY_QUOTES_SINGLE ? '\'' : '"';
+}
 
 typedef struct ly_field {
     size_t start; /* In the record's `values`. */
     size_t bytes;
     size_t padding; /* The spaces before it that are not part of it. */
     bool quoted;
+    size_t bare_quotes; /* Double quotes that neither enclose it nor are escaped. */
 } ly_field;
 
 /* Start from {0}. It can be used again. */
@@ -34,6 +48,9 @@ bool ly_record_split(ly_span text, bool ended, ly_dialect dialect, ly_record *re
 
 /* The same for one line, taken whole as a single field. */
 bool ly_record_take_line(ly_span text, bool ended, ly_record *record);
+
+void ly_record_clear(ly_record *record);
+void ly_record_add_field(ly_record *record, ly_field field);
 
 const ly_field *ly_record_field(const ly_record *record, size_t index);
 ly_span ly_record_value(const ly_record *record, size_t index);

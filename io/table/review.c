@@ -72,7 +72,8 @@ static layac_status check_holds_no_corrections(const char *path) {
     }
     /* Every byte is a character in Latin-1, so an editor's choice of encoding hides nothing. */
     const char *name = "correct_answer";
-    layac_table_options options = {sizeof options, .encoding = "latin1", .columns = &name, .column_count = 1};
+    layac_table_options options = {sizeof options, .encoding = "latin1", .quotes = "double", .columns = &name,
+                                   .column_count = 1};
     layac_table *table = NULL;
     layac_table_row *row = NULL;
     size_t column = 0;

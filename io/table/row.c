@@ -1,10 +1,12 @@
 /* From a record to a row: its cells, or what is wrong with it. */
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "table/columns.h"
+#include "table/objects.h"
 #include "table/table.h"
-#include "json/json.h"
 
 /* Ends the cell whose text was appended from `start` on. The cells get their pointers once nothing moves. */
 static void end_cell(layac_table *table, size_t start, bool is_json) {
@@ -33,7 +35,9 @@ static layac_status read_csv(layac_table *table, size_t reach) {
     const ly_record *record = &table->record;
     size_t columns = table->facts.column_count;
     if (record->unclosed) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "a quote opens a cell and does not close it");
+        return ly_fail(
+            LAYAC_ERROR_REQUEST,
+            "a quote opens a cell and does not close it; if quotes are part of the text, give --quotes none");
     }
     if (reach > columns || record->count < table->named_count) {
         return ly_fail(LAYAC_ERROR_REQUEST, "it has %zu cell%s, but the table has %zu columns%s",
@@ -46,19 +50,65 @@ static layac_status read_csv(layac_table *table, size_t reach) {
     return LAYAC_OK;
 }
 
-static const ly_json *find_member(const ly_json *object, size_t column, const char *name) {
-    if (column < object->count && ly_span_is(object->members[column].key, name)) {
-        return &object->members[column].value;
+/* ---- Headings ---- */
+
+/* A file that was appended to another brings its byte-order mark, which hides the quotes of its first name.
+ */
+static bool is_name(ly_span value, const char *name) {
+    if (value.bytes > 5 && memcmp(value.data, "\xEF\xBB\xBF\"", 4) == 0) {
+        value = (ly_span){value.data + 4, value.bytes - 5};
     }
-    const ly_json *value = ly_json_get(object, name);
-    for (size_t i = 0; !value && i < object->count; i++) {
-        value =
-            ly_column_is_like(object->members[i].key, ly_span_of(name)) ? &object->members[i].value : NULL;
-    }
-    return value;
+    return *name ? ly_column_is_like(value, ly_span_of(name)) : ly_field_trim(value).bytes == 0;
 }
 
-static layac_status read_json(layac_table *table, ly_span line) {
+/* Such as the line under the header of a Markdown table, or the fence around a table from a chat. */
+static bool is_rule(ly_span text) {
+    size_t strokes = 0;
+    for (size_t at = 0; at < text.bytes; at++) {
+        if (!strchr("-=`+|: \r\n", text.data[at])) {
+            return false;
+        }
+        strokes += strchr("-=`", text.data[at]) != NULL;
+    }
+    return strokes >= 3;
+}
+
+static bool is_in_title(const layac_table *table, ly_span text) {
+    bool found = false;
+    for (ly_span rest = table->title, line; !found && ly_span_next_line(&rest, &line);) {
+        found = ly_span_equal(ly_field_trim(line), ly_field_trim(text));
+    }
+    return found;
+}
+
+static layac_status find_heading(const layac_table *table, bool *is_heading) {
+    const ly_record *record = &table->record;
+    const size_t count = table->named_count;
+    size_t in_place = 0;
+    size_t names = 0;
+    for (size_t i = 0; i == names && i < count && ly_record_reach(record) == count; i++) {
+        bool is_known = is_name(ly_record_value(record, i), table->facts.columns[i]);
+        in_place += is_known;
+        for (size_t other = 0; !is_known && other < count; other++) {
+            is_known = is_name(ly_record_value(record, i), table->facts.columns[other]) &&
+                       !is_name(ly_record_value(record, other), table->facts.columns[other]);
+        }
+        names += is_known;
+    }
+    if (names == count && in_place < count) {
+        return ly_fail(LAYAC_ERROR_REQUEST,
+                       "%s, line %" PRIu64 ": the header comes again, with its columns in "
+                       "another order; split the file there",
+                       table->facts.name, table->line);
+    }
+    const ly_span text = ly_table_record_text(table);
+    *is_heading = in_place == count || (count > 1 && is_rule(text)) || is_in_title(table, text);
+    return LAYAC_OK;
+}
+
+/* ---- JSON ---- */
+
+static layac_status read_json(layac_table *table, ly_span line, bool *has_other_keys) {
     ly_arena arena = {0};
     const ly_json *root = NULL;
     layac_status status = ly_json_parse(&arena, line, &root);
@@ -69,26 +119,27 @@ static layac_status read_json(layac_table *table, ly_span line) {
     if (status == LAYAC_OK && root->type != LY_JSON_OBJECT) {
         status = ly_fail(LAYAC_ERROR_REQUEST, "a row must be an object, not %s", ly_json_type_name(root));
     }
+    size_t found = 0;
     for (size_t i = 0; status == LAYAC_OK && i < table->facts.column_count; i++) {
-        const ly_json *value = find_member(root, i, table->facts.columns[i]);
+        const ly_json *value = ly_objects_find(root, ly_span_of(table->facts.columns[i]), i);
         size_t start = table->cell_text.bytes;
-        bool is_json = !ly_json_is_unset(value) && value->type != LY_JSON_STRING;
+        bool is_nan =
+            ly_json_is(value, LY_JSON_DOUBLE) && isnan(value->number); /* pandas writes it for null. */
+        bool is_json = !ly_json_is_unset(value) && value->type != LY_JSON_STRING && !is_nan;
         if (is_json) {
             ly_json_write(&table->cell_text, value);
         } else if (ly_json_is(value, LY_JSON_STRING)) {
             ly_buffer_append(&table->cell_text, value->text.data, value->text.bytes);
         }
         end_cell(table, start, is_json);
+        found += value && i < table->named_count;
     }
+    *has_other_keys = status == LAYAC_OK && found < root->count;
     ly_arena_free(&arena);
     return status;
 }
 
-bool ly_table_skips_line(ly_span line) {
-    line = ly_field_trim(line);
-    return line.bytes == 0 || line.data[0] == '#' ||
-           (line.bytes >= 2 && (memcmp(line.data, "//", 2) == 0 || memcmp(line.data, "``", 2) == 0));
-}
+/* ---- Rows ---- */
 
 static char *place(char **at, ly_span contents) {
     char *start = *at;
@@ -131,12 +182,19 @@ layac_status ly_table_take_row(layac_table *table, bool is_header, ly_row_record
     ly_buffer_truncate(&table->cells, 0);
     ly_buffer_truncate(&table->cell_text, 0);
     size_t reach = ly_record_reach(record);
-    bool blank = table->facts.json_lines ? ly_table_skips_line(ly_record_value(record, 0)) : reach == 0;
-    ly_span text = {ly_source_text(&table->source).data, record->bytes};
-    layac_status status = blank ? LAYAC_OK : ly_source_check(&table->source, text);
+    bool blank = table->facts.json_lines ? ly_objects_skips_line(ly_record_value(record, 0)) : reach == 0;
+    bool heading = false;
+    bool has_other_keys = false;
+    if (table->header && !blank) {
+        LY_TRY(find_heading(table, &heading));
+    }
+    size_t valid_bytes = 0;
+    layac_status status =
+        blank ? LAYAC_OK
+              : ly_decoder_check(&table->source.decoder, ly_table_record_text(table), &valid_bytes);
     if (status == LAYAC_OK && (!blank || is_header)) {
-        status =
-            table->facts.json_lines ? read_json(table, ly_record_value(record, 0)) : read_csv(table, reach);
+        status = table->facts.json_lines ? read_json(table, ly_record_value(record, 0), &has_other_keys)
+                                         : read_csv(table, reach);
     }
     if (status != LAYAC_OK && (status != LAYAC_ERROR_REQUEST || is_header)) {
         return ly_fail_within(status, "%s, line %llu", table->facts.name, (unsigned long long)table->line);
@@ -146,9 +204,15 @@ layac_status ly_table_take_row(layac_table *table, bool is_header, ly_row_record
     }
     LY_TRY(ly_buffer_status(&table->cells));
     LY_TRY(ly_buffer_status(&table->cell_text));
-    *row = assemble(table, status == LAYAC_OK ? NULL : layac_error_message(), blank);
-    table->source.start += record->bytes;
-    table->line += record->lines;
-    table->has_record = false;
-    return *row ? LAYAC_OK : ly_fail_memory();
+    *row = assemble(table, status == LAYAC_OK || heading ? NULL : layac_error_message(), blank || heading);
+    if (!*row) {
+        return ly_fail_memory();
+    }
+    (*row)->row.heading = heading;
+    (*row)->has_other_keys = has_other_keys;
+    if (heading && table->facts.heading_count++ < LAYAC_TABLE_HEADINGS_LISTED) {
+        table->heading_lines[table->facts.heading_count - 1] = table->line;
+    }
+    ly_table_pass_record(table);
+    return LAYAC_OK;
 }

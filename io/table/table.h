@@ -4,38 +4,57 @@
 
 #include "base/arena.h"
 #include "table/layout.h"
+#include "table/quotes.h"
 #include "table/source.h"
 
 enum { LY_ROW_MOST_MIB = 64, LY_ROW_MOST_BYTES = LY_ROW_MOST_MIB << 20 };
 
+typedef enum ly_form { LY_FORM_CSV, LY_FORM_JSON_LINES, LY_FORM_JSON_OBJECTS, LY_FORM_JSON_LIST } ly_form;
+
 /* One allocation, which starts with what the caller sees. */
 typedef struct ly_row_record {
     layac_table_row row;
-    const char *values; /* The fields as they were. A line of JSON Lines is one field. */
+    const char *values; /* The fields as they were. A row of JSON is one field. */
     const ly_field *fields;
     size_t field_count;
+    bool has_other_keys; /* Its object has one that is no column. */
 } ly_row_record;
 
 struct layac_table {
     layac_table_facts facts;
     ly_source source;
+    ly_form form;
     ly_layout layout;
     ly_arena arena;
     ly_span title;         /* The lines above the header. */
     ly_row_record *header; /* NULL if there is none. */
-    size_t named_count;    /* The columns up to the last that has a name. */
+    size_t named_count;    /* The columns up to the last that has a name; of JSON, those that are no paths. */
     const char *newline;
     uint64_t line;    /* Of the next row. */
     ly_record record; /* The next row, if `has_record`. */
     bool has_record;
+    int open_lists;
+    bool weighs_quotes; /* Of each record that is taken. A file's were all weighed when it was opened. */
+    ly_quote_signs quotes;
+    uint64_t heading_lines[LAYAC_TABLE_HEADINGS_LISTED];
     ly_buffer cell_text; /* Of the row being made. */
     ly_buffer cells;
 };
 
+/* Splits off the next record, unless the table has ended. With LY_HELD_TEXT, it reads nothing. */
+typedef enum ly_reach { LY_HELD_TEXT, LY_ARRIVED_TEXT, LY_ALL_TEXT } ly_reach;
+layac_status ly_table_find_record(layac_table *table, ly_reach reach);
+
+/* The text of that record. */
+ly_span ly_table_record_text(const layac_table *table);
+
+/* Moves past it. */
+void ly_table_pass_record(layac_table *table);
+
+/* Fails for the whole table if the record is not UTF-8, and nothing named another encoding. */
+layac_status ly_table_check_encoding(const layac_table *table);
+
 /* Makes a row of the table's record, and moves past it. */
 layac_status ly_table_take_row(layac_table *table, bool is_header, ly_row_record **row);
-
-/* Whether a line of JSON Lines is blank or a comment. */
-bool ly_table_skips_line(ly_span line);
 
 #endif

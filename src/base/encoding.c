@@ -1,125 +1,162 @@
-/* UTF-16 and Windows-1252. */
+/* Byte-order marks, and the calls of iconv. */
 #include "base/encoding.h"
 
+#include <errno.h>
+#include <stdint.h>
+#include <strings.h>
+
+#include "base/error.h"
 #include "base/utf8.h"
 
-/* The bytes 0x80 to 0x9F. The five that are unassigned stand for themselves, as they do in Windows. */
-static const uint16_t windows_1252[32] = {0x20AC, 0x0081, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021,
-                                          0x02C6, 0x2030, 0x0160, 0x2039, 0x0152, 0x008D, 0x017D, 0x008F,
-                                          0x0090, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                          0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0x009D, 0x017E, 0x0178};
+static const struct {
+    ly_span bytes;
+    const char *name;
+} marks[] = {{{"\xFF\xFE\0\0", 4}, "utf-32le"},
+             {{"\0\0\xFE\xFF", 4}, "utf-32be"},
+             {{"\xEF\xBB\xBF", 3}, "utf-8"},
+             {{"\xFF\xFE", 2}, "utf-16le"},
+             {{"\xFE\xFF", 2}, "utf-16be"}};
 
-bool ly_encoding_sniff(ly_span start, bool ended, ly_encoding *encoding, size_t *mark_bytes) {
-    static const struct {
-        ly_span mark;
-        ly_encoding encoding;
-    } marks[] = {{{"\xFF\xFE\0\0", 4}, LY_UTF32},
-                 {{"\0\0\xFE\xFF", 4}, LY_UTF32},
-                 {{"\xEF\xBB\xBF", 3}, LY_UTF8},
-                 {{"\xFF\xFE", 2}, LY_UTF16_LITTLE},
-                 {{"\xFE\xFF", 2}, LY_UTF16_BIG}};
-    *encoding = LY_ENCODING_UNKNOWN;
-    *mark_bytes = 0;
-    for (size_t i = 0; i < LY_COUNT(marks); i++) {
-        ly_span mark = marks[i].mark;
-        bool whole = start.bytes >= mark.bytes;
-        if (memcmp(start.data, mark.data, ly_min(start.bytes, mark.bytes)) != 0 || (!whole && ended)) {
-            continue;
+/* A suffix such as //IGNORE would drop characters in silence, and an empty name would follow the locale. */
+static layac_status open_converter(const char *name, bool to_utf8, iconv_t *converter) {
+    *converter = NULL;
+    if (!name || strcasecmp(name, "utf-8") == 0 || strcasecmp(name, "utf8") == 0) {
+        return LAYAC_OK;
+    }
+    if (*name != '\0' && !strchr(name, '/')) {
+        iconv_t opened = to_utf8 ? iconv_open("UTF-8", name) : iconv_open(name, "UTF-8");
+        if ((intptr_t)opened != -1) {
+            *converter = opened;
+            return LAYAC_OK;
         }
-        if (whole) {
-            *encoding = marks[i].encoding;
-            *mark_bytes = mark.bytes;
-        }
-        return whole;
     }
-    if (start.bytes >= 2 && (start.data[0] == '\0') != (start.data[1] == '\0')) {
-        *encoding = start.data[0] == '\0' ? LY_UTF16_BIG : LY_UTF16_LITTLE;
-    }
-    return start.bytes >= 2 || ended || start.data[0] == '\n'; /* An empty first line is not kept waiting. */
+    return ly_fail(LAYAC_ERROR_ARGUMENT, "\"%.40s\" is not an encoding; iconv -l lists their names", name);
 }
 
-static void put_point(ly_buffer *out, uint32_t point) {
-    char bytes[4] = {'\xFF'};
-    ly_buffer_append(out, bytes, point >> 11 == 0xD800 >> 11 ? 1 : ly_utf8_encode(point, bytes));
+/* Converts the front of `*rest`, and returns why it stopped: 0, EILSEQ, or EINVAL for half a character. With
+ * NULL data, it writes what the converter holds back. */
+static int convert(iconv_t converter, ly_span *rest, ly_buffer *out) {
+    int reason = E2BIG;
+    while (reason == E2BIG) {
+        char piece[4096];
+        char *from = (char *)rest->data;
+        char *to = piece;
+        size_t room = sizeof piece;
+        reason = iconv(converter, from ? &from : NULL, &rest->bytes, &to, &room) == (size_t)-1 ? errno : 0;
+        rest->data = from;
+        ly_buffer_append(out, piece, sizeof piece - room);
+    }
+    return reason;
 }
 
-static uint32_t unit_at(ly_encoding encoding, const char *data) {
-    const unsigned char *pair = (const unsigned char *)data;
-    size_t high = encoding == LY_UTF16_LITTLE;
-    return (uint32_t)pair[high] << 8 | pair[1 - high];
+static void skip(ly_span *rest, size_t bytes) {
+    bytes = ly_min(ly_max(bytes, 1), rest->bytes);
+    *rest = (ly_span){rest->data + bytes, rest->bytes - bytes};
 }
 
-static size_t decode_utf16(ly_encoding encoding, ly_span raw, bool ended, ly_buffer *out) {
-    size_t at = 0;
-    for (; at + 2 <= raw.bytes; at += 2) {
-        uint32_t point = unit_at(encoding, raw.data + at);
-        bool leads = point >> 10 == 0xD800 >> 10;
-        if (leads && at + 4 > raw.bytes) {
-            break;
-        }
-        if (leads && unit_at(encoding, raw.data + at + 2) >> 10 == 0xDC00 >> 10) {
-            at += 2;
-            point = 0x10000 + ((point & 0x3FF) << 10 | (unit_at(encoding, raw.data + at) & 0x3FF));
-        }
-        put_point(out, point);
-    }
-    if (ended && at < raw.bytes) {
-        ly_buffer_putc(out, '\xFF');
-    }
-    return ended ? raw.bytes : at;
+/* ---- Encoding ---- */
+
+layac_status ly_encoder_open(const char *name, ly_encoder *encoder) {
+    return open_converter(name, false, &encoder->converter);
 }
 
-size_t ly_encoding_decode(ly_encoding encoding, ly_span raw, bool ended, ly_buffer *out) {
-    if (encoding == LY_UTF16_LITTLE || encoding == LY_UTF16_BIG) {
-        return decode_utf16(encoding, raw, ended, out);
+void ly_encoder_close(ly_encoder *encoder) {
+    if (encoder->converter) {
+        iconv_close(encoder->converter);
     }
-    if (encoding != LY_WINDOWS_1252) {
-        ly_buffer_append(out, raw.data, raw.bytes);
-        return raw.bytes;
-    }
-    for (size_t at = 0; at < raw.bytes; at++) {
-        unsigned char byte = (unsigned char)raw.data[at];
-        put_point(out, byte >= 0x80 && byte < 0xA0 ? windows_1252[byte - 0x80] : byte);
-    }
-    return raw.bytes;
+    encoder->converter = NULL;
 }
 
-static void put_unit(ly_encoding encoding, uint32_t unit, ly_buffer *out) {
-    char pair[2];
-    size_t high = encoding == LY_UTF16_LITTLE;
-    pair[high] = (char)(unit >> 8);
-    pair[1 - high] = (char)unit;
-    ly_buffer_append(out, pair, 2);
-}
-
-static bool put_1252(uint32_t point, ly_buffer *out) {
-    uint32_t byte = point < 0x80 || (point >= 0xA0 && point <= 0xFF) ? point : '?';
-    for (uint32_t i = 0; byte != point && i < LY_COUNT(windows_1252); i++) {
-        byte = windows_1252[i] == point ? 0x80 + i : byte;
-    }
-    ly_buffer_putc(out, (char)byte);
-    return byte != '?' || point == '?';
-}
-
-bool ly_encoding_encode(ly_encoding encoding, ly_span text, ly_buffer *out) {
-    if (encoding == LY_UTF8 || encoding == LY_ENCODING_UNKNOWN) {
+bool ly_encoder_run(const ly_encoder *encoder, ly_span text, ly_buffer *out) {
+    if (!encoder->converter) {
         ly_buffer_append(out, text.data, text.bytes);
         return true;
     }
     bool whole = true;
-    for (size_t at = 0; at < text.bytes;) {
+    while (convert(encoder->converter, &text, out) != 0) {
         uint32_t point = 0;
-        size_t bytes = ly_utf8_decode(text.data + at, text.bytes - at, &point);
-        point = bytes > 0 ? point : 0xFFFD;
-        at += ly_max(bytes, 1);
-        if (encoding == LY_WINDOWS_1252) {
-            whole &= put_1252(point, out);
-        } else if (point < 0x10000) {
-            put_unit(encoding, point, out);
-        } else {
-            put_unit(encoding, 0xD800 + ((point - 0x10000) >> 10), out);
-            put_unit(encoding, 0xDC00 + (point & 0x3FF), out);
-        }
+        skip(&text, ly_utf8_decode(text.data, text.bytes, &point));
+        convert(encoder->converter, &(ly_span){"?", 1}, out);
+        whole = false;
     }
     return whole;
+}
+
+/* ---- Decoding ---- */
+
+/* The first character may come with a mark, so the second is measured. */
+static layac_status measure_unit(ly_decoder *decoder) {
+    ly_encoder encoder;
+    ly_buffer out = {0};
+    LY_TRY(ly_encoder_open(decoder->name, &encoder));
+    for (int i = 0; i < 2; i++) {
+        ly_buffer_truncate(&out, 0);
+        ly_encoder_run(&encoder, ly_span_of("\n"), &out);
+    }
+    decoder->unit_bytes = out.bytes;
+    ly_encoder_close(&encoder);
+    return ly_buffer_finish(&out, ly_buffer_status(&out), NULL);
+}
+
+/* It waits only while the bytes could still be a mark. A mark outranks the name that was given. */
+static layac_status start(ly_decoder *decoder, ly_buffer *raw, bool ended) {
+    for (size_t i = 0; i < LY_COUNT(marks) && !decoder->marked; i++) {
+        const ly_span mark = marks[i].bytes;
+        if (memcmp(ly_buffer_span(raw).data, mark.data, ly_min(raw->bytes, mark.bytes)) != 0) {
+            continue;
+        }
+        if (raw->bytes >= mark.bytes) {
+            decoder->name = marks[i].name;
+            decoder->marked = true;
+            ly_buffer_drop_front(raw, mark.bytes);
+        } else if (!ended) {
+            return LAYAC_OK;
+        }
+    }
+    LY_TRY(open_converter(decoder->name, true, &decoder->converter));
+    decoder->started = true;
+    return measure_unit(decoder);
+}
+
+layac_status ly_decoder_run(ly_decoder *decoder, ly_buffer *raw, bool ended, ly_buffer *text) {
+    if (!decoder->started) {
+        LY_TRY(start(decoder, raw, ended));
+    }
+    ly_span rest = ly_buffer_span(raw);
+    if (decoder->converter) {
+        for (int reason = 0; (reason = convert(decoder->converter, &rest, text)) != 0;) {
+            if (reason == EINVAL && !ended) {
+                break;
+            }
+            skip(&rest, decoder->unit_bytes);
+            ly_buffer_putc(text, '\xFF');
+        }
+        if (ended) {
+            convert(decoder->converter, &(ly_span){0}, text);
+        }
+    } else if (decoder->started) {
+        ly_buffer_append(text, rest.data, rest.bytes);
+        rest.bytes = 0;
+    }
+    ly_buffer_drop_front(raw, raw->bytes - rest.bytes);
+    return ly_buffer_status(text);
+}
+
+void ly_decoder_close(ly_decoder *decoder) {
+    if (decoder->converter) {
+        iconv_close(decoder->converter);
+    }
+    decoder->converter = NULL;
+}
+
+layac_status ly_decoder_check(const ly_decoder *decoder, ly_span text, size_t *valid_bytes) {
+    *valid_bytes = ly_utf8_valid_prefix(text.data, text.bytes);
+    if (*valid_bytes == text.bytes) {
+        return LAYAC_OK;
+    }
+    if (decoder->converter) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "it holds bytes that are not %.40s", decoder->name);
+    }
+    return ly_fail(LAYAC_ERROR_REQUEST, "the byte 0x%02X is not UTF-8",
+                   (unsigned char)text.data[*valid_bytes]);
 }

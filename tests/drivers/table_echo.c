@@ -1,6 +1,7 @@
 /* table_echo PATH [NAME=VALUE...]: writes how a table is read, then its rows, as JSON Lines.
  *
- * The names are format, encoding, delimiter, header and column. "fields" are a row's values as they were. */
+ * The names are format, encoding, delimiter, header, quotes and column. "fields" are a row's values as they
+ * were. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -57,7 +58,8 @@ int main(int argc, char **argv) {
                                    value_of(argc, argv, "delimiter="),
                                    header ? (int)strtol(header, NULL, 10) : 0,
                                    &column,
-                                   column != NULL};
+                                   column != NULL,
+                                   value_of(argc, argv, "quotes=")};
     layac_table *table = NULL;
     layac_table_row *row = NULL;
     ly_buffer out = {0};

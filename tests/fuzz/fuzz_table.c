@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/utf8.h"
 #include "fuzz.h"
-#include "layac_table.h"
+#include "table/table.h"
 
 static const char *const added_name = "added";
 static const layac_table_cell added = {"=a,\"b\"\t;", 8};
@@ -42,9 +42,9 @@ static bool copy(layac_table *table, ly_buffer *written, ly_buffer *notes) {
     bool good = true;
     uint64_t line = 0;
     for (layac_table_row *row = NULL; layac_table_next(table, &row) == LAYAC_OK && row; layac_free(row)) {
-        require(row->line > line);
+        require(row->line > line || (row->line == line && table->facts.json_lines));
         line = row->line;
-        good &= !row->problem;
+        good &= !row->problem && !row->heading;
         note_row(row, row->blank ? 0 : layac_table_describe(table)->column_count, notes);
         require(layac_table_write_row(writer, row, &added_name, &added, 1, &text.data, &text.bytes) ==
                 LAYAC_OK);
@@ -54,10 +54,10 @@ static bool copy(layac_table *table, ly_buffer *written, ly_buffer *notes) {
     return good;
 }
 
-static void check_copy(const layac_table_facts *facts, ly_span written, ly_span notes) {
+static void check_copy(const layac_table_facts *facts, const char *quotes, ly_span written, ly_span notes) {
     const char delimiter[] = {(char)(facts->delimiter ? facts->delimiter : ','), '\0'};
-    layac_table_options options = {sizeof options, "csv", facts->encoding, delimiter,
-                                   (int)facts->header_line};
+    layac_table_options options = {sizeof options,          "csv",           facts->encoding, delimiter,
+                                   (int)facts->header_line, .quotes = quotes};
     layac_table *table = open_bytes(written, &options);
     require(table && layac_table_describe(table)->column_count == facts->column_count + 1);
     ly_buffer again = {0};
@@ -71,6 +71,7 @@ static void check_copy(const layac_table_facts *facts, ly_span written, ly_span 
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    static const char *const quotes[] = {"double", "backslash", "single"};
     const char *column = "body";
     layac_table_options options = {sizeof options, .columns = &column, .column_count = 1};
     layac_table *table = open_bytes((ly_span){(const char *)data, bytes}, &options);
@@ -85,7 +86,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     /* A title is copied as it stands, so it may split otherwise once a single column has gained commas. */
     bool is_comparable = !facts->json_lines && (facts->delimiter != 0 || facts->header_line == 1);
     if (copy(table, &written, &notes) && is_comparable) {
-        check_copy(facts, ly_buffer_span(&written), ly_buffer_span(&notes));
+        check_copy(facts, quotes[table->layout.dialect.quotes], ly_buffer_span(&written),
+                   ly_buffer_span(&notes));
     }
     ly_buffer_free(&written);
     ly_buffer_free(&notes);

@@ -126,7 +126,7 @@ def test_flags_ask_what_a_request_would(layac, tiny, predict, tmp_path):
 def test_a_text_is_the_same_from_anywhere(predict, tmp_path):
     expected = predict(TEXT, *ASK, "--rows").stdout
     assert predict(*ASK, "--rows", stdin=TEXT + "\n").stdout == expected
-    for encoding, newline in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\r")]:
+    for encoding, newline in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-32", "\r")]:
         (tmp_path / "mail.txt").write_text(TEXT + "\n", encoding=encoding, newline=newline)
         assert predict("--file", "mail.txt", *ASK, "--rows").stdout == expected, encoding
     assert "use --file" in predict("mail.txt", *ASK).stderr
@@ -134,7 +134,11 @@ def test_a_text_is_the_same_from_anywhere(predict, tmp_path):
 
 @pytest.mark.parametrize(
     ("contents", "cause"),
-    [(b"one\ncaf\xe9", "line 2: the byte 0xE9"), ("text".encode("utf-32"), "UTF-32"), (b"PK\3\4\0", "NUL")],
+    [
+        (b"one\ncaf\xe9", "line 2: the byte 0xE9"),
+        ("text".encode("utf-16-le"), "UTF-16"),
+        (b"PK\3\4\0", "NUL"),
+    ],
 )
 def test_a_file_that_is_not_text(predict, contents, cause):
     assert cause in predict(*ASK, stdin=contents, status=REFUSED).stderr

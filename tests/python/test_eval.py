@@ -62,7 +62,12 @@ def test_every_form_of_the_same_rows_gives_the_same_report(tmp_path, tickets, re
     clean = figures(tickets, *USUAL)
     rows = [{"Body ": row["body"], "TEAM": row["team"]} for row in ROWS]
     rows[0]["TEAM"] = rows[0]["TEAM"].title()
-    assert figures(save_csv(tmp_path / "excel.csv", rows, "cp1252", delimiter=";"), *USUAL) == clean
+    assert (
+        figures(
+            save_csv(tmp_path / "excel.csv", rows, "cp1252", delimiter=";"), *USUAL, "--encoding", "cp1252"
+        )
+        == clean
+    )
     assert figures(save_csv(tmp_path / "wide.txt", rows, "utf-16", delimiter="\t"), *USUAL) == clean
     bare = [{**row, "body": row["body"].strip()} for row in ROWS]
     assert figures(*USUAL, stdin=as_lines(*bare)) == clean

@@ -198,9 +198,54 @@ def test_a_pipe_is_answered_as_it_arrives(layac, model):
 )
 def test_the_output_is_in_the_inputs_dialect(label, tmp_path, encoding, title, dialect):
     clean = list(csv.reader(io.StringIO(label(as_csv(TICKETS), "--text", "body", *TEAM).stdout)))
-    label((title + as_csv(TICKETS, **dialect)).encode(encoding), "--text", "BODY", *TEAM, "-o", "out.csv")
+    label(
+        (title + as_csv(TICKETS, **dialect)).encode(encoding),
+        "--text",
+        "BODY",
+        *TEAM,
+        "-o",
+        "out.csv",
+        "--encoding",
+        "cp1252",
+    )
     assert (tmp_path / "out.csv").read_bytes() == (title + as_csv(clean, **dialect)).encode(encoding)
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
+
+
+def load(path):
+    if path.suffix == ".json":
+        return json.loads(path.read_text())
+    if path.suffix == ".jsonl":
+        return [json.loads(line) for line in path.read_text().splitlines()]
+    return records(path.read_text(), delimiter="\t" if path.suffix == ".tsv" else ",")
+
+
+@pytest.mark.parametrize("first", ["csv", "tsv", "jsonl", "json"])
+@pytest.mark.parametrize("second", ["csv", "tsv", "jsonl", "json"])
+def test_the_outputs_extension_picks_its_format(label, tmp_path, first, second):
+    label(as_csv(TICKETS), "--text", "body", *TEAM, "-o", f"first.{first}")
+    label(None, f"first.{first}", "--text", "body", "--noul", "Is it?", "-o", f"second.{second}")
+    rows = load(tmp_path / f"second.{second}")
+    assert [list(row.values())[:3] for row in rows] == TICKETS[1:]
+    assert [(row["status"], row["layac_status"], len(row)) for row in rows] == [("ok", "ok", 10)] * 3
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.XLSX", "out.csv.gz"])
+def test_no_table_is_written_under_another_formats_name(label, tmp_path, name):
+    assert "cannot be written as" in label(numbered(1), "--text", "body", *TEAM, "-o", name, status=2).stderr
+    assert os.listdir(tmp_path) == ["in.csv"]
+
+
+def test_a_terminal_gets_no_escape_sequence_from_a_cell(layac, model):
+    ours, theirs = os.openpty()
+    with start(layac, "--text", "body", *TEAM, *model, stdout=theirs) as child:
+        child.communicate("id,body\n1,a\x1b]0;x\x07\x9b2J\n".encode("utf-16"))
+    os.close(theirs)
+    shown = b""
+    while not shown.endswith(b"ok\r\n"):
+        shown += os.read(ours, 1000)
+    os.close(ours)
+    assert b"\n1,a\\u001b]0;x\\u0007\\u009b2J," in shown
 
 
 def test_cells_stay_as_they_were_written(label):
@@ -229,7 +274,16 @@ def test_numbers_follow_a_tables_decimal_comma(label):
 
 
 def test_labels_that_windows_1252_lacks_turn_the_output_to_utf8(label):
-    done = label("id,body\n1,café\n".encode("cp1252"), "--text", "body", "--choice", "Which?", "退款,技术")
+    done = label(
+        "id,body\n1,café\n".encode("cp1252"),
+        "--text",
+        "body",
+        "--choice",
+        "Which?",
+        "退款,技术",
+        "--encoding",
+        "cp1252",
+    )
     assert done.stdout.startswith("\ufeffid,body")
     (row,) = records(done.stdout)
     assert (row["body"], row["choice"] in ("退款", "技术")) == ("café", True)
@@ -257,7 +311,7 @@ def test_a_new_column_never_takes_the_name_of_an_old_one(label):
 def test_bad_and_blank_rows_keep_their_place_and_the_job_goes_on(label):
     """Pitfalls: rows lose their place; one bad byte ends the job."""
     table = "id,body\n1,naïve\n\n2,\n".encode() + b'3,caf\xe9\n4,a,b\n5,"open\n6,last\n'
-    done = label(table, "--text", "body", *TEAM, status=4)
+    done = label(table, "--text", "body", *TEAM, "--encoding", "utf-8", status=4)
     rows = list(csv.reader(io.StringIO(done.stdout)))[1:]
     assert [row[:2] + row[5:] for row in rows] == [
         ["1", "naïve"], [], ["2", ""], ["3", "caf\udce9"], ["4", "a", "b"], ["5", '"open'], ["6", "last"],
@@ -272,7 +326,9 @@ def test_bad_json_lines_are_marked_and_the_output_is_still_json(label):
     """Pitfall: validation passes nonsense."""
     lines = b'{"state": "na\xc3\xafve", "questions": {"q": {"type": "bogus", "instructions": "?"}}}\n'
     lines += b'{"state": "\xe9\n'
-    first, second = map(json.loads, label(None, stdin=lines, status=4).stdout.splitlines())
+    first, second = map(
+        json.loads, label(None, "--encoding", "utf-8", stdin=lines, status=4).stdout.splitlines()
+    )
     assert first["status"].startswith("failed: line 1: questions.q.type")
     assert (second["input"], second["status"][:14]) == ('{"state": "\ufffd', "failed: line 2")
 
@@ -289,6 +345,7 @@ def test_bad_json_lines_are_marked_and_the_output_is_still_json(label):
         (("--text", "body", *TEAM, "--top", 1, "--by", "team=hr"), 2, 'no label "hr"'),
         (("--text", "body", *TEAM, "--top", 1, "--by", "tema"), 2, "the ids are team"),
         (("--text", "body", *TEAM, "--review", "./out.csv"), 2, "are both"),
+        (("--text", "body", *TEAM, "--encoding", "klingon"), 2, "is not an encoding"),
         (("--text", "body", *TEAM, "--review", "in.csv"), 2, "would be overwritten"),
     ],
 )

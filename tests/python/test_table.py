@@ -1,8 +1,10 @@
 """The table reader: against Python's csv module, and on files as people save them."""
 
 import csv
+import gzip
 import io
 import json
+import re
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -10,8 +12,7 @@ from hypothesis import given, settings, strategies as st
 from tables import as_csv
 
 ROWS = [["id", "body", "team"], ["1", 'A café, "twice"\nbilled', "billing"], ["2", "It won’t start", "tech"]]
-
-
+OBJECTS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
 CLEAN = as_csv(ROWS)
 
 
@@ -50,7 +51,7 @@ TABLES = st.integers(2, 4).flatmap(lambda n: st.lists(st.lists(CELLS, min_size=n
     delimiter=st.sampled_from(",;\t|"),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
     final_newline=st.booleans(),
     pipe=st.booleans(),
 )
@@ -60,7 +61,7 @@ def test_reads_what_python_writes(read, body, delimiter, newline, quoting, encod
         as_csv([row], delimiter=delimiter, quoting=quoting, lineterminator="\r\n") for row in (header, *body)
     ]
     text = newline.join(line[:-2] for line in lines) + newline * final_newline
-    facts, rows = read(text.encode(encoding), pipe=pipe, column="body")
+    facts, rows = read(text.encode(encoding), pipe=pipe, column="body", quotes="double")
     assert (facts["delimiter"], facts["columns"]) == (delimiter, header)
     assert [row["fields"] for row in rows] == body
     assert not any(row["problem"] for row in rows)
@@ -69,7 +70,7 @@ def test_reads_what_python_writes(read, body, delimiter, newline, quoting, encod
 @settings(max_examples=200)
 @given(text=st.text(st.sampled_from('aab,,""\n\r é'), max_size=24))
 def test_splits_any_text_as_python_does_or_loses_nothing(read, text):
-    _, rows = read("a,b\n" + text, delimiter=",", header=1)
+    _, rows = read("x,y\n" + text, delimiter=",", header=1, quotes="double")
     reader = csv.reader(io.StringIO(text, newline=""), strict=True)
     try:
         expected = [(fields or [""], reader.line_num) for fields in reader]
@@ -94,8 +95,20 @@ def test_records_and_characters_may_straddle_reads(read, encoding, pipe):
 SAVED = {
     "mark": CLEAN.encode("utf-8-sig"),
     "utf-16": as_csv(ROWS, delimiter="\t").encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "gzip in two members": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
+    "backslashes, as Spark writes": CLEAN.replace('""', '\\"'),
+    "backslashes and no quotes": as_csv(ROWS, quoting=csv.QUOTE_NONE, escapechar="\\"),
+    "single quotes": as_csv(ROWS, quotechar="'"),
+    "pages": "Tickets\n" + CLEAN.replace("\n2,", "\nTickets\nID,Body,Team\n2,"),
+    "two files with marks, joined": b"".join(
+        as_csv([ROWS[0], row], quoting=csv.QUOTE_ALL).encode("utf-8-sig") for row in ROWS[1:]
+    ),
+    "from a chat": f"```csv\n{CLEAN}```\n",
+    "a JSON list": json.dumps(OBJECTS),
+    "an indented JSON list": json.dumps(OBJECTS, indent=2),
+    "indented objects, as jq writes": "".join(json.dumps(each, indent=2) + "\n" for each in OBJECTS),
     "semicolons": as_csv(ROWS, delimiter=";"),
     "crlf, inside cells too": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -123,9 +136,47 @@ def test_a_saved_file_reads_as_the_clean_one(read, name, column):
 
 
 @pytest.mark.parametrize("pipe", [False, True])
-def test_the_first_accent_may_come_late(read, pipe):
-    _, rows = read(b"id,body\n" + b"1,plain text\n" * 20_000 + b"2,caf\xe9 \x80\n", pipe=pipe)
-    assert rows[-1]["cells"] == ["2", "café €"]
+def test_a_byte_that_is_not_utf8_refuses_the_table_wherever_it_is(read, pipe):
+    contents = b"id,body\n" + b"1,plain text\n" * 20_000 + b'2,"a\ncaf\xe9 \x80"\n'
+    assert re.search("line 20003: the byte 0xE9.*--encoding", read(contents, pipe=pipe, refused=True))
+    assert read(contents, pipe=pipe, encoding="windows-1252")[1][-1]["cells"] == ["2", "a\ncafé €"]
+
+
+@pytest.mark.parametrize("pipe", [False, True])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_long_json_list_is_read_as_a_stream(read, pipe, pack):
+    objects = [{"id": i, "body": '},{"\\]' * (i % 9)} for i in range(30_000)]
+    rows = read(pack(json.dumps(objects, indent=1).encode()), pipe=pipe)[1]
+    assert good_cells(rows) == [[str(each["id"]), each["body"]] for each in objects]
+    assert rows[-1]["line"] == 4 * len(objects) - 2
+
+
+def test_a_key_may_first_come_late_in_a_file_and_may_be_a_path(read):
+    facts, rows = read('{"id": 1}\n' * 9000 + '{"ticket": {"notes": ["a", "b"]}}', column="ticket.notes.1")
+    assert (facts["columns"], rows[-1]["cells"][2]) == (["id", "ticket", "ticket.notes.1"], "b")
+
+
+@pytest.mark.parametrize("pipe", [False, True])
+@pytest.mark.parametrize("delimiter", ",\t;")
+@pytest.mark.parametrize(("first", "last"), [(1, 2), (5, 655), (30_000, 30_002)])
+def test_stray_quotes_never_join_rows(read, pipe, delimiter, first, last):
+    body = [[str(i), {first: '"Best kettle', last: 'It is 15"'}.get(i, "Fine")] for i in range(last + 9)]
+    text = "".join(delimiter.join(row) + "\n" for row in [["id", "body"], *body])
+    assert re.search(f"line {first + 2}: a quote.*--quotes none", read(text, pipe=pipe, refused=True))
+    assert good_cells(read(text, pipe=pipe, quotes="none")[1]) == body
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["id", "body"], ["1", "Hello\nThanks, Ann\nBye, now"]],
+        [["body", "team"], ["Billed twice,\nplease refund", "billing"]],
+        [["body"], ["a\nb\nc"], ["d\ne\nf"]],
+        [["id", "body"], ["1", "C:\\a, C:\\"], ["2", "'Tis so, the dogs'"]],
+    ],
+)
+def test_cells_that_only_look_odd_are_read_as_they_were_written(read, rows):
+    assert good_cells(read(as_csv(rows), column="body")[1]) == rows[1:]
 
 
 def test_a_single_column_keeps_its_commas(read):
@@ -163,7 +214,9 @@ def test_options_settle_what_detection_cannot(read):
     ],
 )
 def test_a_bad_row_takes_no_other_with_it(read, line, problem):
-    _, rows = read("id,body,team\n1,naïve,x\n".encode() + line + b'\n3,plain,x\n4,"quoted",x\n')
+    _, rows = read(
+        "id,body,team\n1,naïve,x\n".encode() + line + b'\n3,plain,x\n4,"quoted",x\n', encoding="utf-8"
+    )
     assert [(row["line"], bool(row["problem"])) for row in rows] == [(2, 0), (3, 1), (4, 0), (5, 0)]
     assert problem in rows[1]["problem"]
 
@@ -178,39 +231,44 @@ def test_quotes_inside_a_tsv_cell_are_text(read):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Верните деньги", "cp1251"), ("请退款给我", "gbk"), ("返金してください", "shift_jis")],
+    [
+        ("Верните деньги", "cp1251"),
+        ("请退款给我", "gbk"),
+        ("返金して表示", "shift_jis"),
+        ("Zapłaciłem", "cp1250"),
+        ("返金", "iso-2022-jp"),
+        ("a😀", "utf-16be"),
+    ],
 )
-def test_other_code_pages_are_not_taken_for_windows_1252(read, text, encoding):
-    assert "--encoding" in read(f"id,body\n1,{text}\n".encode(encoding))[1][0]["problem"]
+def test_any_encoding_that_is_named_is_read(read, text, encoding):
+    contents = ("id,body\n" + f"1,{text}\n" * 9000).encode(encoding)
+    assert good_cells(read(contents, encoding=encoding)[1]) == [["1", text]] * 9000
 
 
-def test_western_text_is_not_taken_for_another_code_page(read):
-    text = "Déjà\xa0«\xa0Été\xa0»… informações €€€€ hääyö"
-    assert good_cells(read(f"id,body\n1,{text}\n".encode("cp1252"))[1]) == [["1", text]]
-
-
-def test_a_utf8_row_among_windows_1252_is_not_garbled_in_silence(read):
-    _, rows = read(b"id,body\n" + b"1,caf\xe9\n" * 5 + "2,café\n".encode())
-    assert rows[0]["cells"][1] == "café"
-    assert "looks like UTF-8" in rows[-1]["problem"]
+def test_half_a_character_fails_only_its_row(read):
+    rows = read("id,body\n1,\ud800\n2,b\n".encode("utf-16", "surrogatepass"))[1]
+    assert [row["problem"] for row in rows] == ["it holds bytes that are not utf-16le", ""]
 
 
 @pytest.mark.parametrize(
     ("contents", "options", "words"),
     [
         ("", {}, "is empty"),
-        (b"PK\x03\x04rest", {}, "save the sheet as CSV"),
-        (b"\x1f\x8b\x08", {}, "gunzip"),
-        (CLEAN.encode("utf-32"), {}, "UTF-32"),
-        ('[\n {"a": 1}\n]\n', {}, "one JSON list"),
-        ('{\n "a": 1\n}\n', {}, "indented JSON"),
+        (b"PK\x03\x04rest", {}, "a workbook"),
+        (b"PAR1\x15", {}, "layac.label("),
+        (gzip.compress(CLEAN.encode())[:-3], {}, "cut short"),
+        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), {}, "damaged"),
+        (CLEAN.encode("utf-16-le"), {}, "--encoding utf-16le"),
+        ('[\n {"a": 1},\n', {}, "list is not closed"),
+        (CLEAN + "id,team,body\n3,tech,Hello\n", {}, "line 5: the header comes again"),
+        ('id,body,x\n1,"He says "hi"\nto you, and me",x\n', {}, "are not doubled"),
         ("Body,body ,x\n1,2,3\n", {"column": "BODY"}, "2 columns like"),
         (CLEAN, {"header": 3}, "no row starts on line 3"),
-        (CLEAN, {"encoding": "gbk"}, "iconv -f gbk"),
+        (CLEAN, {"encoding": "ascii//IGNORE"}, "iconv -l"),
         (CLEAN, {"delimiter": "ab"}, "one character"),
         ("a," * 70_000, {}, "more than 65536 columns"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_refusals_name_their_cause(read, contents, options, words):
     assert words in read(contents, refused=True, **options)

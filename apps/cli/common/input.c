@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/utf8.h"
 
 layac_status cli_input_claim(const char *path) {
     static bool claimed;
@@ -29,23 +28,9 @@ void cli_input_close(cli_input *input) {
     if (input->fd >= 0) {
         close(input->fd);
     }
+    ly_decoder_close(&input->decoder);
     ly_buffer_free(&input->raw);
     ly_buffer_free(&input->text);
-}
-
-/* Decides as soon as it can, so that a short first line is not kept waiting. */
-static layac_status decide_encoding(cli_input *input) {
-    ly_encoding shown = LY_ENCODING_UNKNOWN;
-    size_t mark_bytes = 0;
-    if (!ly_encoding_sniff(ly_buffer_span(&input->raw), input->ended, &shown, &mark_bytes)) {
-        return LAYAC_OK;
-    }
-    if (shown == LY_UTF32) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "%s is UTF-32; save it as UTF-8", input->name);
-    }
-    input->encoding = shown == LY_ENCODING_UNKNOWN ? LY_UTF8 : shown;
-    ly_buffer_drop_front(&input->raw, mark_bytes);
-    return LAYAC_OK;
 }
 
 /* Reads once, and decodes what it can. */
@@ -53,15 +38,7 @@ static layac_status fill(cli_input *input) {
     size_t bytes = 0;
     LY_TRY(ly_stream_read(input->fd, input->name, &input->raw, &bytes));
     input->ended = bytes == 0;
-    if (input->encoding == LY_ENCODING_UNKNOWN) {
-        LY_TRY(decide_encoding(input));
-    }
-    if (input->encoding != LY_ENCODING_UNKNOWN) {
-        ly_span raw = ly_buffer_span(&input->raw);
-        ly_buffer_drop_front(&input->raw,
-                             ly_encoding_decode(input->encoding, raw, input->ended, &input->text));
-    }
-    return ly_buffer_status(&input->text);
+    return ly_decoder_run(&input->decoder, &input->raw, input->ended, &input->text);
 }
 
 layac_status cli_input_line(cli_input *input, bool wait, cli_line_kind *kind, ly_span *line) {
@@ -114,24 +91,22 @@ static void unify_line_ends(ly_buffer *text) {
 static layac_status check_text(const cli_input *input) {
     ly_span text = ly_buffer_span(&input->text);
     if (memchr(text.data, '\0', text.bytes)) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "%s is not plain text: it holds NUL bytes", input->name);
+        return ly_fail(LAYAC_ERROR_REQUEST,
+                       "%s is not plain text: it holds NUL bytes; if it is UTF-16, save it as UTF-8",
+                       input->name);
     }
-    size_t valid_bytes = ly_utf8_valid_prefix(text.data, text.bytes);
-    if (valid_bytes == text.bytes) {
+    size_t valid_bytes = 0;
+    if (ly_decoder_check(&input->decoder, text, &valid_bytes) == LAYAC_OK) {
         return LAYAC_OK;
     }
     size_t line = 1;
     for (size_t at = 0; at < valid_bytes; at++) {
         line += text.data[at] == '\n';
     }
-    if (input->encoding != LY_UTF8) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "%s, line %zu: half of a UTF-16 character", input->name, line);
-    }
     return ly_fail(
         LAYAC_ERROR_REQUEST,
-        "%s, line %zu: the byte 0x%02X is not UTF-8; save the file as UTF-8, or convert it, as with "
-        "iconv -f windows-1252 -t utf-8",
-        input->name, line, (unsigned char)text.data[valid_bytes]);
+        "%s, line %zu: %s; save the file as UTF-8, or convert it, as with iconv -f windows-1252 -t utf-8",
+        input->name, line, layac_error_message());
 }
 
 layac_status cli_input_read_all(const char *path, ly_buffer *text) {

@@ -1,9 +1,8 @@
-/* Reading text as people save it: UTF-8 or UTF-16, with or without a byte-order mark. */
+/* Reading text: UTF-8, or what a byte-order mark names. */
 #ifndef CLI_INPUT_H
 #define CLI_INPUT_H
 
 #include "base/encoding.h"
-
 #include "base/stream.h"
 #include "json/json.h"
 
@@ -13,7 +12,7 @@ enum { CLI_INPUT_MOST_MIB = 64, CLI_INPUT_MOST_BYTES = CLI_INPUT_MOST_MIB << 20 
 typedef struct cli_input {
     const char *name; /* For messages. */
     int fd;
-    ly_encoding encoding;
+    ly_decoder decoder;
     bool ended;
     ly_buffer raw;  /* Read, but not yet decoded. */
     ly_buffer text; /* Decoded. What cannot be decoded is there as bytes that are not UTF-8. */

@@ -215,7 +215,7 @@ static layac_status load(loader *in, cli_operands operands) {
         return ly_fail(LAYAC_ERROR_REQUEST, "%s has no rows", in->facts->name);
     }
     LY_TRY(cli_golds_settle(&eval->golds, eval->questions.all, in->rows));
-    cli_rows_tell_of_encoding(&eval->rows);
+    cli_rows_tell_of_headings(&eval->rows);
     LY_TRY(settle_questions(in));
     LY_TRY(layac_eval_create(&eval->scores));
     for (size_t i = 0; i < in->rows.count; i++) {

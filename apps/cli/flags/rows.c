@@ -1,6 +1,7 @@
 /* Opening the table that a command reads. */
 #include "cli/flags/rows.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,14 +18,22 @@ static layac_status take_text(void *settings, const char *const *values) {
 }
 
 static const cli_flag flags[] = {
-    {"--text", "COLUMN", "The column to read, by name or number. Repeat it to read several as one object",
+    {"--text", "COLUMN",
+     "The column to read, by name, number or path, as in ticket.body. Repeat it to read several as one "
+     "object",
      CLI_CALL, .take = take_text},
     {"--format", "NAME", "csv, tsv or jsonl. Default: detected", CLI_TEXT, offsetof(cli_rows, format),
      .words = CLI_WORDS("csv", "tsv", "jsonl")},
-    {"--encoding", "NAME", "utf-8, utf-16le, utf-16be or windows-1252. Default: detected", CLI_TEXT,
-     offsetof(cli_rows, encoding), .words = CLI_WORDS("utf-8", "utf-16le", "utf-16be", "windows-1252")},
+    {"--encoding", "NAME",
+     "Any that iconv knows, such as windows-1252. Default: that of a byte-order mark, or UTF-8", CLI_TEXT,
+     offsetof(cli_rows, encoding),
+     .words = CLI_WORDS("utf-8", "utf-16le", "windows-1250", "windows-1251", "windows-1252", "gb18030",
+                        "shift_jis")},
     {"--delimiter", "CHAR", "One character, tab, or none for a single column. Default: detected", CLI_TEXT,
      offsetof(cli_rows, delimiter)},
+    {"--quotes", "STYLE",
+     "How cells are quoted: double, backslash, single, or none if quotes are text. Default: detected",
+     CLI_WORD, offsetof(cli_rows, quotes), .words = CLI_WORDS("double", "backslash", "single", "none")},
     {"--header", "LINE", "The line that names the columns, or none. Default: detected", CLI_TEXT,
      offsetof(cli_rows, header)},
     {NULL},
@@ -86,12 +95,20 @@ static layac_status find_texts(cli_rows *rows, const layac_table_facts *facts) {
     return LAYAC_OK;
 }
 
-void cli_rows_tell_of_encoding(cli_rows *rows) {
+void cli_rows_tell_of_headings(const cli_rows *rows) {
     const layac_table_facts *facts = layac_table_describe(rows->table);
-    if (!rows->told_of_encoding && !rows->encoding && strcmp(facts->encoding, "windows-1252") == 0) {
-        cli_say("%s is not UTF-8, and is read as Windows-1252", facts->name);
-        rows->told_of_encoding = true;
+    const uint64_t count = facts->heading_count;
+    ly_buffer lines = {0};
+    for (size_t i = 0; i < ly_min(count, LAYAC_TABLE_HEADINGS_LISTED); i++) {
+        ly_buffer_printf(&lines, "%s%" PRIu64, i > 0 ? ", " : "", facts->heading_lines[i]);
     }
+    if (count > 0) {
+        cli_say("%s: %" PRIu64 " %s set aside: line%s %s%s", facts->name, count,
+                count == 1 ? "row is a heading, and was" : "rows are headings, and were",
+                count == 1 ? "" : "s", ly_buffer_span(&lines).data,
+                count > LAYAC_TABLE_HEADINGS_LISTED ? ", ..." : "");
+    }
+    ly_buffer_free(&lines);
 }
 
 layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *const *others) {
@@ -100,7 +117,8 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
         return ly_fail(LAYAC_ERROR_ARGUMENT, "name a CSV, TSV or JSON Lines file, or pipe one in");
     }
     const char *wanted[CLI_TEXTS_MOST + OTHERS_MOST];
-    layac_table_options options = {sizeof options, rows->format, rows->encoding, rows->delimiter, 0, wanted};
+    layac_table_options options = {sizeof options,  rows->format,      rows->encoding,
+                                   rows->delimiter, .columns = wanted, .quotes = rows->quotes};
     for (size_t i = 0; i < rows->text_count; i++) {
         wanted[options.column_count++] = rows->texts[i];
     }
@@ -114,7 +132,6 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
     LY_TRY(layac_table_open(rows->path, &options, &rows->table));
     const layac_table_facts *facts = layac_table_describe(rows->table);
     LY_TRY(find_texts(rows, facts));
-    cli_rows_tell_of_encoding(rows);
     bool by_number = strspn(rows->texts[0], "0123456789") == strlen(rows->texts[0]);
     if (!rows->header && by_number && facts->header_line > 0) {
         cli_say("taking line %llu of %s as the header; if there is none, give --header none",

@@ -20,13 +20,13 @@ typedef struct cli_rows {
     const char *format;
     const char *encoding;
     const char *delimiter;
+    const char *quotes;
     const char *header;
 
     /* Set by cli_rows_open, and released with the group. */
     const char *path; /* "-" for standard input. */
     layac_table *table;
     size_t columns[CLI_TEXTS_MOST]; /* Of the texts. */
-    bool told_of_encoding;
 } cli_rows;
 
 extern const cli_group cli_rows_group;
@@ -36,9 +36,8 @@ extern const cli_group cli_rows_group;
  * Lines uses "state". */
 layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *const *others);
 
-/* Says, once, that the encoding was guessed to be Windows-1252. A pipe may show that only after it is opened.
- */
-void cli_rows_tell_of_encoding(cli_rows *rows);
+/* After the last row: lists the rows that were set aside as headings. */
+void cli_rows_tell_of_headings(const cli_rows *rows);
 
 /* Writes the JSON of a row's state. A lone text goes under the key that the questions were written for. A row
  * with a problem fails with the code "bad_row", and one with no text with "empty_text". The message does not

@@ -256,7 +256,7 @@ layac_status cli_label_run(cli_label *label) {
     cli_cache_init(&self->cache);
     layac_status status = work(self);
     bool finished = status == LAYAC_OK;
-    cli_rows_tell_of_encoding(&label->rows);
+    cli_rows_tell_of_headings(&label->rows);
     if (finished) {
         status = report(self);
     } else if (self->rows_written > 0 && self->journal.has_rows && status != LAYAC_ERROR_REQUEST) {

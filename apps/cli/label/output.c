@@ -25,7 +25,7 @@ static layac_status open_file(cli_output *output) {
     return output->has_file ? LAYAC_OK : ly_file_fail("create", label->output);
 }
 
-static bool fits_windows_1252(const ly_json *questions) {
+static bool can_spell(const char *encoding, const ly_json *questions) {
     ly_buffer text = {0};
     ly_buffer encoded = {0};
     for (size_t i = 0; questions && i < questions->count; i++) {
@@ -35,7 +35,10 @@ static bool fits_windows_1252(const ly_json *questions) {
             ly_json_write(&text, criteria);
         }
     }
-    bool fits = ly_encoding_encode(LY_WINDOWS_1252, ly_buffer_span(&text), &encoded);
+    ly_encoder encoder;
+    bool fits = ly_encoder_open(encoding, &encoder) == LAYAC_OK &&
+                ly_encoder_run(&encoder, ly_buffer_span(&text), &encoded);
+    ly_encoder_close(&encoder);
     ly_buffer_free(&text);
     ly_buffer_free(&encoded);
     return fits;
@@ -53,13 +56,17 @@ static layac_status open_review(cli_output *output) {
 layac_status cli_output_open(cli_output *output, const cli_label *label) {
     *output = (cli_output){label, .top.most = (size_t)label->top};
     const layac_table *table = label->rows.table;
-    bool unicode = strcmp(layac_table_describe(table)->encoding, "windows-1252") == 0 &&
-                   !fits_windows_1252(label->questions.all);
+    const char *encoding = layac_table_describe(table)->encoding;
+    bool unicode = !can_spell(encoding, label->questions.all);
     if (unicode) {
-        cli_say("Windows-1252 cannot spell every label, so the output is UTF-8");
+        cli_say("%s cannot spell every label, so the output is UTF-8", encoding);
     }
     LY_TRY(label->review ? open_review(output) : LAYAC_OK);
     LY_TRY(layac_table_writer_create(table, unicode, &output->writer));
+    LY_TRY(label->output ? layac_table_writer_convert(output->writer, label->output) : LAYAC_OK);
+    if (!label->output && isatty(STDOUT_FILENO)) {
+        layac_table_writer_escape(output->writer);
+    }
     LY_TRY(cli_columns_name(label, &output->arena, &output->head));
     ly_span head;
     LY_TRY(layac_table_write_head(output->writer, output->head.names, output->head.count, &head.data,
@@ -156,6 +163,9 @@ layac_status cli_output_flush(cli_output *output) {
 
 layac_status cli_output_finish(cli_output *output) {
     cli_top_write(&output->top, &output->pending);
+    ly_span tail;
+    LY_TRY(layac_table_write_tail(output->writer, &tail.data, &tail.bytes));
+    ly_buffer_append(&output->pending, tail.data, tail.bytes);
     LY_TRY(cli_output_flush(output));
     LY_TRY(output->review ? layac_review_finish(output->review) : LAYAC_OK);
     if (output->label->target.text[0] == '\0') {

@@ -200,7 +200,7 @@ static layac_status read_file(loader *in, cli_operands operand) {
     cli_gold_rows_free(&all);
     if (status == LAYAC_OK) {
         const char *name = layac_table_describe(in->rows.table)->name;
-        cli_rows_tell_of_encoding(&in->rows);
+        cli_rows_tell_of_headings(&in->rows);
         if (in->skipped > SKIPPED_SAID) {
             cli_say("%zu rows of %s are set aside in all", in->skipped, name);
         }

@@ -1,0 +1,105 @@
+"""Tables that other programs really write, through label, eval and teach. test_table.py has their kinds."""
+
+import csv
+import json
+import re
+
+import pytest
+
+from conftest import DATA
+from tables import records
+
+CASES = DATA / "tables"
+ASK = ("--noul", "Refund?")
+
+
+@pytest.fixture
+def run(layac, tiny, tmp_path):
+    def call(command, path, *flags, **options):
+        output = ("-o", "out.layac", "--method", "model", "--json") if command == "teach" else ()
+        return layac(command, path, *flags, *output, "--model", tiny, cwd=tmp_path, **options)
+
+    return call
+
+
+@pytest.mark.parametrize("command", ["label", "eval", "teach"])
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("stray_quote.tsv", ("line 2: a quote", "--quotes none")),
+        ("windows_1250.csv", ("line 2", "--encoding")),
+    ],
+)
+def test_a_table_that_reads_in_two_ways_is_refused(run, command, name, words):
+    gold = ASK if command == "label" else ("--gold", "id")
+    done = run(command, CASES / name, "--text", "body", *gold, status=4)
+    assert (done.stdout, [word in done.stderr for word in words]) == ("", [True, True])
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "dialect", "text"),
+    [
+        (
+            "stray_quote.tsv",
+            ("--quotes", "none"),
+            {"delimiter": "\t", "quoting": csv.QUOTE_NONE},
+            'The screen is 15"',
+        ),
+        (
+            "backslash_quotes.csv",
+            (),
+            {"escapechar": "\\", "doublequote": False},
+            'Line one says "hi"\nline two, wants a refund',
+        ),
+    ],
+)
+def test_other_ways_of_quoting_give_every_row(run, name, flags, dialect, text):
+    rows = records(run("label", CASES / name, "--text", "body", *ASK, *flags).stdout, **dialect)
+    assert ([row["status"] for row in rows], rows[3]["body"]) == (["ok"] * 5, text)
+    assert [row["body"] for row in rows] == [
+        row["body"] for row in records((CASES / name).read_text(), **dialect)
+    ]
+
+
+def test_a_line_is_a_text(run):
+    path = CASES / "stray_quote.txt"
+    done = run("label", path, "--header", "none", "--delimiter", "none", "--text", 1, *ASK)
+    rows = list(csv.reader(done.stdout.splitlines()))
+    assert [(row[0], row[-1]) for row in rows] == [(line, "ok") for line in path.read_text().splitlines()]
+
+
+def test_polish_is_read_and_written_in_its_own_encoding(run, tmp_path):
+    path = CASES / "windows_1250.csv"
+    (tmp_path / "clean.csv").write_text(path.read_text("cp1250"))
+    run("label", path, "--text", "body", *ASK, "--encoding", "windows-1250", "-o", "out.csv")
+    assert (tmp_path / "out.csv").read_text("cp1250") == run(
+        "label", "clean.csv", "--text", "body", *ASK
+    ).stdout
+
+
+def test_a_repeated_header_is_set_aside_and_listed(run):
+    done = run("label", CASES / "repeated_header.csv", "--text", "summary", *ASK)
+    assert [row["status"] for row in records(done.stdout)] == ["ok", "ok", "status", "ok", "ok"]
+    assert "4 rows: 4 answered" in done.stderr
+    assert "set aside: line 4" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "count"), [("repeated_header.csv", 4), ("backslash_quotes.csv", 5)])
+def test_only_the_rows_of_data_are_cases(run, tmp_path, name, count):
+    flags = ("--text", 2, "--gold", "team")
+    done = run("eval", CASES / name, *flags, "--json")
+    assert (json.loads(done.stdout)["cases"], "set aside: line 4" in done.stderr) == (count, count == 4)
+    # Teaching needs more examples, so a second page follows, with other words.
+    page = (CASES / name).read_text()
+    (tmp_path / "pages.csv").write_text(
+        page + re.sub(r" (?!key)(\w+)", lambda word: " " + word[1][::-1], page)
+    )
+    taught = json.loads(run("teach", "pages.csv", *flags).stdout)["questions"]["team"]
+    assert (taught["examples"], taught["options"]) == (2 * count, count - 2)
+
+
+def test_placeholders_and_invisible_texts_are_empty(run):
+    rows = records(run("label", CASES / "blank_texts.csv", "--text", "body", *ASK).stdout)
+    assert [row["status"] for row in rows] == ["empty"] * 6
+    lines = run("label", DATA / "golds/nan.jsonl", "--text", "body", *ASK).stdout.splitlines()
+    assert [json.loads(line)["status"] for line in lines] == ["ok", "ok", "empty", "ok"]
