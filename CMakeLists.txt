@@ -9,6 +9,7 @@ option(LAYAC_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(LAYAC_BUILD_FUZZERS "Build the libFuzzer targets, which need clang" OFF)
 option(LAYAC_CUDA "Build the CUDA module if nvcc is found" ON)
 option(LAYAC_MLX "Build the MLX module if MLX is found" ON)
+option(LAYAC_LINK_ALL "Link libcurl and libmicrohttpd, which on Linux are otherwise loaded at first use" OFF)
 option(LAYAC_WERROR "Treat warnings as errors" OFF)
 set(LAYAC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

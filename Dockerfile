@@ -13,6 +13,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home --home-dir /data layac
 COPY --from=build /opt/layac/bin/layac /usr/local/bin/layac
+COPY --from=build /opt/layac/share/layac /usr/local/share/layac
 USER 10001
 ENV HOME=/data LAYA_HOST=0.0.0.0 LAYA_PORT=8000
 VOLUME /data

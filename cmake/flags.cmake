@@ -22,6 +22,13 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE)
 
+# See src/base/module.h. auditwheel bundles only what is linked, and other systems name their libraries otherwise.
+if(LAYAC_LINK_ALL OR SKBUILD OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_compile_definitions(LY_LINK_ALL)
+else()
+  add_link_options(LINKER:--as-needed)
+endif()
+
 if(LAYAC_SANITIZE)
   add_compile_options(-fsanitize=${LAYAC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${LAYAC_SANITIZE})

@@ -2,7 +2,7 @@
 target_sources(layac PRIVATE $<TARGET_OBJECTS:layac_support>)
 
 # auditwheel bundles only what is linked, so the stand-ins that load libraries on first use are left out.
-set_source_files_properties(apps/cli/curl.c apps/server/microhttpd.c TARGET_DIRECTORY layac layac_server
+set_source_files_properties(apps/server/microhttpd.c TARGET_DIRECTORY layac_server
                             PROPERTIES HEADER_FILE_ONLY ON)
 
 # A wheel cannot hold links, so each library is one file with the name that the loader asks for.

@@ -45,7 +45,8 @@ typedef struct layac_hub_options {
  *
  * `model` is a path, a name, "org/repo[/subfolder][@revision]", or NULL for the default. A list of those with
  * commas gives the first that can be had, and a notice for each miss. `chosen` may be NULL; it receives the
- * entry that was used. A cached model costs a few calls of stat, and no network. */
+ * entry that was used. A cached model costs a few calls of stat, and no network. It obeys
+ * LAYA_REVISION and LAYA_SHA256_DIGESTS: see docs/models.md. */
 LAYAC_API layac_status layac_hub_resolve(const char *model, const layac_hub_options *options, char **path,
                                          char **chosen);
 
@@ -53,6 +54,9 @@ LAYAC_API layac_status layac_hub_resolve(const char *model, const layac_hub_opti
  * or else the newest. Either may be NULL. The name is a constant. */
 LAYAC_API layac_status layac_hub_starter_for(const layac_taught *taught, const char *calibration,
                                              const char **name);
+
+/* The version that has this hash, or this fingerprint in a Core ML package; else NULL. */
+LAYAC_API const char *layac_hub_starter_of(const char *hash);
 
 /* A JSON object with the cache's folder, the endpoint, and each name with its path if it is cached. It uses
  * no network. */

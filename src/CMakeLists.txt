@@ -5,15 +5,15 @@ list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/kernels/")
 list(APPEND sources ${kernel_sources})
 
 # liblayac-io and the apps use base/ and json/ too. The shared library hides them, so those get a copy,
-# but not of the state that a process must have once: the error record and the thread pool. Nor of what
-# needs the dynamic loader.
+# but not of the state that a process must have once: the error record and the thread pool.
 set(support ${sources})
 list(FILTER support INCLUDE REGEX "/src/(base|json)/[^/]*$")
-list(FILTER support EXCLUDE REGEX "/src/base/(error|location|pool)\\.c$")
+list(FILTER support EXCLUDE REGEX "/src/base/(error|pool)\\.c$")
 list(REMOVE_ITEM sources ${support})
 
 add_library(layac_internal INTERFACE)
-target_include_directories(layac_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(layac_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}
+                                                    ${PROJECT_SOURCE_DIR}/models)
 
 add_library(layac_support OBJECT ${support})
 add_library(layac_core OBJECT ${sources})
@@ -49,7 +49,8 @@ file(GLOB samples CONFIGURE_DEPENDS tuning/*.jsonl)
 set_source_files_properties(tuning/sample.c PROPERTIES OBJECT_DEPENDS "${samples}"
                             COMPILE_DEFINITIONS LY_TUNING_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/tuning")
 
-# Where an installed program finds the back-end modules.
-file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(api/device.c PROPERTIES COMPILE_DEFINITIONS
-                            LY_LIBRARY_FROM_PROGRAM="${library_from_program}")
+# Where an installed program or library finds the back-end modules and the data.
+file(RELATIVE_PATH data_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/layac)
+file(RELATIVE_PATH data_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DATADIR}/layac)
+set_property(SOURCE base/location.c PROPERTY COMPILE_DEFINITIONS LY_LIBRARY_FROM_PROGRAM="${lib_from_bin}"
+             LY_DATA_FROM_PROGRAM="${data_from_bin}" LY_DATA_FROM_LIBRARY="${data_from_lib}")

@@ -8,13 +8,6 @@ set(workloads ${PROJECT_SOURCE_DIR}/bench/workloads.jsonl)
 set_source_files_properties(bench.c PROPERTIES COMPILE_DEFINITIONS LY_WORKLOADS="${workloads}"
                                                OBJECT_DEPENDS ${workloads})
 
-# curl.c leaves libcurl unused at link time.
-find_package(CURL REQUIRED)
-target_include_directories(layac SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  target_link_options(layac PRIVATE LINKER:--as-needed)
-endif()
-
 # Completions and the man page are written by the command itself.
 if(NOT CMAKE_CROSSCOMPILING)
   set(kinds bash zsh fish man)

@@ -1,9 +1,11 @@
 /* Names and pins. Upstream may rewrite tokenizer_config.json when it loads a model, so that has no pin. */
 #include "hub/catalog.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/span.h"
+#include "hub/starter.h"
 
 #define LAYA_COMMIT "55cf4c4ebb4ebe31b2550e8bdf3bd21b99753851"
 #define ENGLISH_TOKENIZER 3583228, "6c8aaa9a542084f2457eab775d4eeb51f92a70c0fd9de28d5edb0ddec3c08d30"
@@ -25,8 +27,8 @@ static const ly_hub_file embedder_files[] = {
 };
 
 static const ly_hub_file english_files[] = {
-    {"rl_agent_config.json", 745, "ae287b56bbcf5f8c"},
-    {"encoder/config.json", 2083, "bf3ab80598fdccf4"},
+    {"rl_agent_config.json", 745, "ae287b56bbcf5f8c4f4541ae9dfd00c914c4c48b940b8398c3058af37ba92bbd"},
+    {"encoder/config.json", 2083, "bf3ab80598fdccf414855a2ce80f22859e4492d06ca8a62ddd1cfb63972f8979"},
     {"tokenizer/tokenizer_config.json"},
     {"tokenizer/tokenizer.json", ENGLISH_TOKENIZER},
     {"model.safetensors", 842609210, "891102d372688fc2a094dac56a384bc537b87c63f21f9f3dac0be2b7cbc8d86c"},
@@ -34,17 +36,18 @@ static const ly_hub_file english_files[] = {
 };
 
 static const ly_hub_file multilingual_files[] = {
-    {"rl_agent_config.json", 472, "25061739243b617a"},
-    {"encoder/config.json", 1938, "83f6916d13ef0f55"},
+    {"rl_agent_config.json", 472, "25061739243b617ad88d1219ba6f8a9c86c5881ca28df024fa2d9b3b2fcc30c6"},
+    {"encoder/config.json", 1938, "83f6916d13ef0f556ac461f28308dc2bffa7ebeadee8ec9e2db5812020ea5bb4"},
     {"tokenizer/tokenizer_config.json"},
-    {"tokenizer/tokenizer.json", 34363188, "609d8f4c067cd395"},
+    {"tokenizer/tokenizer.json", 34363188,
+     "609d8f4c067cd3950f88594c5a802616cea245823836ef5848ee4fc40aab5b6f"},
     {"model.safetensors", 643835514, "9d628fd971b700382ac6f65920a86f149777b2e748e0c955fb3b19695aa8f204"},
     {NULL},
 };
 
 static const ly_hub_file typed_files[] = {
-    {"rl_agent_config.json", 847, "ebf0cd524d92342a"},
-    {"encoder/config.json"},
+    {"rl_agent_config.json", 847, "ebf0cd524d92342a6be5e48e9fca3d7c2babfb5a56ccd79d2171ef5d8c7f7be8"},
+    {"encoder/config.json", 2084, "5268d24ad3b77c8151de5dcb0762ba4391619aad9ab0bda33e36fb083cfeae6d"},
     {"tokenizer/tokenizer_config.json"},
     {"tokenizer/tokenizer.json", ENGLISH_TOKENIZER},
     {"model.safetensors", 842609220, "4fa56de72383a9d3efa9cfa78955733c81b9fc8067a587ca4beb82c78107a24e"},
@@ -65,7 +68,6 @@ static const ly_hub_file granite_multilingual_files[] = {
     {NULL},
 };
 
-/* A new starter takes the name "starter"; the old ones keep their "starter@vN". */
 static const ly_hub_entry entries[] = {
     {.names = {"laya", "english", "en", "default"},
      .summary = "The published English model",
@@ -76,16 +78,10 @@ static const ly_hub_entry entries[] = {
     {.names = {"typed-decisions", "typed", "typed_decisions", "decisions", "laya-typed-decisions"},
      .summary = "The published model for typed workflows",
      .source = {"convaiinnovations/laya", "typed-decisions/", LAYA_COMMIT, typed_files}},
-    {.names = {"starter", "starter@v2"},
+    {.names = {"starter"},
      .summary = "A small model for trying things out",
      .source = GRANITE_ENGLISH,
-     .starter = "v2",
-     .hash = "b36babadeaa057b0"},
-    {.names = {"starter@v1"},
-     .summary = "The first starter, for files that were taught with it",
-     .source = GRANITE_ENGLISH,
-     .starter = "v1",
-     .hash = "4a5b2e98dce7f82f"},
+     .is_starter = true},
     {.source = {"convaiinnovations/laya-multilingual", "", "e4e9ddf21a7b1903b7acffd8814ad4307bf63a67",
                 multilingual_files}},
     {.source = {"convaiinnovations/laya-typed-decisions", "", "1a793eb568e6718f15941d08f85432581df534e3",
@@ -106,6 +102,7 @@ const ly_hub_entry *ly_hub_entry_at(size_t index) {
 }
 
 const ly_hub_entry *ly_hub_entry_named(layac_hub_kind kind, const char *name) {
+    name = name && ly_starter_named(name) ? "starter" : name;
     for (const ly_hub_entry *entry = entries; entry < entries + LY_COUNT(entries); entry++) {
         for (size_t i = 0; entry->kind == kind && entry->names[i]; i++) {
             if (!name || strcasecmp(name, entry->names[i]) == 0) {
@@ -116,9 +113,30 @@ const ly_hub_entry *ly_hub_entry_named(layac_hub_kind kind, const char *name) {
     return NULL;
 }
 
+static bool is_source_text(const ly_hub_source *source, ly_span text) {
+    char whole[128];
+    const int bytes = snprintf(whole, sizeof whole, "%s/%s", source->repo, source->subfolder) - 1;
+    return text.bytes == (size_t)bytes && strncasecmp(text.data, whole, text.bytes) == 0;
+}
+
+const ly_hub_entry *ly_hub_published(const char *model) {
+    const ly_hub_entry *found = ly_hub_entry_named(LAYAC_HUB_DECISION, model);
+    for (const ly_hub_entry *entry = entries; !found && entry < entries + LY_COUNT(entries); entry++) {
+        found = is_source_text(&entry->source, (ly_span){model, strcspn(model, "@")}) ? entry : NULL;
+    }
+    if (!found || found->is_starter || found->kind != LAYAC_HUB_DECISION) {
+        return NULL;
+    }
+    const ly_hub_entry *first = entries; /* A model that has a repository of its own is listed twice. */
+    while (first->source.files != found->source.files) {
+        first++;
+    }
+    return first;
+}
+
 void ly_hub_source_complete(layac_hub_kind kind, ly_hub_source *source) {
     for (const ly_hub_entry *entry = entries; entry < entries + LY_COUNT(entries); entry++) {
-        if (entry->kind == kind && !entry->starter && strcasecmp(source->repo, entry->source.repo) == 0 &&
+        if (entry->kind == kind && !entry->is_starter && strcasecmp(source->repo, entry->source.repo) == 0 &&
             strcmp(source->subfolder, entry->source.subfolder) == 0 &&
             (!source->revision || strcmp(source->revision, entry->source.revision) == 0)) {
             *source = entry->source;

@@ -4,18 +4,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <openssl/evp.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/hash.h"
+#include "base/lock.h"
 
 enum { LOCK_POLL_MS = 50, MOST_WORD_BYTES = 128 };
 
-layac_status ly_hub_digest(const char *path, ly_digest *digest) {
+layac_status ly_hub_digest(const char *path, ly_sha256 *digest) {
     const size_t step_bytes = (size_t)16 << 20;
     ly_mapping file;
     LY_TRY(ly_mapping_open(path, &file));
@@ -61,6 +64,18 @@ layac_status ly_hub_create_parent(const char *path) {
     return ly_folder_create(parent.text);
 }
 
+/* A witness that cannot be touched would have the file hashed at every start. Nor can we have changed it. */
+bool ly_hub_changed_since(const char *path, const char *witness) {
+    struct stat file;
+    struct stat seen;
+    return stat(path, &file) == 0 && lstat(witness, &seen) == 0 &&
+           ly_file_modified_ns(&file) > ly_file_modified_ns(&seen) && access(path, W_OK) == 0;
+}
+
+void ly_hub_touch(const char *witness) {
+    utimensat(AT_FDCWD, witness, NULL, AT_SYMLINK_NOFOLLOW);
+}
+
 /* Some releases of filelock remove the file as they unlock it. A lock on a removed file excludes nobody. */
 static bool is_still_at(int fd, const char *path) {
     struct stat held;
@@ -68,22 +83,25 @@ static bool is_still_at(int fd, const char *path) {
     return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
 }
 
-layac_status ly_hub_lock(const ly_hub *hub, const char *path, const char *subject, int *fd) {
+layac_status ly_hub_lock_take(const ly_hub *hub, const char *path, const char *subject, ly_hub_lock *lock) {
     LY_TRY(ly_hub_create_parent(path));
     for (bool first = true;; first = false) {
-        *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
-        if (*fd < 0) {
+        *lock = (ly_hub_lock){.fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0664)};
+        if (lock->fd < 0) {
             return ly_file_fail("create", path);
         }
-        int error = flock(*fd, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
-        if (error == 0 && is_still_at(*fd, path)) {
+        const ly_lock_outcome outcome = ly_lock_try(lock->fd);
+        if (outcome ==
+            LY_LOCK_UNSUPPORTED) { /* Other machines may share the folder, and have the same ids. */
+            const double facts[] = {ly_clock_ms(), getpid(), lock->fd};
+            snprintf(lock->own_suffix, sizeof lock->own_suffix, ".%016" PRIx64,
+                     ly_hash(facts, sizeof facts, 0));
             return LAYAC_OK;
         }
-        close(*fd);
-        if (error != 0 && error != EWOULDBLOCK && error != EINTR) {
-            errno = error;
-            return ly_file_fail("lock", path);
+        if (outcome == LY_LOCK_TAKEN && is_still_at(lock->fd, path)) {
+            return LAYAC_OK;
         }
+        close(lock->fd);
         if (first) {
             ly_hub_notice(hub, "waiting for another process that is fetching %s", subject);
         }

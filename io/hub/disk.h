@@ -4,13 +4,13 @@
 
 #include "hub/settings.h"
 
-enum { LY_SHA256_DIGITS = 64, LY_COMMIT_DIGITS = 40 };
+enum { LY_SHA256_DIGITS = 64, LY_COMMIT_DIGITS = 40, LY_REVISION_PARTS_MAX = 8 };
 
-typedef struct ly_digest {
+typedef struct ly_sha256 {
     char hex[LY_SHA256_DIGITS + 1];
-} ly_digest;
+} ly_sha256;
 
-layac_status ly_hub_digest(const char *path, ly_digest *digest);
+layac_status ly_hub_digest(const char *path, ly_sha256 *digest);
 
 /* Whether the text is exactly so many lower-case hex digits. */
 bool ly_hub_is_hex(const char *text, size_t digits);
@@ -21,9 +21,20 @@ bool ly_hub_is_plain(const char *text, size_t most_parts);
 
 layac_status ly_hub_create_parent(const char *path);
 
-/* Takes the lock that Python's filelock takes on this path, waiting while another holds it. Closing `*fd`
- * releases it, and so does the end of the process. */
-layac_status ly_hub_lock(const ly_hub *hub, const char *path, const char *subject, int *fd);
+/* Whether the file was written after `witness`, which is a link to it or a list of digests, and so needs
+ * hashing. Once it has proved sound, touch the witness. */
+bool ly_hub_changed_since(const char *path, const char *witness);
+void ly_hub_touch(const char *witness);
+
+typedef struct ly_hub_lock {
+    int fd; /* Closing it releases the lock. */
+    /* "", unless the file system has no locks. Then work in progress needs a name that no other holder uses,
+     * and this is for the end of that name. */
+    char own_suffix[24];
+} ly_hub_lock;
+
+/* Takes the lock that huggingface_hub takes on this path, waiting while another holds it. */
+layac_status ly_hub_lock_take(const ly_hub *hub, const char *path, const char *subject, ly_hub_lock *lock);
 
 /* Removes a folder and all in it, if it is there. Links are not followed. */
 layac_status ly_hub_remove_folder(const char *path);

@@ -14,13 +14,18 @@
 #include "base/error.h"
 #include "net/handle.h"
 
-enum { MOST_REDIRECTS = 10, MOST_FRUITLESS_TRIES = 3, RETRY_PAUSE_MS = 250 };
+enum { REDIRECTS_MAX = 10, TICK_MS = 50 };
+
+/* As in huggingface_hub, the pause doubles from 1 s to 8 s, unless the server names one. */
+enum { PAUSE_DOUBLINGS_MAX = 3, NAMED_PAUSE_MAX_S = 600 };
 
 typedef struct reply {
     long code;
     ly_http_facts facts;
     char linked_etag[160];
     char error_code[64];
+    char error_message[256];
+    long pause_s; /* What the server asks for before another try; else -1. */
     uint64_t linked_bytes;
     uint64_t range_start;
     bool body_started;
@@ -31,6 +36,9 @@ struct ly_http {
     CURL *curl;
     struct curl_slist *authorization;
     char curl_message[CURL_ERROR_SIZE];
+    bool patient;
+    char token_refusal[256 + 8]; /* Once the hub has refused the stored token: its reason, in brackets. */
+    bool token_refused;
 
     /* Of the request under way. */
     ly_http_target *target; /* NULL for HEAD. */
@@ -54,6 +62,11 @@ static bool copy_header(ly_span line, const char *name, char *value, size_t capa
         line.bytes--;
     }
     snprintf(value, capacity, "%.*s", (int)(line.bytes - start), line.data + start);
+    for (char *at = value; *at; at++) { /* It may reach a terminal. */
+        if (*at < ' ' || *at > '~') {
+            *at = '?';
+        }
+    }
     return true;
 }
 
@@ -65,14 +78,20 @@ static size_t on_header(char *data, size_t one, size_t bytes, void *user) {
     char text[64];
     http->heard_ms = ly_clock_ms();
     if (copy_header(line, "HTTP/", text, sizeof text)) { /* A proxy's reply may come before the server's. */
-        *got = (reply){.code = strtol(text + strcspn(text, " "), NULL, 10), .range_start = UINT64_MAX};
+        *got = (reply){
+            .code = strtol(text + strcspn(text, " "), NULL, 10), .range_start = UINT64_MAX, .pause_s = -1};
     } else if (copy_header(line, "Content-Length:", text, sizeof text)) {
         got->facts.bytes = strtoull(text, NULL, 10);
     } else if (copy_header(line, "X-Linked-Size:", text, sizeof text)) {
         got->linked_bytes = strtoull(text, NULL, 10);
     } else if (copy_header(line, "Content-Range:", text, sizeof text)) {
         got->range_start = strtoull(text + strcspn(text, " "), NULL, 10);
+    } else if (copy_header(line, "Retry-After:", text, sizeof text)) {
+        got->pause_s = 0; /* libcurl reads the value, which may be a date. */
+    } else if (copy_header(line, "RateLimit:", text, sizeof text) && strstr(text, ";r=0;t=")) {
+        got->pause_s = strtol(strstr(text, ";t=") + strlen(";t="), NULL, 10); /* None remain for t seconds. */
     }
+    copy_header(line, "X-Error-Message:", got->error_message, sizeof got->error_message);
     copy_header(line, "X-Repo-Commit:", got->facts.commit, sizeof got->facts.commit);
     copy_header(line, "ETag:", got->facts.etag, sizeof got->facts.etag);
     copy_header(line, "X-Linked-ETag:", got->linked_etag, sizeof got->linked_etag);
@@ -129,7 +148,7 @@ static int on_tick(void *user, curl_off_t to_get, curl_off_t got, curl_off_t to_
     const ly_http_target *target = http->target;
     double limit_ms = target ? http->hub->stall_timeout_ms : http->hub->head_timeout_ms;
     if (http->failure == LAYAC_OK && ly_clock_ms() - http->heard_ms > limit_ms) {
-        http->may_pass = target != NULL;
+        http->may_pass = target || http->patient;
         http->failure =
             ly_fail(LAYAC_ERROR_NETWORK, "%s was silent for %ld s (%s sets the limit)", http->hub->shown.text,
                     (long)(limit_ms / 1e3), target ? "HF_HUB_DOWNLOAD_TIMEOUT" : "HF_HUB_ETAG_TIMEOUT");
@@ -145,11 +164,30 @@ static layac_status judge_transfer(ly_http *http, CURLcode result) {
     if (http->failure != LAYAC_OK || result == CURLE_OK) {
         return http->failure;
     }
-    http->may_pass = result == CURLE_PARTIAL_FILE || result == CURLE_RECV_ERROR ||
-                     result == CURLE_SEND_ERROR || result == CURLE_GOT_NOTHING || result == CURLE_HTTP2 ||
-                     result == CURLE_HTTP2_STREAM || (http->target && result == CURLE_COULDNT_CONNECT);
+    const bool dropped = result == CURLE_PARTIAL_FILE || result == CURLE_RECV_ERROR ||
+                         result == CURLE_SEND_ERROR || result == CURLE_GOT_NOTHING || result == CURLE_HTTP2 ||
+                         result == CURLE_HTTP2_STREAM;
+    const bool unreachable = result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY ||
+                             result == CURLE_COULDNT_CONNECT || result == CURLE_OPERATION_TIMEDOUT ||
+                             result == CURLE_SSL_CONNECT_ERROR || result == CURLE_PEER_FAILED_VERIFICATION;
+    http->may_pass = dropped || (unreachable && (http->target || http->patient));
     ly_net_explain(NULL, http->hub->shown.text, result, http->curl_message);
     return LAYAC_ERROR_NETWORK;
+}
+
+/* The server's own words, in brackets after a space; or nothing. */
+static void quote_message(const reply *got, char *text, size_t capacity) {
+    snprintf(text, capacity, got->error_message[0] ? " (\"%s\")" : "%s", got->error_message);
+}
+
+static layac_status fail_refused(const ly_http *http, const char *said) {
+    const char *advice = http->authorization ? "check the access token" : "HF_TOKEN may give access";
+    return ly_fail_as(
+        LAYAC_ERROR_NETWORK, "access_denied",
+        "%s refused with HTTP %ld%s: the repository is blocked, private, gated or missing; %s%s",
+        http->hub->shown.text, http->reply.code, said,
+        http->token_refused ? "log in again, as the access token was refused too" : advice,
+        http->token_refusal);
 }
 
 static layac_status judge_code(ly_http *http) {
@@ -159,23 +197,23 @@ static layac_status judge_code(ly_http *http) {
     if (code == 200 || code == 206) {
         return LAYAC_OK;
     }
+    char said[sizeof http->token_refusal];
+    quote_message(&http->reply, said, sizeof said);
     if (code == 404) {
-        return ly_fail(LAYAC_ERROR_NOT_FOUND, "%s has no such %s (HTTP 404)", host,
+        return ly_fail(LAYAC_ERROR_NOT_FOUND, "%s has no such %s (HTTP 404)%s", host,
                        strcmp(reason, "RevisionNotFound") == 0 ? "revision"
                        : strcmp(reason, "EntryNotFound") == 0  ? "file"
-                                                               : "repository or file");
+                                                               : "repository or file",
+                       said);
     }
     if (code == 401 || code == 403) {
-        return ly_fail_as(LAYAC_ERROR_NETWORK, "access_denied",
-                          "%s refused (HTTP %ld): the repository is blocked, private, gated or missing; %s",
-                          host, code,
-                          http->authorization ? "check the access token" : "HF_TOKEN may give access");
+        return fail_refused(http, said);
     }
     if (code == 416 && http->target) {
         LY_TRY(start_over(http->target));
     }
     http->may_pass = code == 408 || code == 416 || code == 429 || code >= 500;
-    return ly_fail(LAYAC_ERROR_NETWORK, "%s answered HTTP %ld", host, code);
+    return ly_fail(LAYAC_ERROR_NETWORK, "%s answered HTTP %ld%s", host, code, said);
 }
 
 static bool is_at_endpoint(const ly_hub *hub, const char *url) {
@@ -194,15 +232,15 @@ static layac_status exchange(ly_http *http, const char *url) {
     char range[32];
     uint64_t from = http->target ? http->target->done : 0;
     snprintf(range, sizeof range, "%" PRIu64 "-", from);
-    curl_easy_setopt(http->curl, CURLOPT_URL, url);
-    curl_easy_setopt(http->curl, http->target ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
-    curl_easy_setopt(http->curl, CURLOPT_RANGE, from > 0 ? range : NULL);
-    curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER,
-                     is_at_endpoint(http->hub, url) ? http->authorization : NULL);
-    http->reply = (reply){0};
+    ly_curl.easy_setopt(http->curl, CURLOPT_URL, url);
+    ly_curl.easy_setopt(http->curl, http->target ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
+    ly_curl.easy_setopt(http->curl, CURLOPT_RANGE, from > 0 ? range : NULL);
+    ly_curl.easy_setopt(http->curl, CURLOPT_HTTPHEADER,
+                        is_at_endpoint(http->hub, url) ? http->authorization : NULL);
+    http->reply = (reply){.pause_s = -1};
     http->failure = LAYAC_OK;
     http->heard_ms = ly_clock_ms();
-    return judge_transfer(http, curl_easy_perform(http->curl));
+    return judge_transfer(http, ly_curl.easy_perform(http->curl));
 }
 
 /* The first reply to give a fact wins: a storage server's own ETag is not the hub's. */
@@ -227,7 +265,7 @@ static layac_status follow(ly_http *http, const char *path, ly_http_facts *facts
     http->may_pass = false;
     layac_status status = LAYAC_OK;
     for (int hops = 0; status == LAYAC_OK; hops++) {
-        status = hops > MOST_REDIRECTS
+        status = hops > REDIRECTS_MAX
                      ? ly_fail(LAYAC_ERROR_NETWORK, "%s redirects in a circle", http->hub->shown.text)
                      : ly_buffer_status(&url);
         status = status == LAYAC_OK ? exchange(http, url.data) : status;
@@ -236,7 +274,7 @@ static layac_status follow(ly_http *http, const char *path, ly_http_facts *facts
         }
         gather(&http->reply, facts);
         char *next = NULL;
-        curl_easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &next);
+        ly_curl.easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &next);
         if (!next) {
             status = judge_code(http);
             break;
@@ -251,12 +289,53 @@ static layac_status follow(ly_http *http, const char *path, ly_http_facts *facts
     return status;
 }
 
+/* An expired login makes the hub refuse even public files. A token that the caller gave is never dropped. */
+static layac_status follow_or_drop_token(ly_http *http, const char *path, ly_http_facts *facts) {
+    layac_status status = follow(http, path, facts);
+    if (status == LAYAC_OK || http->reply.code != 401 || !http->authorization || http->hub->options.token) {
+        return status;
+    }
+    quote_message(&http->reply, http->token_refusal, sizeof http->token_refusal);
+    http->token_refused = true;
+    ly_curl.slist_free_all(http->authorization);
+    http->authorization = NULL;
+    status = follow(http, path, facts);
+    if (status == LAYAC_OK) {
+        ly_hub_notice(http->hub, "%s refused the access token%s, so layac goes on without it",
+                      http->hub->shown.text, http->token_refusal);
+    }
+    return status;
+}
+
+/* Tells of the failure, and waits before try number `retry`. Fails if that is not to be. */
+static layac_status pause_before(ly_http *http, int retry, layac_status failure) {
+    if (retry == 0) { /* The last try made headway. */
+        return LAYAC_OK;
+    }
+    long pause_s = 1L << ly_min((size_t)retry - 1, PAUSE_DOUBLINGS_MAX);
+    if (http->reply.pause_s >= 0) {
+        curl_off_t after_s = 0;
+        ly_curl.easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &after_s);
+        pause_s = after_s > http->reply.pause_s ? (long)after_s : http->reply.pause_s;
+    }
+    if (pause_s > NAMED_PAUSE_MAX_S) {
+        return ly_fail(failure, "%s, and asks to wait %ld s", layac_error_message(), pause_s);
+    }
+    ly_hub_notice(http->hub, "%s; trying again in %ld s (%d of %d)", layac_error_message(), pause_s, retry,
+                  http->hub->retries);
+    for (const double end_ms = ly_clock_ms() + 1e3 * (double)pause_s; ly_clock_ms() < end_ms;) {
+        LY_TRY(ly_hub_progress(http->hub, "waiting", 0, 0));
+        poll(NULL, 0, TICK_MS);
+    }
+    return LAYAC_OK;
+}
+
 /* Tries until it works, or until several tries in a row got no further than those before them. */
 static layac_status persist(ly_http *http, const char *path, ly_http_target *target, ly_http_facts *facts) {
     http->target = target;
     uint64_t furthest = target ? target->done : 0;
     for (int fruitless = 0;;) {
-        layac_status status = follow(http, path, facts);
+        layac_status status = follow_or_drop_token(http, path, facts);
         if (status == LAYAC_OK && target && target->done < target->total) {
             http->may_pass = true;
             status = ly_fail(LAYAC_ERROR_NETWORK, "the download ended after %" PRIu64 " of %" PRIu64 " bytes",
@@ -268,11 +347,15 @@ static layac_status persist(ly_http *http, const char *path, ly_http_target *tar
         } else {
             fruitless++;
         }
-        if (status == LAYAC_OK || !http->may_pass || fruitless == MOST_FRUITLESS_TRIES) {
+        if (status == LAYAC_OK || !http->may_pass || fruitless > http->hub->retries) {
             return status;
         }
-        poll(NULL, 0, RETRY_PAUSE_MS * fruitless * fruitless);
+        LY_TRY(pause_before(http, fruitless, status));
     }
+}
+
+void ly_http_set_patient(ly_http *http, bool patient) {
+    http->patient = patient;
 }
 
 layac_status ly_http_describe(ly_http *http, const char *path, ly_http_facts *facts) {
@@ -292,14 +375,14 @@ layac_status ly_http_download(ly_http *http, const char *path, ly_http_target *t
 
 static void configure(ly_http *http) {
     CURL *curl = http->curl;
-    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L * 1024);
-    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, http);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, http);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    ly_curl.easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L * 1024);
+    ly_curl.easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    ly_curl.easy_setopt(curl, CURLOPT_HEADERDATA, http);
+    ly_curl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    ly_curl.easy_setopt(curl, CURLOPT_WRITEDATA, http);
+    ly_curl.easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
+    ly_curl.easy_setopt(curl, CURLOPT_XFERINFODATA, http);
+    ly_curl.easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 }
 
 layac_status ly_http_open(const ly_hub *hub, ly_http **http) {
@@ -308,6 +391,7 @@ layac_status ly_http_open(const ly_hub *hub, ly_http **http) {
     if (strncasecmp(endpoint, "https://", 8) != 0 && strncasecmp(endpoint, "http://", 7) != 0) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "HF_ENDPOINT must start with https:// or http://");
     }
+    LY_TRY(ly_net_start());
     ly_path token;
     LY_TRY(ly_hub_token(hub, &token));
     char header[sizeof token + 32];
@@ -318,7 +402,7 @@ layac_status ly_http_open(const ly_hub *hub, ly_http **http) {
     }
     made->hub = hub;
     made->curl = ly_net_handle_create(endpoint, made->curl_message);
-    made->authorization = token.text[0] ? curl_slist_append(NULL, header) : NULL;
+    made->authorization = token.text[0] ? ly_curl.slist_append(NULL, header) : NULL;
     if (!made->curl || (token.text[0] && !made->authorization)) {
         ly_http_close(made);
         return ly_fail(LAYAC_ERROR_NETWORK, "libcurl could not start");
@@ -330,8 +414,8 @@ layac_status ly_http_open(const ly_hub *hub, ly_http **http) {
 
 void ly_http_close(ly_http *http) {
     if (http) {
-        curl_easy_cleanup(http->curl);
-        curl_slist_free_all(http->authorization);
+        ly_curl.easy_cleanup(http->curl);
+        ly_curl.slist_free_all(http->authorization);
         free(http);
     }
 }

@@ -6,10 +6,13 @@
 #include "hub/disk.h"
 #include "hub/snapshot.h"
 #include "hub/starter.h"
+#include "hub/variables.h"
 #include "json/json.h"
 
-static layac_status resolve_entry(const ly_hub *hub, const ly_hub_entry *entry, ly_path *path) {
-    return entry->starter ? ly_starter_folder(hub, entry, path) : ly_hub_snapshot(hub, &entry->source, path);
+static layac_status resolve_source(const ly_hub *hub, ly_hub_source source, ly_path *path) {
+    ly_path revision;
+    LY_TRY(ly_hub_choose_revision(hub->options.kind, &source, &revision));
+    return ly_hub_snapshot(hub, &source, path);
 }
 
 static layac_status fail_unknown(layac_hub_kind kind) {
@@ -33,7 +36,7 @@ static bool is_repository(const char *model) {
     /* The hub forbids "--" in a name, since the cache writes the slash so. */
     return ly_path_format(&repo, "%.*s", (int)strcspn(model, "@"), model) == LAYAC_OK &&
            strchr(repo.text, '/') && ly_hub_is_plain(repo.text, 3) && !strstr(repo.text, "--") &&
-           (!at || ly_hub_is_plain(at + 1, 8));
+           (!at || ly_hub_is_plain(at + 1, LY_REVISION_PARTS_MAX));
 }
 
 static layac_status resolve_repository(const ly_hub *hub, const char *model, ly_path *path) {
@@ -46,9 +49,9 @@ static layac_status resolve_repository(const ly_hub *hub, const char *model, ly_
         LY_TRY(ly_path_format(&subfolder, "%s/", slash + 1));
         *slash = '\0';
     }
-    ly_hub_source source = {repo.text, subfolder.text, at ? at + 1 : NULL, NULL};
-    ly_hub_source_complete(hub->options.kind, &source);
-    layac_status status = ly_hub_snapshot(hub, &source, path);
+    const ly_hub_source source = {
+        .repo = repo.text, .subfolder = subfolder.text, .revision = at ? at + 1 : NULL};
+    const layac_status status = resolve_source(hub, source, path);
     if (status == LAYAC_ERROR_NOT_FOUND && !at) {
         return ly_fail_as(status, layac_error_code(), "%s; nor is it a folder", layac_error_message());
     }
@@ -62,18 +65,29 @@ static bool holds_weights(const char *folder) {
 }
 
 /* The plain name "starter" may stand for an earlier version. */
+static layac_status resolve_starter(const ly_hub *hub, const char *name, ly_path *path) {
+    const ly_starter *version = ly_starter_named(name);
+    const char *meant = hub->options.starter;
+    if (!version) {
+        version = meant && strcasecmp(meant, "starter") != 0 ? ly_starter_named(meant) : LY_STARTERS;
+        if (!version) {
+            return ly_fail_as(LAYAC_ERROR_NOT_FOUND, "unknown_model",
+                              "this layac has no starter named \"%.60s\"", meant);
+        }
+        if (strcmp(version->name, LY_STARTERS[0].name) != 0) {
+            ly_hub_notice(hub, "using %s, which the taught file, calibration or job was made with", meant);
+        }
+    }
+    return ly_starter_folder(hub, version, path);
+}
+
 static layac_status resolve_name(const ly_hub *hub, const char *name, const ly_hub_entry *entry,
                                  ly_path *path) {
-    const char *version = entry->starter && !strchr(name, '@') ? hub->options.starter : NULL;
-    const ly_hub_entry *meant = version ? ly_hub_entry_named(LAYAC_HUB_DECISION, version) : entry;
-    if (version && (!meant || !meant->starter)) {
-        return ly_fail_as(LAYAC_ERROR_NOT_FOUND, "unknown_model", "this layac has no starter named \"%.60s\"",
-                          version);
+    if (entry->is_starter) {
+        return resolve_starter(hub, name, path);
     }
-    if (meant != entry) {
-        ly_hub_notice(hub, "using %s, which the taught file, calibration or job was made with", version);
-    }
-    return resolve_entry(hub, meant, path);
+    return resolve_source(
+        hub, (ly_hub_source){.repo = entry->source.repo, .subfolder = entry->source.subfolder}, path);
 }
 
 static layac_status resolve_one(const ly_hub *hub, const char *model, ly_path *path) {
@@ -117,7 +131,11 @@ static layac_status resolve_list(const ly_hub *hub, const char *list, ly_path *p
     layac_status status = LAYAC_ERROR_NOT_FOUND;
     for (const char *rest = list; rest && status != LAYAC_OK && status != LAYAC_ERROR_CANCELLED;) {
         status = take_entry(&rest, chosen);
-        status = status == LAYAC_OK ? resolve_one(hub, chosen->text, path) : status;
+        ly_hub trying = *hub;
+        trying.has_alternative = rest != NULL;
+        if (status == LAYAC_OK) {
+            status = resolve_one(&trying, chosen->text, path);
+        }
         if (status != LAYAC_OK && status != LAYAC_ERROR_CANCELLED) {
             ly_buffer_printf(&misses, "%s%s", misses.bytes > 0 ? ", " : "", chosen->text);
             (void)ly_fail_within(status, "cannot use %s", chosen->text);
@@ -144,11 +162,12 @@ static layac_status resolve(const ly_hub *hub, const char *model, ly_path *path,
         return ly_fail(LAYAC_ERROR_ARGUMENT, "unknown kind of model: %d", (int)hub->options.kind);
     }
     LY_TRY(ly_path_format(chosen, "%s", model ? model : entry->names[0]));
-    layac_status status = model ? resolve_one(hub, model, path) : resolve_entry(hub, entry, path);
+    layac_status status =
+        model ? resolve_one(hub, model, path) : resolve_name(hub, chosen->text, entry, path);
     if (status == LAYAC_OK || status == LAYAC_ERROR_CANCELLED) {
         return status;
     }
-    bool was_download = entry ? !entry->starter : is_repository(model);
+    bool was_download = entry ? !entry->is_starter : is_repository(model);
     return ly_fail_as(status, layac_error_code(), "cannot use %s: %s%s", chosen->text, layac_error_message(),
                       was_download && hub->options.kind == LAYAC_HUB_DECISION
                           ? ". To try things out with a small model, use --model starter"
@@ -167,6 +186,9 @@ layac_status layac_hub_resolve(const char *model, const layac_hub_options *optio
     ly_path entry;
     LY_TRY(ly_hub_init(options, &hub));
     LY_TRY(resolve(&hub, model, &found, &entry));
+    if (hub.options.kind == LAYAC_HUB_DECISION) {
+        LY_TRY(ly_hub_verify_digests(entry.text, found.text));
+    }
     *path = strdup(found.text);
     if (*path && chosen && !(*chosen = strdup(entry.text))) {
         free(*path);
@@ -175,19 +197,22 @@ layac_status layac_hub_resolve(const char *model, const layac_hub_options *optio
     return *path ? LAYAC_OK : ly_fail_memory();
 }
 
-static void describe_entry(const ly_hub *hub, const ly_hub_entry *entry, ly_buffer *out) {
+/* `earlier` is NULL, or a version of the starter other than the newest. */
+static void describe_entry(const ly_hub *hub, const ly_hub_entry *entry, const ly_starter *earlier,
+                           ly_buffer *out) {
     uint64_t bytes = 0;
     for (const ly_hub_file *file = entry->source.files; file->name; file++) {
         bytes += file->bytes;
     }
     ly_path path;
-    bool cached = entry->starter ? ly_starter_find(hub, entry, &path)
-                                 : ly_hub_snapshot_find(hub, &entry->source, &path);
+    bool cached = entry->is_starter ? ly_starter_is_built(hub, earlier ? earlier : LY_STARTERS, &path)
+                                    : ly_hub_snapshot_find(hub, &entry->source, &path);
     ly_json_write_comma(out);
     ly_buffer_putc(out, '{');
-    ly_json_put_string(out, "name", entry->names[0]);
+    ly_json_put_string(out, "name", earlier ? earlier->name : entry->names[0]);
     ly_json_put_string(out, "kind", entry->kind == LAYAC_HUB_EMBEDDER ? "embedder" : "decision");
-    ly_json_put_string(out, "summary", entry->summary);
+    ly_json_put_string(out, "summary",
+                       earlier ? "An earlier starter, for files that were made with it" : entry->summary);
     ly_json_put_string(out, "repo", entry->source.repo);
     ly_json_put_string(out, "revision", entry->source.revision);
     ly_json_put_integer(out, "download_bytes", (int64_t)bytes);
@@ -212,7 +237,10 @@ layac_status layac_hub_info(char **json) {
     const ly_hub_entry *entry = NULL;
     for (size_t i = 0; (entry = ly_hub_entry_at(i)); i++) {
         if (entry->names[0]) {
-            describe_entry(&hub, entry, &out);
+            describe_entry(&hub, entry, NULL, &out);
+        }
+        for (const ly_starter *earlier = LY_STARTERS + 1; entry->is_starter && earlier->name; earlier++) {
+            describe_entry(&hub, entry, earlier, &out);
         }
     }
     ly_buffer_puts(&out, "]}");

@@ -92,6 +92,12 @@ layac_status ly_hub_init(const layac_hub_options *options, ly_hub *hub) {
         ly_variable_means_yes(ly_variable("HF_HUB_OFFLINE", ly_variable("TRANSFORMERS_OFFLINE", NULL)));
     hub->head_timeout_ms = timeout_ms("HF_HUB_ETAG_TIMEOUT");
     hub->stall_timeout_ms = timeout_ms("HF_HUB_DOWNLOAD_TIMEOUT");
+    const char *retries = ly_variable("LAYAC_HUB_RETRIES", "5");
+    if (retries[strspn(retries, "0123456789")] != '\0' || strlen(retries) > 3) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "LAYAC_HUB_RETRIES must be a number from 0 to 999");
+    }
+    hub->retries = (int)strtol(retries, NULL, 10);
+    hub->has_alternative = false;
 
     ly_path home;
     LY_TRY(locate(ly_variable("HF_HOME", NULL), ly_variable("XDG_CACHE_HOME", "~/.cache"), "huggingface",

@@ -14,6 +14,8 @@ typedef struct ly_hub {
     ly_path shown;    /* The endpoint without any password, for messages. */
     double head_timeout_ms;
     double stall_timeout_ms;
+    int retries;
+    bool has_alternative; /* A list names a further model, so a hub that is out of reach is not waited for. */
 } ly_hub;
 
 layac_status ly_hub_init(const layac_hub_options *options, ly_hub *hub);

@@ -1,6 +1,7 @@
 /* Finding a revision in the cache, and completing it from the hub. */
 #include "hub/snapshot.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,6 +23,9 @@ typedef struct snapshot {
     ly_http *http;                     /* NULL until the network is needed. */
     char storage[320];                 /* models--ORG--REPO */
     char commit[LY_COMMIT_DIGITS + 1]; /* Empty until it is known. */
+    bool is_foreign;                   /* The commit is not the pinned one, so sizes prove nothing. */
+    bool can_do_without;               /* The cache will serve if the hub cannot be reached. */
+    const ly_hub_file *damaged;        /* The last that a notice named. */
 } snapshot;
 
 /* One file on its way into the cache. */
@@ -54,10 +58,10 @@ static layac_status check_digest(const char *path, const char *pin, const char *
     if (!pin && !promised) {
         return LAYAC_OK;
     }
-    ly_digest digest;
+    ly_sha256 digest;
     LY_TRY(ly_hub_digest(path, &digest));
-    const char *expected = pin && strncmp(digest.hex, pin, strlen(pin)) != 0 ? pin : promised;
-    if (expected && strncmp(digest.hex, expected, strlen(expected)) != 0) {
+    const char *expected = pin && strcmp(digest.hex, pin) != 0 ? pin : promised;
+    if (expected && strcmp(digest.hex, expected) != 0) {
         return ly_fail_as(LAYAC_ERROR_MODEL, "checksum_mismatch", "its SHA-256 is %s, not the %s %s",
                           digest.hex, expected == pin ? "pinned" : "announced", expected);
     }
@@ -70,23 +74,33 @@ static bool has_size(const char *path, uint64_t bytes) {
            (bytes == 0 || (uint64_t)about.st_size == bytes);
 }
 
-static bool is_cached(const snapshot *shot, const ly_hub_file *file, bool hash) {
+static bool is_cached(snapshot *shot, const ly_hub_file *file, bool hash) {
     ly_path path;
     if (!shot->commit[0] || file_path(shot, file->name, &path) != LAYAC_OK ||
         !has_size(path.text, file->bytes)) {
         return false;
     }
-    if (!hash) {
+    hash |= ly_hub_changed_since(path.text, path.text);
+    if (!hash && !shot->is_foreign) {
         return true;
     }
     ly_path target = {{0}};
     const char *slash =
         readlink(path.text, target.text, sizeof target.text - 1) > 0 ? strrchr(target.text, '/') : NULL;
-    if (check_digest(path.text, file->sha256, slash ? slash + 1 : "") != LAYAC_OK) {
-        ly_hub_notice(shot->hub, "%s is damaged: %s", path.text, layac_error_message());
-        return false;
+    const char *etag = slash ? slash + 1 : "";
+    if (!hash && file->sha256 &&
+        ly_hub_is_hex(etag, LY_SHA256_DIGITS)) { /* A large blob's name is its digest. */
+        return strcmp(etag, file->sha256) == 0;
     }
-    return true;
+    const bool sound = check_digest(path.text, file->sha256, etag) == LAYAC_OK;
+    if (!sound && !shot->is_foreign && shot->damaged != file) {
+        shot->damaged = file;
+        ly_hub_notice(shot->hub, "%s is damaged: %s", path.text, layac_error_message());
+    }
+    if (sound && slash && ly_hub_changed_since(path.text, path.text)) {
+        ly_hub_touch(path.text);
+    }
+    return sound;
 }
 
 static bool is_known_absent(const snapshot *shot, const ly_hub_file *file) {
@@ -94,7 +108,7 @@ static bool is_known_absent(const snapshot *shot, const ly_hub_file *file) {
     return absence_path(shot, file->name, &path) == LAYAC_OK && has_size(path.text, 0);
 }
 
-static bool is_complete(const snapshot *shot, bool hash) {
+static bool is_complete(snapshot *shot, bool hash) {
     const ly_hub_file *file = shot->source->files;
     while (file->name && (file->optional || is_cached(shot, file, hash))) {
         file++;
@@ -117,6 +131,31 @@ static void recall_commit(snapshot *shot) {
     snprintf(shot->commit, sizeof shot->commit, "%.40s", ly_hub_is_hex(text, LY_COMMIT_DIGITS) ? text : "");
 }
 
+/* Upstream caches whatever commit "main" is at. Any one whose files meet the pins is the pinned model. */
+static bool adopt_other_commit(snapshot *shot, bool hash) {
+    ly_path folder;
+    if (!ly_hub_source_is_pinned(shot->source) ||
+        ly_path_format(&folder, "%s/%s/snapshots", shot->hub->cache.text, shot->storage) != LAYAC_OK) {
+        return false;
+    }
+    DIR *listing = opendir(folder.text);
+    if (!listing) {
+        return false;
+    }
+    bool found = false;
+    for (const struct dirent *item = readdir(listing); item && !found; item = readdir(listing)) {
+        if (ly_hub_is_hex(item->d_name, LY_COMMIT_DIGITS) && strcmp(item->d_name, shot->commit) != 0) {
+            snapshot other = *shot;
+            other.is_foreign = true;
+            memcpy(other.commit, item->d_name, sizeof other.commit);
+            found = is_complete(&other, hash);
+            *shot = found ? other : *shot;
+        }
+    }
+    closedir(listing);
+    return found;
+}
+
 /* ---- Asking the hub ---- */
 
 static layac_status describe(snapshot *shot, const char *revision, transfer *job) {
@@ -128,6 +167,7 @@ static layac_status describe(snapshot *shot, const char *revision, transfer *job
     if (!shot->http) {
         LY_TRY(ly_http_open(shot->hub, &shot->http));
     }
+    ly_http_set_patient(shot->http, !shot->can_do_without && !shot->hub->has_alternative);
     ly_buffer escaped = {0};
     for (const char *at = revision; *at; at++) {
         ly_buffer_append(&escaped, *at == '/' ? "%2F" : at, *at == '/' ? 3 : 1);
@@ -138,7 +178,8 @@ static layac_status describe(snapshot *shot, const char *revision, transfer *job
                                 shot->source->subfolder, job->file->name);
     }
     ly_buffer_free(&escaped);
-    return status == LAYAC_OK ? ly_http_describe(shot->http, job->url.text, &job->facts) : status;
+    LY_TRY(status);
+    return ly_http_describe(shot->http, job->url.text, &job->facts);
 }
 
 static layac_status ask_commit(snapshot *shot) {
@@ -192,10 +233,14 @@ static layac_status fill(const snapshot *shot, const transfer *job, ly_http_targ
     return status;
 }
 
-static layac_status download_blob(const snapshot *shot, const transfer *job) {
+/* Without locks, renaming is what gives one process the part that an earlier one left. */
+static layac_status download_blob(const snapshot *shot, const transfer *job, const ly_hub_lock *lock) {
+    ly_path left;
     ly_path partial;
-    LY_TRY(ly_path_format(&partial, "%s.incomplete", job->blob.text));
+    LY_TRY(ly_path_format(&left, "%s.incomplete", job->blob.text));
+    LY_TRY(ly_path_format(&partial, "%s%s.incomplete", job->blob.text, lock->own_suffix));
     LY_TRY(ly_hub_create_parent(partial.text));
+    rename(left.text, partial.text);
     int fd = open(partial.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0) {
         return ly_file_fail("create", partial.text);
@@ -215,6 +260,8 @@ static layac_status download_blob(const snapshot *shot, const transfer *job) {
     close(fd);
     if (status != LAYAC_OK && target.done == 0) {
         unlink(partial.text);
+    } else if (status != LAYAC_OK) {
+        rename(partial.text, left.text);
     }
     return status;
 }
@@ -230,10 +277,12 @@ static layac_status link_blob(const snapshot *shot, const transfer *job) {
     struct stat blob;
     if (stat(pointer.text, &linked) == 0 && stat(job->blob.text, &blob) == 0 &&
         linked.st_ino == blob.st_ino) {
+        ly_hub_touch(pointer.text); /* The blob may be newer than the link. */
         return LAYAC_OK;
     }
     unlink(pointer.text);
-    if (symlink(target.text, pointer.text) == 0) {
+    if (symlink(target.text, pointer.text) == 0 ||
+        errno == EEXIST) { /* Without locks, another may be faster. */
         return LAYAC_OK;
     }
     /* Where the file system has no links, the snapshot holds the file itself. */
@@ -265,30 +314,32 @@ static layac_status fetch_file(snapshot *shot, const ly_hub_file *file) {
     LY_TRY(status);
     LY_TRY(check_facts(file, &job.facts));
     ly_path lock_path;
-    int lock = -1;
+    ly_hub_lock lock;
     LY_TRY(ly_path_format(&job.blob, "%s/%s/blobs/%s", cache, shot->storage, job.facts.etag));
     LY_TRY(ly_path_format(&lock_path, "%s/.locks/%s/%s.lock", cache, shot->storage, job.facts.etag));
-    LY_TRY(ly_hub_lock(shot->hub, lock_path.text, file->name, &lock));
+    LY_TRY(ly_hub_lock_take(shot->hub, lock_path.text, file->name, &lock));
     if (!has_size(job.blob.text, job.facts.bytes) ||
         check_digest(job.blob.text, file->sha256, job.facts.etag) != LAYAC_OK) {
-        status = download_blob(shot, &job);
+        status = download_blob(shot, &job, &lock);
     }
-    status = status == LAYAC_OK ? link_blob(shot, &job) : status;
-    close(lock);
+    if (status == LAYAC_OK) {
+        status = link_blob(shot, &job);
+    }
+    close(lock.fd);
     return status;
 }
 
 /* Fetches what the commit lacks: only optional files if the caller found it complete, else damaged ones too.
  * One that is usable stays so, even if an optional file is out of reach. */
 static layac_status fetch_files(snapshot *shot, bool found_complete) {
-    const bool usable = found_complete || is_complete(shot, false);
     for (const ly_hub_file *file = shot->source->files; file->name; file++) {
         if ((found_complete && !file->optional) || is_cached(shot, file, !found_complete) ||
             (file->optional && is_known_absent(shot, file))) {
             continue;
         }
+        shot->can_do_without = file->optional && (found_complete || is_complete(shot, false));
         const layac_status status = fetch_file(shot, file);
-        if (status != LAYAC_OK && status != LAYAC_ERROR_CANCELLED && file->optional && usable) {
+        if (status != LAYAC_OK && status != LAYAC_ERROR_CANCELLED && shot->can_do_without) {
             ly_hub_notice(shot->hub, "using %s without checking its %s: %s", shot->source->repo, file->name,
                           layac_error_message());
         } else if (status != LAYAC_OK) {
@@ -305,6 +356,7 @@ static layac_status complete(snapshot *shot) {
     if (is_branch) {
         snapshot before = *shot;
         bool usable = is_complete(shot, true);
+        shot->can_do_without = usable;
         layac_status status = ask_commit(shot);
         if (usable && (status == LAYAC_ERROR_NETWORK || hub->options.offline)) {
             ly_hub_notice(hub, "keeping the cached %s, which may not be the newest: %s", shot->source->repo,
@@ -345,13 +397,18 @@ static layac_status folder_path(const snapshot *shot, ly_path *folder) {
 
 bool ly_hub_snapshot_find(const ly_hub *hub, const ly_hub_source *source, ly_path *folder) {
     snapshot shot = recall(hub, source);
-    return is_complete(&shot, false) && folder_path(&shot, folder) == LAYAC_OK;
+    return (is_complete(&shot, false) || adopt_other_commit(&shot, false)) &&
+           folder_path(&shot, folder) == LAYAC_OK;
 }
 
 layac_status ly_hub_snapshot(const ly_hub *hub, const ly_hub_source *source, ly_path *folder) {
     snapshot shot = recall(hub, source);
-    layac_status status =
-        !hub->options.refresh && is_complete(&shot, false) ? fetch_files(&shot, true) : complete(&shot);
+    const bool present = is_complete(&shot, false);
+    const bool adopted = !present && adopt_other_commit(&shot, hub->options.refresh);
+    layac_status status = LAYAC_OK;
+    if (!adopted) {
+        status = present && !hub->options.refresh ? fetch_files(&shot, true) : complete(&shot);
+    }
     ly_http_close(shot.http);
     return status == LAYAC_OK ? folder_path(&shot, folder) : status;
 }

@@ -1,17 +1,71 @@
-/* Building the starter's checkpoint. It is made beside its place and renamed into it, under a lock. */
+/* Building the starter's checkpoint, and telling which version a stored file needs. */
 #include "hub/starter.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/arguments.h"
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/location.h"
 #include "hub/disk.h"
 #include "hub/snapshot.h"
+#include "json/json.h"
+
+/* ---- Versions ---- */
+
+const ly_starter *ly_starter_named(const char *name) {
+    const ly_starter *version = ly_starter_find(name);
+    return version && strcasecmp(name, version->name) == 0 ? version : NULL;
+}
+
+const char *layac_hub_starter_of(const char *hash) {
+    const ly_starter *version = hash ? ly_starter_find(hash) : NULL;
+    return version ? version->name : NULL;
+}
+
+/* What a taught file, or else a calibration, says of its model. One that Python saved may have no hash. */
+static layac_status read_mark(ly_arena *arena, const layac_taught *taught, const char *calibration,
+                              const ly_json **mark) {
+    const ly_json *root = NULL;
+    if (taught) {
+        char *info = NULL;
+        LY_TRY(ly_json_parse_result(arena, layac_taught_info(taught, &info), &info, &root));
+        *mark = ly_json_get(ly_json_get(root, "model"), "hash");
+    }
+    if (*mark || !calibration) {
+        return LAYAC_OK;
+    }
+    const layac_status status = ly_json_parse(arena, ly_span_of(calibration), &root);
+    if (status != LAYAC_OK) { /* Whoever applies the calibration says what is wrong with it. */
+        return status == LAYAC_ERROR_MEMORY ? status : LAYAC_OK;
+    }
+    *mark = ly_json_get(root, "model_hash");
+    *mark = *mark ? *mark : ly_json_get(ly_json_get(root, "config"), "model_name");
+    return LAYAC_OK;
+}
+
+layac_status layac_hub_starter_for(const layac_taught *taught, const char *calibration, const char **name) {
+    LY_REQUIRE(name);
+    *name = NULL;
+    ly_arena arena = {0};
+    const ly_json *mark = NULL;
+    const layac_status status = read_mark(&arena, taught, calibration, &mark);
+    if (status == LAYAC_OK) {
+        *name = ly_json_is(mark, LY_JSON_STRING) ? layac_hub_starter_of(mark->text.data) : NULL;
+        *name = *name ? *name : LY_STARTERS[0].name;
+    }
+    ly_arena_free(&arena);
+    return status;
+}
+
+/* ---- The built checkpoint ---- */
 
 static const struct {
     const char *name;
-    const char *embedded; /* NULL for a file that comes of the download. */
+    const char *installed; /* NULL for a file that comes of the download. */
 } parts[] = {
     {"rl_agent_config.json", "rl_agent_config.json"},
     {"encoder/config.json", "encoder_config.json"},
@@ -20,26 +74,13 @@ static const struct {
     {"model.safetensors", NULL},
 };
 
-/* In the format of sha256sum. A refresh compares the files with it. */
-static const char sums_name[] = "SHA256SUMS";
-
-static layac_status write_file(const char *folder, const char *name, ly_span contents) {
-    ly_path path;
-    LY_TRY(ly_path_format(&path, "%s/%s", folder, name));
-    LY_TRY(ly_hub_create_parent(path.text));
-    return ly_file_write(path.text, contents);
-}
-
-static layac_status map_file(const char *folder, const char *name, ly_mapping *file) {
-    ly_path path;
-    LY_TRY(ly_path_format(&path, "%s/%s", folder, name));
-    return ly_mapping_open(path.text, file);
-}
+/* In the format of sha256sum. It is written last, so a part that is newer has been changed. */
+#define SUMS "SHA256SUMS"
 
 static layac_status list_sums(const char *folder, ly_buffer *sums) {
     for (size_t i = 0; i < LY_COUNT(parts); i++) {
         ly_path path;
-        ly_digest digest;
+        ly_sha256 digest;
         LY_TRY(ly_path_format(&path, "%s/%s", folder, parts[i].name));
         LY_TRY(ly_hub_digest(path.text, &digest));
         ly_buffer_printf(sums, "%s  %s\n", digest.hex, parts[i].name);
@@ -47,97 +88,140 @@ static layac_status list_sums(const char *folder, ly_buffer *sums) {
     return ly_buffer_status(sums);
 }
 
-static bool is_built(const char *folder, bool hash) {
+static bool is_sound(const char *folder, bool hash) {
+    ly_path sums_path;
+    if (ly_path_format(&sums_path, "%s/" SUMS, folder) != LAYAC_OK) {
+        return false;
+    }
     for (size_t i = 0; i < LY_COUNT(parts); i++) {
         ly_path path;
         if (ly_path_format(&path, "%s/%s", folder, parts[i].name) != LAYAC_OK ||
             access(path.text, F_OK) != 0) {
             return false;
         }
+        hash |= ly_hub_changed_since(path.text, sums_path.text);
+    }
+    if (!hash) {
+        return true;
     }
     ly_buffer sums = {0};
     ly_mapping kept = {0};
-    bool sound =
-        !hash || (list_sums(folder, &sums) == LAYAC_OK && map_file(folder, sums_name, &kept) == LAYAC_OK &&
-                  ly_span_equal(kept.contents, ly_buffer_span(&sums)));
+    const bool sound = list_sums(folder, &sums) == LAYAC_OK &&
+                       ly_mapping_open(sums_path.text, &kept) == LAYAC_OK &&
+                       ly_span_equal(kept.contents, ly_buffer_span(&sums));
     ly_mapping_close(&kept);
     ly_buffer_free(&sums);
+    if (sound) {
+        ly_hub_touch(sums_path.text);
+    }
     return sound;
 }
 
-static layac_status merge_weights(const char *version, const char *encoder, const char *folder) {
-    ly_path base;
-    ly_path adapter;
-    ly_path merged;
-    LY_TRY(ly_path_format(&base, "%s/model.safetensors", encoder));
-    LY_TRY(ly_path_format(&adapter, "%s/adapter.safetensors", folder));
-    LY_TRY(ly_path_format(&merged, "%s/model.safetensors", folder));
-    LY_TRY(ly_file_write(adapter.text, ly_starter_file(version, "adapter.safetensors")));
-    layac_status status = layac_adapter_merge(base.text, adapter.text, merged.text);
-    unlink(adapter.text);
+static layac_status copy_file(const char *from_folder, const char *from_name, const char *folder,
+                              const char *name) {
+    ly_path from;
+    ly_path to;
+    ly_mapping file;
+    LY_TRY(ly_path_format(&from, "%s/%s", from_folder, from_name));
+    LY_TRY(ly_path_format(&to, "%s/%s", folder, name));
+    LY_TRY(ly_hub_create_parent(to.text));
+    LY_TRY(ly_mapping_open(from.text, &file));
+    const layac_status status = ly_file_write(to.text, file.contents);
+    ly_mapping_close(&file);
     return status;
 }
 
-static layac_status assemble(const char *version, const char *encoder, const char *folder) {
+static layac_status assemble(const char *installed, const char *encoder, const char *folder) {
     for (size_t i = 0; i < LY_COUNT(parts); i++) {
-        if (parts[i].embedded) {
-            LY_TRY(write_file(folder, parts[i].name, ly_starter_file(version, parts[i].embedded)));
+        if (parts[i].installed) {
+            LY_TRY(copy_file(installed, parts[i].installed, folder, parts[i].name));
         }
     }
-    LY_TRY(merge_weights(version, encoder, folder));
-    ly_mapping tokenizer;
-    LY_TRY(map_file(encoder, "tokenizer.json", &tokenizer));
-    layac_status status = write_file(folder, "tokenizer/tokenizer.json", tokenizer.contents);
-    ly_mapping_close(&tokenizer);
+    LY_TRY(copy_file(encoder, "tokenizer.json", folder, "tokenizer/tokenizer.json"));
+    ly_path base;
+    ly_path adapter;
+    ly_path made;
+    LY_TRY(ly_path_format(&base, "%s/model.safetensors", encoder));
+    LY_TRY(ly_path_format(&adapter, "%s/adapter.safetensors", installed));
+    LY_TRY(ly_path_format(&made, "%s/model.safetensors", folder));
+    LY_TRY(layac_adapter_merge(base.text, adapter.text, made.text));
+
+    LY_TRY(ly_path_format(&made, "%s/" SUMS, folder));
     ly_buffer sums = {0};
-    status = status == LAYAC_OK ? list_sums(folder, &sums) : status;
-    status = status == LAYAC_OK ? write_file(folder, sums_name, ly_buffer_span(&sums)) : status;
+    layac_status status = list_sums(folder, &sums);
+    if (status == LAYAC_OK) {
+        status = ly_file_write(made.text, ly_buffer_span(&sums));
+    }
     ly_buffer_free(&sums);
     return status;
 }
 
-static layac_status install(const char *version, const char *encoder, const char *folder) {
+/* Where the file system has no locks, another process may have been faster. Its checkpoint then stays. */
+static layac_status put_in_place(const char *draft, const char *folder) {
+    if (rename(draft, folder) == 0 || is_sound(folder, true)) {
+        return LAYAC_OK;
+    }
+    LY_TRY(ly_hub_remove_folder(folder));
+    return rename(draft, folder) == 0 ? LAYAC_OK : ly_file_fail("create", folder);
+}
+
+static layac_status build(const ly_hub_lock *lock, const char *installed, const char *encoder,
+                          const char *folder) {
     ly_path draft;
-    LY_TRY(ly_path_format(&draft, "%s.partial", folder));
+    LY_TRY(ly_path_format(&draft, "%s%s.partial", folder, lock->own_suffix));
     LY_TRY(ly_hub_remove_folder(draft.text));
-    layac_status status = assemble(version, encoder, draft.text);
-    status = status == LAYAC_OK ? ly_hub_remove_folder(folder) : status;
-    if (status == LAYAC_OK && rename(draft.text, folder) != 0) {
-        status = ly_file_fail("create", folder);
+    layac_status status = assemble(installed, encoder, draft.text);
+    if (status == LAYAC_OK) {
+        status = put_in_place(draft.text, folder);
     }
-    if (status != LAYAC_OK) {
-        ly_hub_remove_folder(draft.text);
-    }
+    ly_hub_remove_folder(draft.text);
     return status;
 }
 
-static layac_status locate(const ly_hub *hub, const ly_hub_entry *entry, ly_path *folder) {
-    return ly_path_format(folder, "%s/layac/starter/%s", hub->assets.text, entry->starter);
+static const char *number_of(const ly_starter *version) {
+    return strchr(version->name, '@') + 1;
 }
 
-bool ly_starter_find(const ly_hub *hub, const ly_hub_entry *entry, ly_path *folder) {
-    return locate(hub, entry, folder) == LAYAC_OK && is_built(folder->text, false);
+static layac_status locate_built(const ly_hub *hub, const ly_starter *version, ly_path *folder) {
+    return ly_path_format(folder, "%s/layac/starter/%s", hub->assets.text, number_of(version));
 }
 
-layac_status ly_starter_folder(const ly_hub *hub, const ly_hub_entry *entry, ly_path *folder) {
-    LY_TRY(locate(hub, entry, folder));
-    if (is_built(folder->text, hub->options.refresh)) {
+static layac_status locate_installed(const ly_starter *version, ly_path *folder) {
+    ly_path name;
+    LY_TRY(ly_path_format(&name, "starter/%s", number_of(version)));
+    if (ly_locate_data(name.text, folder) != LAYAC_OK) {
+        return ly_fail(LAYAC_ERROR_NOT_FOUND, "%s; run 'layac pull %s' once from a whole installation",
+                       layac_error_message(), version->name);
+    }
+    return LAYAC_OK;
+}
+
+bool ly_starter_is_built(const ly_hub *hub, const ly_starter *version, ly_path *folder) {
+    return locate_built(hub, version, folder) == LAYAC_OK && is_sound(folder->text, false);
+}
+
+layac_status ly_starter_folder(const ly_hub *hub, const ly_starter *version, ly_path *folder) {
+    LY_TRY(locate_built(hub, version, folder));
+    if (is_sound(folder->text, hub->options.refresh)) {
         return LAYAC_OK;
     }
+    ly_path installed;
+    LY_TRY(locate_installed(version, &installed));
     ly_hub checking = *hub; /* What is merged has been hashed, whoever downloaded it. */
     checking.options.refresh = true;
     ly_path encoder;
-    LY_TRY(ly_hub_snapshot(&checking, &entry->source, &encoder));
+    LY_TRY(ly_hub_snapshot(&checking, &ly_hub_entry_named(LAYAC_HUB_DECISION, "starter")->source, &encoder));
 
     ly_path lock_path;
-    int lock = -1;
+    ly_hub_lock lock;
     LY_TRY(ly_path_format(&lock_path, "%s.lock", folder->text));
-    LY_TRY(ly_hub_lock(hub, lock_path.text, "the starter", &lock));
+    LY_TRY(ly_hub_lock_take(hub, lock_path.text, "the starter", &lock));
     layac_status status = LAYAC_OK;
-    if (!is_built(folder->text, hub->options.refresh)) {
-        ly_hub_notice(hub, "building the starter in %s", folder->text);
-        status = install(entry->starter, encoder.text, folder->text);
+    if (!is_sound(folder->text, hub->options.refresh)) {
+        ly_hub_notice(hub, "%s the starter in %s", access(folder->text, F_OK) == 0 ? "repairing" : "building",
+                      folder->text);
+        status = build(&lock, installed.text, encoder.text, folder->text);
     }
-    close(lock);
+    close(lock.fd);
     return status;
 }

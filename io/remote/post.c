@@ -37,8 +37,8 @@ static size_t on_body(char *data, size_t one, size_t bytes, void *user) {
 }
 
 static void close_connection(connection *link) {
-    curl_easy_cleanup(link->curl);
-    curl_multi_cleanup(link->multi);
+    ly_curl.easy_cleanup(link->curl);
+    ly_curl.multi_cleanup(link->multi);
     free(link);
 }
 
@@ -55,13 +55,13 @@ static connection *take_connection(ly_poster *poster) {
         return NULL;
     }
     link->curl = ly_net_handle_create(poster->url, link->message);
-    link->multi = link->curl ? curl_multi_init() : NULL;
-    if (!link->multi || curl_easy_setopt(link->curl, CURLOPT_URL, poster->url) != CURLE_OK) {
+    link->multi = link->curl ? ly_curl.multi_init() : NULL;
+    if (!link->multi || ly_curl.easy_setopt(link->curl, CURLOPT_URL, poster->url) != CURLE_OK) {
         close_connection(link);
         return NULL;
     }
-    curl_easy_setopt(link->curl, CURLOPT_HTTPHEADER, poster->headers);
-    curl_easy_setopt(link->curl, CURLOPT_WRITEFUNCTION, on_body);
+    ly_curl.easy_setopt(link->curl, CURLOPT_HTTPHEADER, poster->headers);
+    ly_curl.easy_setopt(link->curl, CURLOPT_WRITEFUNCTION, on_body);
     return link;
 }
 
@@ -76,12 +76,12 @@ static layac_status wait_for_reply(const ly_poster *poster, connection *link, co
             return ly_fail_as(LAYAC_ERROR_NETWORK, "timeout", "%s gave no whole reply within %ld ms",
                               poster->shown, lround(call->timeout_ms));
         }
-        CURLMcode result = curl_multi_perform(link->multi, &running);
+        CURLMcode result = ly_curl.multi_perform(link->multi, &running);
         if (result == CURLM_OK && running) {
-            result = curl_multi_poll(link->multi, NULL, 0, (int)ceil(fmin(left_ms, TICK_MS)), NULL);
+            result = ly_curl.multi_poll(link->multi, NULL, 0, (int)ceil(fmin(left_ms, TICK_MS)), NULL);
         }
         if (result != CURLM_OK) {
-            return ly_fail(LAYAC_ERROR_MEMORY, "libcurl failed: %s", curl_multi_strerror(result));
+            return ly_fail(LAYAC_ERROR_MEMORY, "libcurl failed: %s", ly_curl.multi_strerror(result));
         }
     }
     return LAYAC_OK;
@@ -89,7 +89,7 @@ static layac_status wait_for_reply(const ly_poster *poster, connection *link, co
 
 static layac_status judge_transfer(const ly_poster *poster, connection *link, ly_post *post) {
     int queued = 0;
-    const CURLMsg *done = curl_multi_info_read(link->multi, &queued);
+    const CURLMsg *done = ly_curl.multi_info_read(link->multi, &queued);
     CURLcode result = done ? done->data.result : CURLE_FAILED_INIT;
     LY_TRY(ly_buffer_status(&post->reply));
     if (result == CURLE_WRITE_ERROR) {
@@ -101,7 +101,7 @@ static layac_status judge_transfer(const ly_poster *poster, connection *link, ly
                        link->message);
         return LAYAC_ERROR_NETWORK;
     }
-    curl_easy_getinfo(link->curl, CURLINFO_RESPONSE_CODE, &post->code);
+    ly_curl.easy_getinfo(link->curl, CURLINFO_RESPONSE_CODE, &post->code);
     return LAYAC_OK;
 }
 
@@ -112,14 +112,14 @@ layac_status ly_poster_send(ly_poster *poster, ly_span body, ly_post *post) {
     }
     ly_buffer_truncate(&post->reply, 0);
     link->message[0] = '\0';
-    curl_easy_setopt(link->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.bytes);
-    curl_easy_setopt(link->curl, CURLOPT_POSTFIELDS, body.data);
-    curl_easy_setopt(link->curl, CURLOPT_WRITEDATA, &post->reply);
-    layac_status status = curl_multi_add_handle(link->multi, link->curl) == CURLM_OK
+    ly_curl.easy_setopt(link->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.bytes);
+    ly_curl.easy_setopt(link->curl, CURLOPT_POSTFIELDS, body.data);
+    ly_curl.easy_setopt(link->curl, CURLOPT_WRITEDATA, &post->reply);
+    layac_status status = ly_curl.multi_add_handle(link->multi, link->curl) == CURLM_OK
                               ? wait_for_reply(poster, link, post)
                               : ly_fail_memory();
     status = status == LAYAC_OK ? judge_transfer(poster, link, post) : status;
-    curl_multi_remove_handle(link->multi, link->curl); /* This closes a socket that is in mid-reply. */
+    ly_curl.multi_remove_handle(link->multi, link->curl); /* This closes a socket that is in mid-reply. */
     pthread_mutex_lock(&poster->lock);
     link->next = poster->idle;
     poster->idle = link;
@@ -128,13 +128,14 @@ layac_status ly_poster_send(ly_poster *poster, ly_span body, ly_post *post) {
 }
 
 static bool add_header(ly_poster *poster, const char *line) {
-    struct curl_slist *longer = curl_slist_append(poster->headers, line);
+    struct curl_slist *longer = ly_curl.slist_append(poster->headers, line);
     poster->headers = longer ? longer : poster->headers;
     return longer != NULL;
 }
 
 layac_status ly_poster_create(const char *url, const char *shown, const char *key, ly_poster **poster) {
     *poster = NULL;
+    LY_TRY(ly_net_start());
     ly_poster *made = calloc(1, sizeof *made);
     if (!made) {
         return ly_fail_memory();
@@ -165,7 +166,7 @@ void ly_poster_free(ly_poster *poster) {
         poster->idle = link->next;
         close_connection(link);
     }
-    curl_slist_free_all(poster->headers);
+    ly_curl.slist_free_all(poster->headers);
     pthread_mutex_destroy(&poster->lock);
     free(poster);
 }

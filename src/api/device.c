@@ -1,7 +1,6 @@
 /* Finding devices. A GPU back end is a module, so that only those who have the GPU need its libraries. */
 #include "api/device.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include "backend/ref/ref.h"
 #include "base/error.h"
 #include "base/location.h"
+#include "base/module.h"
 
 #ifdef __APPLE__
 #define USUAL_GPU "mlx"
@@ -49,40 +49,30 @@ static bool has_nvidia_driver(void) {
     return false;
 }
 
-static layac_status find_module(const module *wanted, ly_path *path) {
-    static const char *const places[] = {"", "/" LY_LIBRARY_FROM_PROGRAM};
-    ly_path folder;
-    LY_TRY(ly_own_folder(&folder));
-    for (size_t i = 0; i < LY_COUNT(places); i++) {
-        LY_TRY(ly_path_format(path, "%s%s/%s", folder.text, places[i], wanted->file));
-        if (access(path->text, F_OK) == 0) {
-            return LAYAC_OK;
-        }
+static layac_status open_module(module *wanted) {
+    ly_path path;
+    if (ly_locate_module(wanted->file, &path) != LAYAC_OK) {
+        return ly_fail(LAYAC_ERROR_DEVICE, "this layac has no %s module (%s): %s", wanted->title,
+                       layac_error_message(), wanted->how_to_build);
     }
-    return ly_fail(LAYAC_ERROR_DEVICE, "this layac has no %s module (%s is not in %s): %s", wanted->title,
-                   wanted->file, folder.text, wanted->how_to_build);
-}
-
-static layac_status open_module(module *wanted, const char *path) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
-        return ly_fail(LAYAC_ERROR_DEVICE, "cannot load the %s module (%s): %s", wanted->title, dlerror(),
-                       wanted->how_to_load);
+    ly_module library = ly_module_open(path.text);
+    if (library.problem[0]) {
+        return ly_fail(LAYAC_ERROR_DEVICE, "cannot load the %s module (%s): %s", wanted->title,
+                       library.problem, wanted->how_to_load);
     }
-    ly_backend_module_fn enter = (ly_backend_module_fn)dlsym(library, "layac_backend_module");
+    ly_backend_module_fn enter = (ly_backend_module_fn)ly_module_find(&library, "layac_backend_module");
     const ly_backend *offered = enter ? enter(layac_error_set) : NULL;
     if (!offered || offered->abi != LY_BACKEND_ABI) {
-        dlclose(library);
+        ly_module_close(&library);
         return ly_fail(LAYAC_ERROR_DEVICE, "%s belongs to another version of layac: install layac again",
-                       path);
+                       path.text);
     }
     wanted->backend = offered;
     return LAYAC_OK;
 }
 
 static void load_module(module *wanted) {
-    ly_path path;
-    if (find_module(wanted, &path) != LAYAC_OK || open_module(wanted, path.text) != LAYAC_OK) {
+    if (open_module(wanted) != LAYAC_OK) {
         snprintf(wanted->problem, sizeof wanted->problem, "%s", layac_error_message());
     }
 }

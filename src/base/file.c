@@ -43,6 +43,10 @@ bool ly_file_is_same(const char *path, int fd, const char *other) {
            a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+int64_t ly_file_modified_ns(const struct stat *about) {
+    return (int64_t)((uint64_t)about->st_mtim.tv_sec * 1000000000 + (uint64_t)about->st_mtim.tv_nsec);
+}
+
 layac_status ly_folder_create(const char *path) {
     ly_path part;
     LY_TRY(ly_path_format(&part, "%s/", path));

@@ -22,6 +22,9 @@ layac_status ly_file_fail(const char *action, const char *path);
 /* Whether `path`, or `fd` if that is NULL, is the same plain file as `other`. */
 bool ly_file_is_same(const char *path, int fd, const char *other);
 
+struct stat;
+int64_t ly_file_modified_ns(const struct stat *about);
+
 /* Creates a folder and any missing parents. */
 layac_status ly_folder_create(const char *path);
 

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -14,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/lock.h"
 
 enum { DAY_SECONDS = 24 * 60 * 60, UNUSED_DAYS_MOST = 30, NAME_HASH_DIGITS = 16 };
 
@@ -72,22 +72,20 @@ layac_status ly_cache_slot_try_lock(ly_cache_slot *slot) {
     if (fd < 0) {
         return ly_file_fail("create", slot->lock.text);
     }
-    layac_status status = LAYAC_OK;
+    /* Where there are no locks, two may make the same entry, and its checksum tells whether it is whole. A
+     * lock that was just swept guards nothing. */
     struct stat about;
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-        status = errno == EWOULDBLOCK ? LAYAC_OK : ly_file_fail("lock", slot->lock.text);
-    } else if (fstat(fd, &about) == 0 &&
-               about.st_nlink > 0) { /* A lock that was just swept guards nothing. */
+    if (ly_lock_try(fd) != LY_LOCK_BUSY && fstat(fd, &about) == 0 && about.st_nlink > 0) {
         slot->lock_fd = fd;
-        return LAYAC_OK;
+    } else {
+        close(fd);
     }
-    close(fd);
-    return status;
+    return LAYAC_OK;
 }
 
 void ly_cache_slot_unlock(ly_cache_slot *slot) {
     if (slot->lock_fd >= 0) {
-        flock(slot->lock_fd, LOCK_UN); /* Closing is not enough if the process has forked. */
+        ly_lock_release(slot->lock_fd);
         close(slot->lock_fd);
         slot->lock_fd = -1;
     }

@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "model/checkpoint.h"
+#include "starter/versions.h"
 
 enum { SAMPLES = 4, SAMPLE_BYTES = 1024 };
 
@@ -18,7 +19,8 @@ ly_digest ly_digest_of(uint64_t hash) {
 }
 
 const char *ly_digest_earlier_starter(const char *hash) {
-    return strcmp(hash, "4a5b2e98dce7f82f") == 0 ? "starter@v1" : NULL;
+    const ly_starter *version = ly_starter_find(hash);
+    return version && version != LY_STARTERS ? version->name : NULL;
 }
 
 static uint64_t add_samples(ly_span contents, uint64_t hash) {

@@ -23,10 +23,13 @@ class Seen:
 
 @dataclass
 class Faults:
-    """All but `status`, `token` and `headers` touch only downloads of the weights."""
+    """Those from `ignore_ranges` on touch only downloads of the weights."""
 
     status: int | None = None
     token: str | None = None  # Required of every request.
+    expired: str | None = None  # A token that is refused.
+    refusals: list[tuple[int, dict[str, str]]] = field(default_factory=list)  # The next replies.
+    handshake_failures: int = 0
     headers: dict[str, str] = field(default_factory=dict)  # Replace the usual ones.
     ignore_ranges: bool = False
     corrupt: bool = False
@@ -56,6 +59,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.start(faults.status, {})
         if faults.token and self.headers["Authorization"] != f"Bearer {faults.token}":
             return self.start(401, {})
+        if self.headers["Authorization"] == f"Bearer {faults.expired}":
+            return self.start(401, {"X-Error-Message": "The token has expired\x1b[2J"})
+        if faults.refusals:
+            return self.start(*faults.refusals.pop(0))
         repo, _, rest = path[1:].partition("/resolve/")
         revision, _, name = rest.partition("/")
         commit = hub.refs.get((repo, unquote(revision)), revision)
@@ -110,10 +117,9 @@ def make_certificate(folder: Path) -> Path:
 class MockHub(ThreadingHTTPServer):
     def __init__(self, certificate: Path | None = None):
         super().__init__(("127.0.0.1", 0), Handler)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if certificate else None
         if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate)
-            self.socket = context.wrap_socket(self.socket, server_side=True)
+            self.tls.load_cert_chain(certificate)
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
         self.commits: dict[tuple[str, str], dict[str, bytes]] = {}
         self.refs: dict[tuple[str, str], str] = {}
@@ -127,6 +133,14 @@ class MockHub(ThreadingHTTPServer):
         self.release.set()
         self.shutdown()
         self.server_close()
+
+    def get_request(self):
+        connection, address = super().get_request()
+        if self.faults.handshake_failures:
+            self.faults.handshake_failures -= 1
+            connection.close()
+            raise ConnectionAbortedError
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, address
 
     def handle_error(self, request, client_address):
         """Clients hang up on purpose."""

@@ -6,18 +6,21 @@ import json
 import os
 import resource
 import shutil
+import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
 
-from conftest import wait_until
-from engine import FAILED, USAGE
+from conftest import GRANITE, Program, wait_until
+from engine import EXACT, FAILED, USAGE
 from mock_hub import WEIGHTS, MockHub, make_certificate
 
 REPO = "acme/tiny"
 DENSE = b'[{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]'
+NO_RETRIES = {"LAYAC_HUB_RETRIES": 0}
 LAYA, LAYA_COMMIT = "convaiinnovations/laya", "55cf4c4ebb4ebe31b2550e8bdf3bd21b99753851"
 
 
@@ -39,7 +42,7 @@ def cache(tmp_path):
 def hub(files, cache, monkeypatch):
     """A hub that holds REPO. The environment leads to it, and to an empty cache."""
     for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_", "LAYA_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     with MockHub() as server:
         server.publish(REPO, files)
@@ -59,7 +62,7 @@ def start_stalled(layac, hub, cache):
     process = subprocess.Popen([layac.path, "pull", REPO], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     third = len(hub.commits[REPO, hub.refs[REPO, "main"]][WEIGHTS]) // 3
     wait_until(
-        lambda: [each.stat().st_size for each in cache.glob(f"*/blobs/{'?' * 64}.incomplete")] == [third]
+        lambda: [each.stat().st_size for each in cache.glob(f"*/blobs/{'?' * 64}*.incomplete")] == [third]
     )
     return process
 
@@ -146,6 +149,69 @@ def test_a_busy_server_and_a_stall_are_tried_again(pull, hub, files):
     assert len(hub.weight_downloads()) == 3
 
 
+@pytest.mark.parametrize(("count", "status"), [(5, 0), (6, FAILED)])
+def test_a_request_is_tried_five_more_times(layac, hub, count, status):
+    headers = {"Retry-After": "0", "X-Error-Message": "Slow down"}
+    hub.faults.refusals = [(code, headers) for code in (429, 500, 502, 503, 504, 429)[:count]]
+    message = layac("pull", REPO, status=status).stderr
+    assert 'HTTP 504 ("Slow down"); trying again in 0 s (5 of 5)' in message
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({}, "trying again in 1 s"),
+        ({"Retry-After": "7"}, "trying again in 7 s"),
+        ({"RateLimit": '"resolvers";r=0;t=55'}, "trying again in 55 s"),
+        ({"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, "asks to wait"),
+    ],
+)
+def test_the_hub_names_the_pause(layac, hub, headers, expected):
+    hub.faults.refusals = [(429, headers)]
+    with subprocess.Popen([layac.path, "pull", REPO], stderr=subprocess.PIPE, text=True) as process:
+        first = process.stderr.readline()
+        process.kill()
+    assert expected in first
+
+
+def test_a_hub_out_of_reach_is_waited_for_only_if_nothing_else_serves(layac, pull, hub, tiny):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "LAYAC_HUB_RETRIES": 1}
+        assert "trying again" in layac("pull", REPO, env=env, status=FAILED).stderr
+        assert "trying again" not in layac("pull", f"{REPO},{tiny}", env=env).stderr
+        pull(REPO)
+        assert "trying again" not in layac("pull", REPO, env=env).stderr
+
+
+def test_an_expired_login_does_not_block_public_files(layac, pull, hub, files, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    hub.faults.expired = "hf_made_up"
+    hub.faults.refusals = [(401, {})]
+    message = layac("pull", REPO, status=FAILED).stderr
+    assert "log in again" in message and "The token has expired?[2J" in message
+    hub.seen.clear()
+    run = layac("pull", REPO)
+    assert contents(Path(run.stdout.strip())) == files
+    assert run.stderr.count("The token has expired") == 1
+    assert [each.authorization for each in hub.seen if each.authorization] == ["Bearer hf_made_up"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD")
+def test_a_file_system_without_locks(layac, hub, cache, files, tmp_path, monkeypatch):
+    source = "#include <errno.h>\nint flock(int fd, int how) { errno = ENOSYS; return -1; }"
+    Program(Path("cc"))("-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "no_flock.so", stdin=source)
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "no_flock.so"))
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
+    with start_stalled(layac, hub, cache) as first:
+        second = json.loads(layac("info", REPO, "--json").stdout)
+        hub.release.set()
+        assert first.communicate()[0].decode().strip() == second["path"]
+    assert (first.returncode, second["model"]["cache"]) == (0, "saved")
+    assert contents(Path(second["path"])) == files
+    assert not list(cache.rglob("*.incomplete"))
+
+
 @pytest.mark.parametrize("spoil", [False, True])
 def test_a_killed_download_resumes(layac, pull, hub, cache, files, spoil):
     with start_stalled(layac, hub, cache) as process:
@@ -196,6 +262,82 @@ def test_damage_is_refused_and_repaired(layac, pull, hub, cache, files):
     hub.faults.corrupt = False
     (pull(REPO) / WEIGHTS).write_bytes(files[WEIGHTS][:-1] + b"?")
     assert contents(pull(REPO)) == files
+
+
+def test_a_download_that_was_overwritten_is_not_used(layac, pull, hub, files):
+    weights = pull(REPO) / WEIGHTS
+    weights.write_bytes(files[WEIGHTS][:-1000] + bytes(1000))
+    assert "is damaged" in layac("info", REPO, env={"HF_HUB_OFFLINE": 1}, status=FAILED).stderr
+    assert layac("info", REPO).stderr.count("is damaged") == 1
+    assert weights.read_bytes() == files[WEIGHTS]
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_any_commit_whose_files_meet_the_pins_serves(layac, granite, tmp_path, links):
+    """Upstream caches whatever commit `main` is at."""
+    source = granite("granite-english")
+    snapshots = tmp_path / f"models--{GRANITE['granite-english'][0].replace('/', '--')}/snapshots"
+    good, bad = snapshots / ("b" * 40), snapshots / ("a" * 40)
+
+    def fill(folder):
+        folder.mkdir(parents=True)
+        for name in ("config.json", "tokenizer.json", WEIGHTS):
+            (os.symlink if links else shutil.copy)((source / name).resolve(), folder / name)
+
+    def cached():
+        models = json.loads(layac("info", "--json", env=env).stdout)["hub"]["models"]
+        return next(model.get("path") for model in models if model["name"] == "granite-english")
+
+    env = {"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": tmp_path}
+    fill(bad)
+    (bad / "config.json").unlink()
+    (bad / "config.json").write_bytes((source / "config.json").read_bytes().replace(b"384", b"385"))
+    assert cached() is None
+    fill(good)
+    assert cached() == str(good)
+    assert layac("pull", "granite-english", *EXACT, env=env).stdout.strip() == str(good)
+
+
+def test_laya_revision(layac, pull, hub, files):
+    other = files | {"rl_agent_config.json": files["rl_agent_config.json"] + b"\n"}
+    hub.publish(REPO, other, "v1")
+    hub.publish(LAYA, other, "v1")
+    env = {"LAYA_REVISION": " v1 "}
+    assert contents(pull(REPO, env=env)) == contents(pull("laya", env=env)) == other
+    assert contents(pull(f"{REPO}@main", env=env)) == files
+    assert "LAYA_REVISION" in layac("pull", REPO, env={"LAYA_REVISION": "../x"}, status=USAGE).stderr
+    hub.seen.clear()
+    assert "reviewed" in layac("pull", REPO, env={"LAYA_REVISION": "reviewed"}, status=USAGE).stderr
+    layac("pull", "laya", env={"LAYA_REVISION": "reviewed"}, status=FAILED)
+    assert {each.path for each in hub.seen} == {f"/{LAYA}/resolve/{LAYA_COMMIT}/rl_agent_config.json"}
+
+
+@pytest.mark.parametrize(
+    ("model", "digests", "status"),
+    [
+        ("TINY", "RIGHT", 0),
+        ("TINY", "WRONG", FAILED),
+        ("TINY", '{"absent.json": "00"}', FAILED),
+        ("TINY", '{"../model.safetensors": "00"}', USAGE),
+        ("TINY", "[]", USAGE),
+        ("TINY", "{", USAGE),
+        ("TINY", '{"TINY": RIGHT, "english": WRONG}', 0),
+        ("TINY", '{"TINY": WRONG}', FAILED),
+        ("TINY", '{"english": RIGHT}', USAGE),
+        (f"{LAYA}@v1", '{"en": RIGHT, "multilingual": WRONG}', 0),
+        (f"{LAYA}@v1", '{"english": WRONG}', FAILED),
+        (f"{LAYA}@v1", '{"multilingual": WRONG}', 0),
+        (f"{LAYA}@v1", '{"englsh": WRONG}', USAGE),
+        (f"{LAYA}@v1", '{"english": RIGHT, "model.safetensors": "00"}', USAGE),
+    ],
+)
+def test_laya_sha256_digests(layac, hub, files, tiny, model, digests, status):
+    hub.publish(LAYA, files, "v1")
+    right = json.dumps({WEIGHTS: hashlib.sha256(files[WEIGHTS]).hexdigest().upper()})
+    digests = digests.replace("RIGHT", right).replace("WRONG", json.dumps({WEIGHTS: "0" * 64}))
+    env = {"LAYA_SHA256_DIGESTS": digests.replace("TINY", str(tiny))}
+    run = layac("info", model.replace("TINY", str(tiny)), env=env, status=status)
+    assert ("LAYA_SHA256_DIGESTS" in run.stderr) == (status != 0)
 
 
 @pytest.mark.parametrize(
@@ -299,7 +441,8 @@ def test_certificates(layac, pull, hub, files, tmp_path):
     with MockHub(pem) as secure:
         secure.publish(REPO, files)
         env = dict.fromkeys(bundles) | {"HF_ENDPOINT": secure.url}
-        assert "certificate" in layac("pull", REPO, env=env, status=FAILED).stderr
+        assert "certificate" in layac("pull", REPO, env=env | NO_RETRIES, status=FAILED).stderr
+        secure.faults.handshake_failures = 1
         for name in bundles:
             assert contents(pull(REPO, env=env | {name: pem, "HF_HOME": tmp_path / name})) == files
         secure.storage = hub
@@ -339,7 +482,7 @@ def test_a_downloaded_embedder_with_a_dense_module_is_refused(layac, hub, embedd
 
 @pytest.mark.parametrize("cut_off", [{"HF_HUB_OFFLINE": "1"}, {"HF_ENDPOINT": "none"}])
 def test_a_cache_without_modules_json(hub, cache, embedder_files, shortlist, cut_off):
-    """The first release did not fetch it."""
+    """Another program may have fetched only what it needed."""
     hub.publish("acme/dense", embedder_files | {"modules.json": DENSE})
     for name in embedder_files:
         hf_hub_download("acme/dense", name, cache_dir=cache, endpoint=hub.url, token=False)

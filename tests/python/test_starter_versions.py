@@ -120,10 +120,12 @@ def test_a_calibration_brings_its_version_to_an_agent(starter, tmp_path):
     assert Path(agent.info["path"]) == starter
 
 
-def test_the_catalog_has_the_hash_of_each_version(layac, tmp_path):
+def test_the_table_has_the_hash_of_each_version(layac, tmp_path):
     """Only the next version would show that the newest one's is wrong, and then too late."""
     root = DATA.parents[1]
+    table = (root / "models/starter/versions.h").read_text()
     for version in (root / "models/starter").glob("v[0-9]*"):
         fitted = teach(layac, "calibrate", f"starter@{version.name}", tmp_path / "c.json")
-        entry = f'.starter = "{version.name}", .hash = "{json.loads(fitted.read_text())["model_hash"]}"'
-        assert entry in " ".join((root / "io/hub/catalog.c").read_text().split()), entry
+        [line] = (each for each in table.splitlines() if f'{{"starter@{version.name}"' in each)
+        assert json.loads(fitted.read_text())["model_hash"] in line
+        assert json.loads((version / "rl_agent_config.json").read_text())["model_name"] in line

@@ -1,12 +1,12 @@
 /* Registering kernels and back ends, and loading the libraries that bring them. */
 #include "backend/plugin/catalog.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/arguments.h"
 #include "base/file.h"
+#include "base/module.h"
 
 enum { NAME_BYTES_MOST = 31 };
 
@@ -103,14 +103,14 @@ static layac_status initialize(const char *path, ly_buffer *kernels) {
                                     layac_error_set};
     ly_path file; /* Without a slash, the loader would search the system's folders instead. */
     LY_TRY(ly_path_format(&file, "%s%s", strchr(path, '/') ? "" : "./", path));
-    void *library = dlopen(file.text, RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
-        return ly_fail(LAYAC_ERROR_NOT_FOUND, "%s", dlerror());
+    ly_module library = ly_module_open(file.text);
+    if (library.problem[0]) {
+        return ly_fail(LAYAC_ERROR_NOT_FOUND, "%s", library.problem);
     }
     layac_status (*init)(const layac_host *) = NULL;
-    *(void **)&init = dlsym(library, "layac_plugin_init");
+    *(void **)&init = ly_module_find(&library, "layac_plugin_init");
     if (!init) {
-        dlclose(library);
+        ly_module_close(&library);
         return ly_fail(LAYAC_ERROR_ARGUMENT, "it does not define layac_plugin_init");
     }
     layac_error_set(LAYAC_ERROR_ARGUMENT, NULL, "its layac_plugin_init failed, and did not say why");
