@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure `layac serve` on the loopback, and print a line of JSON for each part.
 
-    serve.py CHECKPOINT [--parts throughput,upstream,overhead,isolation] [--python PYTHON] [-- LAYAC FLAGS]
+    serve.py CHECKPOINT [--parts throughput,upstream,overhead,...] [--python PYTHON] [-- LAYAC FLAGS]
 
 throughput  32 clients with distinct states, against the `bulk` workload of `layac bench`. The two take turns.
 upstream    The same clients on laya-serve, which runs under --python and needs laya[serve]. A client that
@@ -9,6 +9,10 @@ upstream    The same clients on laya-serve, which runs under --python and needs 
 overhead    A lone request's time at the client, less the same call's in `layac bench`, on a generated model
             so small that its own noise hides nothing.
 isolation   A small request's time on that model while others stall, or send bombs and oversized bodies.
+stall       A small request's time on CHECKPOINT, every 20 ms for as long as one heavy request is in flight:
+            three questions at max_len 8192, or a word of 8 MB.
+ceiling     What the host could feed a GPU: requests a second from 64 connections on the smallest model, and the
+            server's processor time for each, less the model's own.
 soak        Resident memory, each minute, under requests of varied lengths and a reload every 20 s.
 
 Run it on an idle Linux machine, after `make tests`. The clients share its cores with the server.
@@ -18,6 +22,7 @@ import argparse
 import gzip
 import itertools
 import json
+import math
 import os
 import random
 import signal
@@ -34,7 +39,7 @@ from pathlib import Path
 
 from harness import BUILD, WORKLOADS, Json
 
-PARTS = ["throughput", "upstream", "overhead", "isolation", "soak"]
+PARTS = ["throughput", "upstream", "overhead", "isolation", "stall", "ceiling", "soak"]
 CLIENTS = 32
 SMALLEST = ["--width", "32", "--inner-width", "32", "--heads", "1", "--layers", "1", "--head-layers", "1"]
 UPSTREAM = """
@@ -69,6 +74,9 @@ class Client:
 
     def call(self, data: bytes) -> tuple[int, bytes]:
         self.socket.sendall(data)
+        return self.read_reply()
+
+    def read_reply(self) -> tuple[int, bytes]:
         reply = self.receive()
         while b"\r\n\r\n" not in reply:
             reply += self.receive()
@@ -92,10 +100,11 @@ def serving(command: Sequence[object], **variables: str) -> Iterator[tuple[int, 
     """Gives the port and the process id, once the server has answered a request."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    variables |= {"LAYA_HOST": "127.0.0.1", "LAYA_PORT": str(port), "LAYA_API_KEY": ""}
+    variables |= {"LAYA_HOST": "127.0.0.1", "LAYA_PORT": str(port)}
+    inherited = {name: value for name, value in os.environ.items() if name != "LAYA_API_KEY"}
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(
-            [str(word) for word in command], env=os.environ | variables, stdout=log, stderr=log
+            [str(word) for word in command], env=inherited | variables, stdout=log, stderr=log
         )
         try:
             while process.poll() is None:
@@ -114,6 +123,15 @@ def serving(command: Sequence[object], **variables: str) -> Iterator[tuple[int, 
 
 def memory_mib(pid: int, field: str) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+def processor_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def p99(values: list[float]) -> float:
+    return sorted(values)[math.ceil(0.99 * len(values)) - 1]
 
 
 def tokens_per_second(port: int, seconds: float, may_refuse: bool = False) -> float:
@@ -220,8 +238,50 @@ class Bench:
             for name, messages in nuisances.items():
                 times_ms = times_beside_ms(port, messages)
                 figures[f"{name}_median_ms"] = statistics.median(times_ms)
-                figures[f"{name}_p99_ms"] = statistics.quantiles(times_ms, n=100)[-1]
+                figures[f"{name}_p99_ms"] = p99(times_ms)
             return {**figures, "added_peak_mib": memory_mib(pid, "VmHWM") - before_mib}
+
+    def stall(self) -> Json:
+        noul = {"type": "noul", "instructions": "Is a refund requested?"}
+        word = "".join(random.Random(1).choices("abcdefghijklmnopqrstuvwxyz", k=8_000_000))
+        heavy = {
+            "long_rows": {"state": "word " * 9000, "questions": dict.fromkeys("abc", noul), "max_len": 8192},
+            "huge_word": {"state": word, "questions": {"q": noul}},
+        }
+        figures = {}
+        for name, request in heavy.items():
+            with (
+                serving(self.layac("serve", self.args.checkpoint)) as (port, pid),
+                ThreadPoolExecutor(1) as pool,
+            ):
+                client, before_mib = Client(port), memory_mib(pid, "VmHWM")
+                figures["alone_median_ms"] = statistics.median(client.time_ms(SHORT) for _ in range(9))
+                in_flight = pool.submit(Client(port).time_ms, message(request))
+                times_ms = []
+                while not in_flight.done():
+                    time.sleep(0.02)
+                    times_ms.append(client.time_ms(SHORT))
+                figures[f"{name}_ms"] = in_flight.result()
+                figures[f"{name}_small_p99_ms"] = p99(times_ms)
+                figures[f"{name}_added_peak_mib"] = memory_mib(pid, "VmHWM") - before_mib
+        return figures
+
+    def ceiling(self) -> Json:
+        model_ms = self.in_process(self.smallest, "short", 1000)["median_ms"]
+        with serving(self.layac("serve", self.smallest)) as (port, pid):
+            clients = [Client(port) for _ in range(2 * CLIENTS)]
+            count, begun, before = 0, time.perf_counter(), processor_seconds(pid)
+            for client in clients:
+                client.socket.sendall(SHORT)
+            while time.perf_counter() - begun < self.args.seconds:
+                for client in clients:
+                    count += client.read_reply()[0] == 200
+                    client.socket.sendall(SHORT)
+            return {
+                "requests_per_second": count / (time.perf_counter() - begun),
+                "host_ms": 1000 * (processor_seconds(pid) - before) / count - model_ms,
+                "model_ms": model_ms,
+            }
 
     def soak(self) -> Json:
         done = threading.Event()

@@ -1,13 +1,12 @@
-/* A call's way in: decoding, weighing and reading it, up to the engine. */
+/* What every call goes through: its share of memory, the reading of its body, its outcome and its report. */
 #include "server/call.h"
 
-#include "server/fault.h"
+#include "base/clock.h"
 #include "server/limits.h"
 #include "server/log.h"
+#include "server/metrics.h"
 
-enum { LOGGED_BYTES_MOST = 16 << 10, SMALL_HELD_BYTES_MOST = 1 << 20 };
-
-/* ---- Ending ---- */
+enum { LOGGED_BYTES_MAX = 16 << 10, SMALL_HELD_BYTES_MAX = 1 << 20 };
 
 static bool logs_text(const server_call *call) {
     return call->service->settings.logging == SERVER_LOG_TEXT;
@@ -15,64 +14,12 @@ static bool logs_text(const server_call *call) {
 
 static void log_text(server_call *call, const char *key, const ly_buffer *text) {
     if (logs_text(call) && text->bytes > 0) {
-        ly_buffer_puts(&call->facts, call->facts.bytes > 0 ? "" : "{");
-        ly_json_put_bytes(&call->facts, key, (ly_span){text->data, ly_min(text->bytes, LOGGED_BYTES_MOST)});
+        ly_buffer_printf(&call->facts, ", \"%s\": ", key);
+        ly_json_write_bytes(&call->facts, (ly_span){text->data, ly_min(text->bytes, LOGGED_BYTES_MAX)});
     }
 }
 
-void server_call_fail(server_call *call, layac_status status) {
-    call->code = server_fault_code(status);
-    if (strcmp(call->code, "internal") == 0) {
-        /* A message may start with a question's id, which is the user's text. */
-        const char *message = layac_error_message();
-        size_t path_bytes = logs_text(call) ? 0 : server_fault_path_bytes(message);
-        ly_buffer line = server_log_begin("error", "failure");
-        ly_json_put_string(&line, "id", call->id);
-        ly_json_put_bytes(&line, "message",
-                          ly_span_of(message + (path_bytes ? path_bytes + strlen(":") : 0)));
-        server_log_end(&line);
-    }
-    ly_buffer_free(&call->reply);
-    call->status =
-        server_fault_write(call->code, layac_error_message(), call->exchange.dialect, &call->reply);
-    ly_buffer_free(&call->body);
-    server_service_hold(call->service, &call->held_bytes, 0, true);
-}
-
-/* Large things are freed here, so that the network thread need not. */
-void server_call_finish(server_call *call, layac_status status) {
-    call->status = 200;
-    status = status == LAYAC_OK ? ly_buffer_status(&call->reply) : status;
-    if (status != LAYAC_OK) {
-        server_call_fail(call, status);
-    }
-    log_text(call, "response", &call->reply);
-    layac_job_free(call->work.job);
-    layac_free(call->raced_response);
-    server_exchange_free(&call->exchange);
-    server_version_release(call->version);
-    ly_buffer_free(&call->body);
-    server_service_hold(call->service, &call->held_bytes, ly_min(call->held_bytes, call->reply.bytes), true);
-    call->finished(call);
-}
-
-void server_call_end(server_call *call) {
-    ly_buffer_free(&call->body);
-    ly_buffer_free(&call->reply);
-    ly_buffer_free(&call->facts);
-    server_service_hold(call->service, &call->held_bytes, 0, true);
-}
-
-void server_call_abandon(server_call *call) {
-    call->abandoned = true;
-    call->work.unwanted = true;
-}
-
-static layac_status check_wanted(const server_call *call) {
-    return call->abandoned ? ly_fail(LAYAC_ERROR_CANCELLED, "the client has left") : LAYAC_OK;
-}
-
-/* ---- Weighing ---- */
+/* ---- Memory ---- */
 
 /* At least the number of values in JSON text, and at most twice that. */
 static size_t count_values(ly_span text) {
@@ -110,8 +57,25 @@ static size_t weigh_response(const server_exchange *exchange) {
     return exchange->state_count * bytes / 2; /* It is held in one tree, not two. */
 }
 
+layac_status server_call_hold(server_call *call, size_t bytes, bool is_small) {
+    size_t most = SERVER_MEMORY_BYTES_MAX - (is_small ? 0 : SERVER_MEMORY_BYTES_FOR_SMALL);
+    if (bytes > most) {
+        return server_refuse_as("too_many", "the request and its answer would take over %zu MiB; split it",
+                                most >> 20);
+    }
+    atomic_size_t *shared = &call->service->memory_bytes;
+    size_t used = *shared;
+    do {
+        if (bytes > call->held_bytes && used - call->held_bytes + bytes > most) {
+            return server_refuse_as("busy", "the server has no memory to spare for this request; try again");
+        }
+    } while (!atomic_compare_exchange_weak(shared, &used, used - call->held_bytes + bytes));
+    call->held_bytes = bytes;
+    return LAYAC_OK;
+}
+
 static layac_status hold(server_call *call, size_t bytes) {
-    return server_service_hold(call->service, &call->held_bytes, bytes, bytes <= SMALL_HELD_BYTES_MOST);
+    return server_call_hold(call, bytes, bytes <= SMALL_HELD_BYTES_MAX);
 }
 
 /* ---- Reading ---- */
@@ -133,13 +97,12 @@ static layac_status decode(server_call *call, size_t most_bytes) {
 
 static layac_status read_body(server_call *call) {
     server_exchange *exchange = &call->exchange;
-    LY_TRY(check_wanted(call));
-    LY_TRY(decode(call, SERVER_BODY_BYTES_MOST));
+    LY_TRY(decode(call, SERVER_BODY_BYTES_MAX));
     log_text(call, "request", &call->body);
     size_t values = count_values(ly_buffer_span(&call->body));
-    if (values > SERVER_VALUES_MOST) {
+    if (values > SERVER_VALUES_MAX) {
         return server_refuse_as("body_too_large", "the body has over %d JSON values; split the request",
-                                SERVER_VALUES_MOST);
+                                SERVER_VALUES_MAX);
     }
     LY_TRY(hold(call, weigh(call->body.bytes, values)));
     LY_TRY(ly_json_parse(&exchange->arena, ly_buffer_span(&call->body), &exchange->sent));
@@ -148,67 +111,117 @@ static layac_status read_body(server_call *call) {
     return hold(call, call->held_bytes + weigh_response(exchange));
 }
 
-static void take_request(server_task *task) {
-    server_call *call = (server_call *)task;
-    layac_status status = read_body(call);
-    if (status == LAYAC_OK && call->action == SERVER_ROUTE) {
-        server_call_finish(call, server_exchange_route(&call->exchange, &call->reply));
-        return;
+/* Large bodies take turns, so that any number of bombs take one core. */
+static layac_status read_in_turn(server_call *call) {
+    if (call->body.bytes <= SERVER_SMALL_BYTES && decode(call, SERVER_SMALL_BYTES) == LAYAC_OK) {
+        return read_body(call);
     }
-    status = status == LAYAC_OK ? server_exchange_create_job(&call->exchange, &call->work, &call->work.job)
-                                : status;
-    if (status != LAYAC_OK) {
-        server_call_finish(call, status);
-        return;
-    }
-    call->work.done = server_call_computed;
-    call->racers = 1;
-    server_engine_submit(&call->service->engine, &call->work);
+    pthread_mutex_lock(&call->service->large_body_lock);
+    layac_status status =
+        server_peer_has_left(call->peer) ? server_refuse_as("abandoned", "the client left") : read_body(call);
+    pthread_mutex_unlock(&call->service->large_body_lock);
+    return status;
 }
 
-static void take_version(server_call *call) {
-    call->version = server_models_take(&call->service->models);
-    call->exchange.version = call->version;
-    if (call->version) {
-        memcpy(call->version_id, call->version->id, sizeof call->version_id);
-    }
-}
-
-static void reload(server_task *task) {
-    server_call *call = (server_call *)task;
-    layac_status status = check_wanted(call);
-    if (status == LAYAC_OK && server_service_reload(call->service) != LAYAC_OK) {
-        status = server_refuse_as("reload_failed", "the old models stay in service, because %s",
-                                  layac_error_message());
-    }
-    take_version(call);
-    ly_buffer_puts(&call->reply, "{\"status\": \"reloaded\"");
-    server_version_describe(call->version, &call->reply);
-    ly_buffer_putc(&call->reply, '}');
-    server_call_finish(call, status);
-}
-
-static void begin_loaded(server_task *task) {
-    server_call *call = (server_call *)task;
-    take_version(call);
+layac_status server_call_take_version(server_call *call) {
+    call->version = server_service_await_version(call->service);
     if (!call->version) {
-        server_call_finish(call, server_refuse_as("busy", "the models could not be loaded"));
-    } else if (call->action == SERVER_LIST_MODELS) {
-        server_listing_write(call->version, &call->reply);
-        server_call_finish(call, LAYAC_OK);
-    } else if (call->body.bytes <= SERVER_SMALL_BYTES && decode(call, SERVER_SMALL_BYTES) == LAYAC_OK) {
-        take_request(task);
-    } else {
-        server_lane_post(&call->service->reader, task, take_request);
+        return server_refuse_as("busy", "the models could not be loaded");
     }
+    memcpy(call->version_id, call->version->id, sizeof call->version_id);
+    return LAYAC_OK;
 }
 
-void server_call_begin(server_call *call) {
-    if (call->action == SERVER_RELOAD) {
-        server_lane_post(&call->service->loader, &call->task, reload);
-    } else if (call->service->condition == SERVER_LOADING) {
-        server_lane_post(&call->service->loader, &call->task, begin_loaded);
-    } else {
-        begin_loaded(&call->task);
+static layac_status run_queued(server_call *call, layac_status (*act)(server_call *call)) {
+    const server_settings *settings = &call->service->settings;
+    LY_TRY(server_call_take_version(call));
+    call->exchange =
+        (server_exchange){.dialect = call->route->dialect ? call->route->dialect : settings->dialect,
+                          .batch = call->route->batch,
+                          .strict = settings->strict,
+                          .min_confidence = settings->min_confidence,
+                          .token_budget = settings->token_budget,
+                          .tournament_group = settings->tournament_group,
+                          .version = call->version};
+    LY_TRY(read_in_turn(call));
+    return act(call);
+}
+
+layac_status server_call_run(server_call *call, layac_status (*act)(server_call *call)) {
+    server_service *service = call->service;
+    size_t queued = service->queued;
+    do {
+        if (queued >= (size_t)service->settings.queue_max) {
+            return server_refuse_as("busy", "the queue of %zu requests is full; try again", queued);
+        }
+    } while (!atomic_compare_exchange_weak(&service->queued, &queued, queued + 1));
+    layac_status status = run_queued(call, act);
+    service->queued--;
+    return status;
+}
+
+/* ---- Ending ---- */
+
+/* A message may start with a question's id, which is the user's text. */
+static void log_failure(const server_call *call) {
+    const char *message = layac_error_message();
+    size_t path_bytes = logs_text(call) ? 0 : server_fault_path_bytes(message);
+    ly_buffer line = server_log_begin("error", "failure");
+    ly_json_put_string(&line, "id", call->id);
+    ly_json_put_bytes(&line, "message", ly_span_of(message + (path_bytes ? path_bytes + strlen(":") : 0)));
+    server_log_end(&line);
+}
+
+void server_call_settle(server_call *call, layac_status status) {
+    call->status = 200;
+    if (status == LAYAC_OK) {
+        status = ly_buffer_status(&call->reply);
     }
+    if (status != LAYAC_OK) {
+        call->code = server_fault_code(status);
+        if (strcmp(call->code, "internal") == 0) {
+            log_failure(call);
+        }
+        ly_buffer_free(&call->reply);
+        call->status = server_fault_write(status, call->exchange.dialect, &call->reply);
+    }
+    if (call->version) {
+        log_text(call, "response", &call->reply);
+    }
+    server_exchange_free(&call->exchange);
+    server_version_release(call->version);
+    ly_buffer_free(&call->body);
+    hold(call, call->reply.bytes > SERVER_SMALL_BYTES ? ly_min(call->held_bytes, call->reply.bytes) : 0);
+}
+
+void server_call_report(server_call *call) {
+    const char *route = call->route ? call->route->path : "other";
+    double ms = ly_clock_ms() - call->started_ms;
+    server_count_request(route, call->status);
+    if (!call->code && call->inference_ms > 0) {
+        server_observe(SERVER_REQUEST_SECONDS, ms / 1e3);
+    }
+    if (call->service->settings.logging < SERVER_LOG_REQUESTS ||
+        (!call->code && call->route && call->route->is_probe)) {
+        return;
+    }
+    ly_buffer line = server_log_begin(call->status >= 500 ? "error" : "info", "request");
+    ly_json_put_string(&line, "id", call->id);
+    ly_json_put_string(&line, "route", route);
+    ly_json_put_integer(&line, "status", call->status);
+    ly_json_put_double(&line, "ms", ly_json_round(ms, 3));
+    if (call->code) {
+        ly_json_put_string(&line, "code", call->code);
+    }
+    if (call->version_id[0]) {
+        ly_json_put_string(&line, "model_version", call->version_id);
+    }
+    ly_buffer_append(&line, call->facts.data, call->facts.failed ? 0 : call->facts.bytes);
+    server_log_end(&line);
+}
+
+void server_call_free(server_call *call) {
+    ly_buffer_free(&call->reply);
+    ly_buffer_free(&call->facts);
+    hold(call, 0);
 }

@@ -1,77 +1,72 @@
-/* A request, from the end of its upload to its reply.
- *
- * It moves from thread to thread, and belongs to one at a time: the network thread reads it if it is small,
- * else the reader; the engine computes; a caller asks the fallback. The last of them calls `finished`. */
+/* One HTTP request, from its body to its reply. It stays on its connection's thread. */
 #ifndef SERVER_CALL_H
 #define SERVER_CALL_H
 
 #include "server/decode.h"
+#include "server/fault.h"
 #include "server/service.h"
 
-typedef enum server_action {
-    SERVER_ANSWER,
-    SERVER_ROUTE,
-    SERVER_LIST_MODELS,
-    SERVER_RELOAD,
-    /* The network thread does these itself. */
-    SERVER_SHOW_HEALTH,
-    SERVER_SHOW_READINESS,
-    SERVER_SHOW_METRICS,
-    SERVER_SHOW_FILE
-} server_action;
+typedef struct server_call server_call;
 
-typedef struct server_call {
-    server_task task; /* First. */
+typedef enum server_guard { SERVER_OPEN, SERVER_KEYED, SERVER_ADMIN } server_guard;
+
+typedef struct server_route {
+    const char *path;
+    const char *method;
+    layac_status (*act)(server_call *call); /* Writes the reply. */
+    server_guard guard;
+    bool has_body;
+    bool is_probe;            /* Its successes are not logged. */
+    const char *content_type; /* NULL for JSON. */
+    server_dialect dialect;   /* SERVER_BY_NAME leaves it to the settings and the request. */
+    bool batch;
+    const char *file_start; /* Of a file that is built in. */
+    const char *file_end;
+} server_route;
+
+struct server_call {
     server_service *service;
-    server_action action;
+    server_peer *peer;
+    const server_route *route; /* NULL if the path is unknown. */
     char id[33];
+    double started_ms;
+    bool is_trusted; /* It has the key, or needs none. */
     server_encoding encoding;
     ly_buffer body;
     size_t held_bytes; /* Of the service's memory budget. */
+    server_version *version;
     server_exchange exchange;
-    void (*finished)(struct server_call *call);
 
-    /* The outcome. */
-    unsigned status;  /* 0 until there is one. */
+    unsigned status;  /* 0 until it is settled. */
     const char *code; /* Of a failure, or NULL. */
     ly_buffer reply;
     double inference_ms;
     char version_id[sizeof((server_version *)0)->id];
-    ly_buffer facts; /* For the log: an object that is empty or still open. */
+    size_t reviewed_bytes; /* What it has added to the review file. */
+    ly_buffer facts;       /* For the log: members, each after a comma. */
+};
 
-    /* Private. */
-    server_version *version;
-    server_work work;
-    double posted_ms;
-    atomic_bool abandoned;
-    atomic_bool computed;
-    atomic_int racers; /* The engine, and the fallback once the call is overdue. The last to end goes on. */
-    bool raced;
-    char *raced_response;
-    char raced_failure[32];
-} server_call;
+/* NULL if there is none. The path may start with `root`, which may be NULL. */
+const server_route *server_route_find(const char *path, const char *root);
 
-/* ---- For the network thread ---- */
+/* Changes the call's share of the memory budget to `bytes`, or refuses with "busy". */
+layac_status server_call_hold(server_call *call, size_t bytes, bool is_small);
 
-/* Sets the outcome to the calling thread's latest failure. */
-void server_call_fail(server_call *call, layac_status status);
+/* Sets `version`. During the first load, it waits. */
+layac_status server_call_take_version(server_call *call);
 
-/* `finished` may be called before this returns. */
-void server_call_begin(server_call *call);
+/* Gives it a place in the queue, reads its body into `exchange`, and has `act` write the reply. */
+layac_status server_call_run(server_call *call, layac_status (*act)(server_call *call));
 
-/* Until `finished` has been called, only these two may be. The first asks the fallback if that is due. */
-void server_call_watch(server_call *call, double waited_ms);
-void server_call_abandon(server_call *call);
+/* An `act` for that: asks the engine and the fallback, and writes the answers. */
+layac_status server_call_answer(server_call *call);
 
-/* Frees what it holds. */
-void server_call_end(server_call *call);
+/* Sets the outcome: the reply as it is, or else the calling thread's latest failure. */
+void server_call_settle(server_call *call, layac_status status);
 
-/* ---- The steps, shared by call.c and outcome.c ---- */
+/* Counts and logs a call that is settled. */
+void server_call_report(server_call *call);
 
-/* Ends the call, as a failure unless `status` is LAYAC_OK. */
-void server_call_finish(server_call *call, layac_status status);
-
-/* The engine's `done`. */
-void server_call_computed(server_work *work);
+void server_call_free(server_call *call);
 
 #endif

@@ -155,7 +155,7 @@ static ly_span label_of(const ly_json *value, const bool has_boolean[2]) {
 }
 
 static layac_status write_choices(ly_buffer *out, const ly_json *choices, const char *path) {
-    LY_TRY(check_options(choices, path, 2, SERVER_OPTIONS_MOST));
+    LY_TRY(check_options(choices, path, 2, SERVER_OPTIONS_MAX));
     bool has_boolean[2] = {false, false};
     for (size_t i = 0; i < choices->count; i++) {
         const ly_json *value = ly_json_get(&choices->items[i], "value");
@@ -166,8 +166,8 @@ static layac_status write_choices(ly_buffer *out, const ly_json *choices, const 
                                  ly_json_type_name(value));
         }
     }
-    ly_span labels[SERVER_OPTIONS_MOST];
-    size_t first[SERVER_OPTIONS_MOST];
+    ly_span labels[SERVER_OPTIONS_MAX];
+    size_t first[SERVER_OPTIONS_MAX];
     for (size_t i = 0; i < choices->count; i++) {
         labels[i] = label_of(ly_json_get(&choices->items[i], "value"), has_boolean);
     }
@@ -187,7 +187,7 @@ static layac_status write_choices(ly_buffer *out, const ly_json *choices, const 
 }
 
 static layac_status write_levels(ly_buffer *out, const ly_json *levels, const char *path) {
-    LY_TRY(check_options(levels, path, 1, SERVER_LEVELS_MOST));
+    LY_TRY(check_options(levels, path, 1, SERVER_LEVELS_MAX));
     ly_json_open_member(out, "criteria", '[');
     for (size_t i = 0; i < levels->count; i++) {
         const ly_json *label = ly_json_get(&levels->items[i], "label");
@@ -262,7 +262,7 @@ static layac_status write_body(ly_buffer *out, const ly_json *sent) {
     if (ly_json_is_unset(questions)) {
         return server_refuse_as("missing_field", "questions: is missing; give a list of questions");
     }
-    LY_TRY(check_options(questions, "questions", 1, SERVER_DECISIONS_MOST));
+    LY_TRY(check_options(questions, "questions", 1, SERVER_DECISIONS_MAX));
     ly_json_open_member(out, "questions", '{');
     for (size_t i = 0; i < questions->count; i++) {
         LY_TRY(put_question(out, &questions->items[i], i));

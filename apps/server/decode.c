@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-enum { PIECE_BYTES = 16 << 10, ZSTD_WINDOW_LOG_MOST = 23, GZIP_HEADER_ONLY = 16 };
+enum { PIECE_BYTES = 16 << 10, ZSTD_WINDOW_LOG_MAX = 23, GZIP_HEADER_ONLY = 16 };
 
 layac_status server_encoding_read(const char *header, server_encoding *encoding) {
     static const struct {
@@ -65,7 +65,7 @@ static layac_status read_gzip(z_stream *stream, size_t most_bytes, ly_buffer *ou
 }
 
 static layac_status read_zstd(ZSTD_DCtx *stream, ly_span packed, size_t most_bytes, ly_buffer *out) {
-    ZSTD_DCtx_setParameter(stream, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG_MOST);
+    ZSTD_DCtx_setParameter(stream, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG_MAX);
     ZSTD_inBuffer input = {packed.data, packed.bytes, 0};
     for (;;) {
         char piece[PIECE_BYTES];

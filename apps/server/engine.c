@@ -50,7 +50,10 @@ static void *compute(void *user) {
         for (layac_job *job = NULL; (job = layac_context_next(engine->context));) {
             server_work *work = layac_job_user(job);
             ly_list_remove(&work->link);
-            work->done(work);
+            pthread_mutex_lock(&engine->lock);
+            work->has_ended = true;
+            pthread_cond_signal(&work->ended);
+            pthread_mutex_unlock(&engine->lock);
         }
     }
     return NULL;
@@ -86,6 +89,20 @@ void server_engine_submit(server_engine *engine, server_work *work) {
     ly_list_append(&engine->arrived, &work->link);
     pthread_mutex_unlock(&engine->lock);
     pthread_cond_signal(&engine->arrival);
+}
+
+bool server_engine_wait(server_engine *engine, server_work *work, double timeout_ms) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    long nanoseconds = until.tv_nsec + (long)(timeout_ms * 1e6);
+    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    pthread_mutex_lock(&engine->lock);
+    if (!work->has_ended) {
+        pthread_cond_timedwait(&work->ended, &engine->lock, &until);
+    }
+    bool has_ended = work->has_ended;
+    pthread_mutex_unlock(&engine->lock);
+    return has_ended;
 }
 
 void server_engine_stop(server_engine *engine) {

@@ -5,14 +5,16 @@
 
 #include <stdatomic.h>
 
-#include "server/lane.h"
+#include "base/list.h"
+#include "server/thread.h"
 
 typedef struct server_work {
     ly_link link;         /* First, so that a link of the engine's lists is its work. */
     layac_job *job;       /* Its `user` is this work. */
     atomic_bool unwanted; /* Any thread may set it: the job then ends before the next batch. */
     double submitted_ms;
-    void (*done)(struct server_work *work); /* Called on the engine's thread when the job has ended. */
+    pthread_cond_t ended;
+    bool has_ended;
 } server_work;
 
 typedef struct server_engine {
@@ -31,6 +33,9 @@ typedef struct server_engine {
 layac_status server_engine_start(server_engine *engine, size_t batch_tokens);
 
 void server_engine_submit(server_engine *engine, server_work *work);
+
+/* Returns whether the job has ended. */
+bool server_engine_wait(server_engine *engine, server_work *work, double timeout_ms);
 
 /* Waits for all work. It does nothing to an engine that did not start. */
 void server_engine_stop(server_engine *engine);

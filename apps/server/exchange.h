@@ -15,6 +15,8 @@ typedef struct server_exchange {
     bool batch;
     bool strict;           /* Leave out of the response whatever Jev does not send. */
     double min_confidence; /* For a request that has none; 0 for no threshold. */
+    int token_budget;      /* As in server_settings; 0 for the usual. */
+    int tournament_group;
     const server_version *version;
 
     ly_arena arena;

@@ -29,7 +29,7 @@ static const kind kinds[] = {
     {"reload_failed", 409},
     {"body_too_large", 413},
     {"unsupported_media", 415},
-    {"abandoned", 499},
+    {"abandoned", SERVER_CLIENT_LEFT},
     {"busy", 503},
 };
 
@@ -116,8 +116,9 @@ static void put_detail(ly_buffer *out, const char *code, form shape, ly_span mes
     }
 }
 
-unsigned server_fault_write(const char *code, const char *message, server_dialect dialect, ly_buffer *out) {
-    const kind *fault = kind_of(code) ? kind_of(code) : kinds;
+unsigned server_fault_write(layac_status failure, server_dialect dialect, ly_buffer *out) {
+    const kind *fault = kind_of(server_fault_code(failure));
+    const char *message = layac_error_message();
     unsigned status = fault->jev_status == 0     ? fault->status
                       : dialect == SERVER_JEV    ? fault->jev_status
                       : dialect == SERVER_OPENAI ? 400

@@ -1,34 +1,29 @@
-/* HTTP, on libmicrohttpd. One thread drives it, and never waits for anything but its sockets. */
+/* HTTP, on libmicrohttpd. Each connection has a thread, which reads a request, waits for the engine, and
+ * writes the reply. */
 #ifndef SERVER_HTTP_H
 #define SERVER_HTTP_H
 
-#include "server/peers.h"
+#include <sys/socket.h>
+
 #include "server/service.h"
 
 typedef struct server_http {
     server_service *service;
-    struct MHD_Daemon *daemon;
-    int alarm[2]; /* A pipe, by which other threads end the network thread's wait. */
-    server_peers peers;
     bool on_loopback;
-    size_t calls;      /* Requests under way. */
+    int crowded_socket; /* A connection with this descriptor or a higher one gets 503, and is closed. */
+
+    struct MHD_Daemon *daemon;
     uint64_t id_start; /* Random, so that replicas give different ids. */
-    uint64_t id_count;
-    double swept_ms;
+    _Atomic uint64_t id_count;
 } server_http;
 
-/* Takes over the listening socket. */
-layac_status server_http_start(server_http *http, server_service *service, int listener, bool on_loopback);
+/* Set the first three members and zero the rest. */
+layac_status server_http_start(server_http *http);
 
-/* Handles what is ready, or waits a moment for something to be. A signal ends the wait. */
-void server_http_turn(server_http *http);
+/* Takes over a socket that was accepted. */
+void server_http_add(server_http *http, int socket, const struct sockaddr *address, socklen_t address_bytes);
 
-void server_http_stop_listening(server_http *http);
-
-/* Abandons the requests under way, and waits until the other threads have let go of them. */
-void server_http_dismiss(server_http *http);
-
-/* After that, and once the other threads have ended. */
+/* Drops the requests under way, and waits for their threads. */
 void server_http_stop(server_http *http);
 
 #endif

@@ -9,7 +9,7 @@ enum { PIECE_BYTES = 256 << 10 };
 /* It stops soon after the limit. */
 static layac_status count_tokens(const layac_model *model, ly_span text, size_t *total) {
     *total = 0;
-    for (size_t at = 0; at < text.bytes && *total <= SERVER_SCANNED_TOKENS_MOST;) {
+    for (size_t at = 0; at < text.bytes && *total <= SERVER_SCANNED_TOKENS_MAX;) {
         size_t bytes = ly_utf8_valid_prefix(text.data + at, ly_min(text.bytes - at, PIECE_BYTES));
         uint32_t *ids = NULL;
         size_t count = 0;
@@ -24,12 +24,12 @@ static layac_status count_tokens(const layac_model *model, ly_span text, size_t 
 /* Unless a model is pinned, a text passes if it is short enough for any of them. */
 static layac_status is_too_long(const server_exchange *exchange, ly_span text, bool *too_long) {
     const server_version *version = exchange->version;
-    *too_long = text.bytes > SERVER_SCANNED_TOKENS_MOST && version->model_count > 0;
+    *too_long = text.bytes > SERVER_SCANNED_TOKENS_MAX && version->model_count > 0;
     for (size_t i = 0; *too_long && i < version->model_count; i++) {
         size_t tokens = 0;
         if (!exchange->model || exchange->model == version->models[i].name) {
             LY_TRY(count_tokens(version->models[i].model, text, &tokens));
-            *too_long = tokens > SERVER_SCANNED_TOKENS_MOST;
+            *too_long = tokens > SERVER_SCANNED_TOKENS_MAX;
         }
     }
     return LAYAC_OK;
@@ -50,11 +50,11 @@ static layac_status check_scanned_state(const server_exchange *exchange, size_t 
     }
     if (exchange->batch) {
         return server_refuse_as("max_tokens_exceeded", "states[%zu]: has over %d tokens; split it", index,
-                                SERVER_SCANNED_TOKENS_MOST);
+                                SERVER_SCANNED_TOKENS_MAX);
     }
     return server_refuse_as("max_tokens_exceeded", "%s: has over %d tokens; split it",
                             exchange->dialect == SERVER_OPENAI ? "input" : "state",
-                            SERVER_SCANNED_TOKENS_MOST);
+                            SERVER_SCANNED_TOKENS_MAX);
 }
 
 static bool scans(const ly_json *body, const char *usual) {
@@ -84,7 +84,7 @@ static layac_status explain(const server_version *version, layac_status status) 
 layac_status server_exchange_create_job(const server_exchange *exchange, void *user, layac_job **job) {
     layac_job_options options = exchange->version->options;
     options.user = user;
-    options.most_rows = SERVER_ROWS_MOST;
+    options.most_rows = SERVER_ROWS_MAX;
     options.many_options = options.many_options ? options.many_options : "auto";
     if (!options.long_input && exchange->dialect != SERVER_LAYA) {
         options.long_input = "scan";

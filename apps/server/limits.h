@@ -4,28 +4,29 @@
 
 enum {
     /* Of a request. */
-    SERVER_BODY_BYTES_MOST = 8 << 20, /* As sent, and decoded. */
-    SERVER_VALUES_MOST = 1000000,     /* A value takes two bytes to send, and a hundred to hold. */
-    SERVER_STATES_MOST = 64,
-    SERVER_QUESTIONS_MOST = 1024,
-    SERVER_DECISIONS_MOST = 400,
-    SERVER_OPTIONS_MOST = 255,
-    SERVER_LEVELS_MOST = 32,
-    SERVER_MAX_LEN_MOST = 8192,
-    SERVER_SCANNED_TOKENS_MOST = 32768,
-    SERVER_ROWS_MOST = 16384,
+    SERVER_BODY_BYTES_MAX = 8 << 20, /* As sent, and decoded. */
+    SERVER_VALUES_MAX = 1000000,     /* A value takes two bytes to send, and a hundred to hold. */
+    SERVER_STATES_MAX = 64,
+    SERVER_QUESTIONS_MAX = 1024,
+    SERVER_DECISIONS_MAX = 400,
+    SERVER_OPTIONS_MAX = 255,
+    SERVER_LEVELS_MAX = 32,
+    SERVER_MAX_LEN_MAX = 8192,
+    SERVER_SCANNED_TOKENS_MAX = 32768,
+    SERVER_ROWS_MAX = 16384,
+    SERVER_REVIEW_BYTES_MAX = 1 << 20, /* It adds no row to the review file once it has added this much. */
 
     /* Of the process. */
     SERVER_QUEUE_USUAL = 256,
-    SERVER_CONNECTIONS_MOST = 4096,
-    SERVER_MEMORY_BYTES_MOST =
-        256 << 20, /* For all requests, from their first byte to their answer's last. */
+    SERVER_CONNECTIONS_MAX = 4096,
+    SERVER_MEMORY_BYTES_MAX = 256 << 20, /* For all requests, from their first byte to their answer's last. */
     SERVER_MEMORY_BYTES_FOR_SMALL = 64 << 20, /* The part of it that large ones may not take. */
     SERVER_SMALL_BYTES = 32 << 10,            /* A small body takes a millisecond to read, at most. */
-    SERVER_DISCARDED_BYTES_MOST = 64 << 20,   /* Of a refused body, before its connection is closed. */
+    SERVER_DISCARDED_BYTES_MAX = 64 << 20,    /* Of a refused body, before its connection is closed. */
 
     SERVER_UPLOAD_MS = 10000,
     SERVER_IDLE_MS = 75000,
+    SERVER_CROWDED_IDLE_MS = 1000, /* While connections are being turned away. */
     SERVER_DRAIN_MS = 25000
 };
 

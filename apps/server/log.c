@@ -1,30 +1,51 @@
 /* Writing the log. */
 #include "server/log.h"
 
-#include <stdatomic.h>
+#include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
-#include "server/lane.h"
+#include "server/metrics.h"
+#include "server/thread.h"
 
-enum { WAITING_BYTES_MOST = 4 << 20 };
+/* The writer rests after each write, so that a busy server wakes it once for many lines. */
+enum { WAITING_BYTES_MAX = 4 << 20, REST_MS = 5 };
 
-typedef struct waiting_line {
-    server_task task;
-    ly_buffer text;
-} waiting_line;
+static pthread_t writer;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static ly_buffer waiting;
+static bool is_stopping;
 
-static server_lane writer;
-static atomic_size_t waiting_bytes;
-static _Atomic uint64_t dropped_lines;
+static void *write_lines(void *user) {
+    pthread_mutex_lock(&lock);
+    while (!is_stopping || waiting.bytes > 0) {
+        if (waiting.bytes == 0) {
+            pthread_cond_wait(&changed, &lock);
+            continue;
+        }
+        ly_buffer lines = waiting;
+        waiting = (ly_buffer){0};
+        pthread_mutex_unlock(&lock);
+        fwrite(lines.data, 1, lines.bytes, stderr);
+        ly_buffer_free(&lines);
+        poll(NULL, 0, REST_MS);
+        pthread_mutex_lock(&lock);
+    }
+    pthread_mutex_unlock(&lock);
+    return user;
+}
 
 layac_status server_log_start(void) {
-    return server_lane_start(&writer, 1);
+    return server_thread_start(&writer, write_lines, NULL);
 }
 
 void server_log_stop(void) {
-    server_lane_stop(&writer);
+    pthread_mutex_lock(&lock);
+    is_stopping = true;
+    pthread_cond_signal(&changed);
+    pthread_mutex_unlock(&lock);
+    pthread_join(writer, NULL);
 }
 
 ly_buffer server_log_begin(const char *level, const char *event) {
@@ -40,35 +61,22 @@ ly_buffer server_log_begin(const char *level, const char *event) {
     return line;
 }
 
-static void write_line(server_task *task) {
-    waiting_line *line = (waiting_line *)task;
-    fwrite(line->text.data, 1, line->text.bytes, stderr);
-    waiting_bytes -= line->text.capacity;
-    ly_buffer_free(&line->text);
-    free(line);
-}
-
 void server_log_end(ly_buffer *line) {
     ly_buffer_puts(line, "}\n");
-    waiting_line *waiting =
-        line->failed || waiting_bytes > WAITING_BYTES_MOST ? NULL : malloc(sizeof *waiting);
-    if (!waiting) {
-        dropped_lines++;
-        ly_buffer_free(line);
-        return;
+    pthread_mutex_lock(&lock);
+    if (!line->failed && waiting.bytes < WAITING_BYTES_MAX) {
+        ly_buffer_append(&waiting, line->data, line->bytes);
+        waiting.failed = false; /* Only this line is lost. */
+        pthread_cond_signal(&changed);
+    } else {
+        server_count(SERVER_LOG_LINES_DROPPED, 1);
     }
-    waiting_bytes += line->capacity;
-    waiting->text = *line;
-    *line = (ly_buffer){0};
-    server_lane_post(&writer, &waiting->task, write_line);
+    pthread_mutex_unlock(&lock);
+    ly_buffer_free(line);
 }
 
 void server_log_say(const char *level, const char *event, const char *message) {
     ly_buffer line = server_log_begin(level, event);
     ly_json_put_bytes(&line, "message", ly_span_of(message));
     server_log_end(&line);
-}
-
-uint64_t server_log_dropped_lines(void) {
-    return dropped_lines;
 }

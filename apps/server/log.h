@@ -19,6 +19,4 @@ void server_log_end(ly_buffer *line);
 /* A whole line, with a message. */
 void server_log_say(const char *level, const char *event, const char *message);
 
-uint64_t server_log_dropped_lines(void);
-
 #endif

@@ -6,7 +6,7 @@
 
 #include "json/json.h"
 
-enum { BOUNDS_MOST = 16, REQUEST_SERIES_MOST = 256 };
+enum { BOUNDS_MAX = 16, REQUEST_SERIES_MAX = 256 };
 
 static const struct {
     const char *series;
@@ -17,10 +17,14 @@ static const struct {
     [SERVER_ANSWERS_FALLBACK] = {"layac_answers_total{source=\"fallback\"}"},
     [SERVER_ABSTENTIONS] = {"layac_abstentions_total", "Local answers below their threshold."},
     [SERVER_FOR_REVIEW] = {"layac_for_review_total", "Answers marked for a person."},
+    [SERVER_REVIEW_ROWS_DROPPED] = {"layac_review_rows_dropped_total",
+                                    "Rows past a request's share of the review file."},
     [SERVER_STATES_CUT] = {"layac_states_cut_total", "States that were not read whole."},
     [SERVER_TOKENS_CUT] = {"layac_tokens_cut_total", "Tokens of states that were not read."},
     [SERVER_RELOADS_DONE] = {"layac_reloads_total{outcome=\"done\"}", "Reloads of the models."},
     [SERVER_RELOADS_FAILED] = {"layac_reloads_total{outcome=\"failed\"}"},
+    [SERVER_LOG_LINES_DROPPED] = {"layac_log_lines_dropped_total",
+                                  "Lines lost to a stalled reader of the log."},
 };
 
 static const double seconds[] = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
@@ -45,7 +49,7 @@ static const struct {
 };
 
 typedef struct histogram_counts {
-    uint64_t counts[BOUNDS_MOST];
+    uint64_t counts[BOUNDS_MAX];
     double sum;
 } histogram_counts;
 
@@ -58,7 +62,7 @@ typedef struct request_series {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t counters[SERVER_COUNTERS];
 static histogram_counts histograms[SERVER_HISTOGRAMS];
-static request_series requests[REQUEST_SERIES_MOST];
+static request_series requests[REQUEST_SERIES_MAX];
 
 void server_count(server_counter counter, uint64_t amount) {
     pthread_mutex_lock(&lock);
@@ -80,7 +84,7 @@ void server_observe(server_histogram histogram, double value) {
 
 void server_count_request(const char *route, unsigned status) {
     pthread_mutex_lock(&lock);
-    for (request_series *each = requests; each < requests + REQUEST_SERIES_MOST; each++) {
+    for (request_series *each = requests; each < requests + REQUEST_SERIES_MAX; each++) {
         if (!each->route || (each->route == route && each->status == status)) {
             *each = (request_series){route, status, each->count + 1};
             break;
@@ -124,8 +128,7 @@ static void write_histogram(ly_buffer *out, server_histogram histogram) {
 void server_metrics_write(ly_buffer *out) {
     pthread_mutex_lock(&lock);
     write_heading(out, "layac_requests_total", "counter", "Requests. 499 means that the client left.");
-    for (const request_series *each = requests; each < requests + REQUEST_SERIES_MOST && each->route;
-         each++) {
+    for (const request_series *each = requests; each < requests + REQUEST_SERIES_MAX && each->route; each++) {
         ly_buffer_printf(out, "layac_requests_total{route=\"%s\",status=\"%u\"} %" PRIu64 "\n", each->route,
                          each->status, each->count);
     }

@@ -15,7 +15,7 @@ static const char PROBE[] =
     "\"noul\": {\"type\": \"noul\", \"instructions\": \"Is it late?\"}}}";
 
 void server_models_init(server_models *models, server_source source, bool is_sealed) {
-    *models = (server_models){source, is_sealed, PTHREAD_MUTEX_INITIALIZER};
+    *models = (server_models){source, is_sealed, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void server_models_free(server_models *models) {
@@ -135,6 +135,10 @@ static layac_status load(const server_models *models, server_version *version) {
     }
     for (const ly_json *entry = entries->items; entry < entries->items + entries->count; entry++) {
         LY_TRY(take_entry(version, entry, models->is_sealed));
+        if (models->models_max > 0 && version->model_count > models->models_max) {
+            return ly_fail(LAYAC_ERROR_ARGUMENT,
+                           "this server keeps all its models loaded; name fewer, or unset LAYA_MAX_LOADED");
+        }
     }
     LY_TRY(taught ? check_taught(version) : LAYAC_OK);
     return list_names(version);

@@ -40,7 +40,8 @@ typedef struct server_version {
 
 typedef struct server_models {
     server_source source;
-    bool is_sealed; /* Drop the embedders that are not loaded, so that no request has to wait for one. */
+    bool is_sealed;    /* Drop the embedders that are not loaded, so that no request has to wait for one. */
+    size_t models_max; /* 0 for any number. */
     pthread_mutex_t lock;
     server_version *current;
     size_t loads;

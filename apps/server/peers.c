@@ -1,31 +1,16 @@
-/* Keeping time for connections. A connection is ended by shutting its socket, which libmicrohttpd notices. */
+/* Keeping time for connections. A connection is ended by shutting its socket, which its thread notices. */
 #include "server/peers.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #ifdef __linux__
 #include <linux/tcp.h>
 #endif
 
 #include "base/clock.h"
-#include "server/limits.h"
-
-enum { OTHER_FILES = 128, SPARE_CONNECTIONS = 16, LISTEN_MS = 500 };
-
-void server_peers_init(server_peers *peers, size_t most) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < most + OTHER_FILES) {
-        files.rlim_cur = ly_min(files.rlim_max, most + OTHER_FILES);
-        setrlimit(RLIMIT_NOFILE, &files);
-        getrlimit(RLIMIT_NOFILE, &files);
-        most = files.rlim_cur - ly_min(OTHER_FILES, files.rlim_cur / 2);
-    }
-    *peers = (server_peers){.most = most};
-    ly_list_init(&peers->all);
-}
+#include "server/fault.h"
 
 /* libmicrohttpd says nothing of a request until its first line is whole. Linux can tell that one has begun;
  * elsewhere that line has the time of an idle connection. */
@@ -41,102 +26,81 @@ static uint64_t bytes_received(const server_peer *peer) {
 #endif
 }
 
-static bool has_left(const server_peer *peer) {
-    char byte = 0;
-    ssize_t bytes = recv(peer->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
-    return bytes == 0 || (bytes < 0 && errno != EAGAIN && errno != EINTR);
-}
-
-static void shut(server_peer *peer) {
-    shutdown(peer->socket, SHUT_RDWR);
-    peer->phase = SERVER_CLOSING;
-}
-
 server_peer *server_peer_open(server_peers *peers, int socket) {
-    bool crowded = peers->count + SPARE_CONNECTIONS >= peers->most;
-    for (ly_link *link = peers->all.next; crowded && link != &peers->all; link = link->next) {
-        server_peer *oldest = (server_peer *)link;
-        if (oldest->phase != SERVER_WORKING && oldest->phase != SERVER_CLOSING) {
-            shut(oldest);
-            crowded = false;
-        }
-    }
     server_peer *peer = malloc(sizeof *peer);
     if (peer) {
         *peer = (server_peer){.socket = socket, .phase = SERVER_IDLE, .since_ms = ly_clock_ms()};
         ly_list_init(&peer->link);
+        pthread_mutex_lock(&peers->lock);
         ly_list_append(&peers->all, &peer->link);
         peers->count++;
+        pthread_mutex_unlock(&peers->lock);
     }
+    peers->opened++;
     return peer;
 }
 
 void server_peer_close(server_peers *peers, server_peer *peer) {
     if (peer) {
+        pthread_mutex_lock(&peers->lock);
         ly_list_remove(&peer->link);
         peers->count--;
+        pthread_mutex_unlock(&peers->lock);
         free(peer);
     }
 }
 
-void server_peer_enter(server_peers *peers, server_peer *peer, server_phase phase) {
-    if (peer->phase != phase && peer->phase != SERVER_CLOSING) {
-        peer->phase = phase;
-        peer->since_ms = ly_clock_ms();
-        peer->idle_bytes = phase == SERVER_IDLE ? bytes_received(peer) : 0;
-        ly_list_append(&peers->all, &peer->link);
-    }
+void server_peer_enter(server_peers *peers, server_peer *peer, server_phase phase, const char *id) {
+    uint64_t idle_bytes = phase == SERVER_IDLE ? bytes_received(peer) : 0;
+    pthread_mutex_lock(&peers->lock);
+    peer->since_ms = peer->phase == phase ? peer->since_ms : ly_clock_ms();
+    peer->phase = phase;
+    peer->idle_bytes = idle_bytes;
+    peer->id = id;
+    pthread_mutex_unlock(&peers->lock);
 }
 
-static void dismiss(server_peer *peer, const server_watchers *watchers) {
-    if (peer->phase == SERVER_WORKING) {
-        watchers->gone(peer);
-    }
-    shut(peer);
+bool server_peer_has_left(const server_peer *peer) {
+    char byte = 0;
+    ssize_t bytes = recv(peer->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
+    return bytes == 0 || (bytes < 0 && errno != EAGAIN && errno != EINTR);
 }
 
-static void watch(server_peer *peer, double now_ms, const server_watchers *watchers) {
-    double waited_ms = now_ms - peer->since_ms;
-    if (peer->phase == SERVER_IDLE || peer->phase == SERVER_REPLYING) {
-        if (waited_ms >= SERVER_IDLE_MS) {
-            shut(peer);
-        }
-    } else if (peer->phase == SERVER_UPLOADING && waited_ms >= SERVER_UPLOAD_MS) {
-        watchers->late(peer);
-        shut(peer);
-    } else if (peer->phase != SERVER_CLOSING && has_left(peer)) {
-        dismiss(peer, watchers);
-    } else if (peer->phase == SERVER_WORKING) {
-        watchers->waiting(peer);
-    }
+/* libmicrohttpd would not send a reply in mid-upload, so this one goes around it. */
+static void say_late(server_peer *peer) {
+    ly_buffer body = {0};
+    ly_buffer text = {0};
+    layac_status status = server_refuse_as("timeout", "the request did not arrive in time");
+    server_fault_write(status, SERVER_LAYA, &body);
+    ly_buffer_printf(&text,
+                     "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: application/json\r\n"
+                     "x-request-id: %s\r\nx-typesafe-request-id: %s\r\nContent-Length: %zu\r\n\r\n%s",
+                     peer->id, peer->id, body.bytes, ly_buffer_span(&body).data);
+    send(peer->socket, ly_buffer_span(&text).data, text.bytes, MSG_DONTWAIT);
+    peer->is_late = true;
+    ly_buffer_free(&text);
+    ly_buffer_free(&body);
 }
 
-void server_peers_sweep(server_peers *peers, const server_watchers *watchers) {
+bool server_peers_sweep(server_peers *peers, double upload_ms, double idle_ms) {
+    bool is_busy = false;
+    pthread_mutex_lock(&peers->lock);
     double now_ms = ly_clock_ms();
-    bool listening = now_ms - peers->listened_ms >= LISTEN_MS;
-    peers->listened_ms = listening ? now_ms : peers->listened_ms;
-    for (ly_link *link = peers->all.next; link != &peers->all;) {
-        server_peer *peer = (server_peer *)link;
-        link = link->next;
-        if (listening && peer->phase == SERVER_IDLE && bytes_received(peer) > peer->idle_bytes) {
-            server_peer_enter(peers, peer, SERVER_UPLOADING);
-        } else {
-            watch(peer, now_ms, watchers);
-        }
-    }
-}
-
-bool server_peers_are_busy(const server_peers *peers) {
-    for (const ly_link *link = peers->all.next; link != &peers->all; link = link->next) {
-        if (((const server_peer *)link)->phase != SERVER_IDLE) {
-            return true;
-        }
-    }
-    return false;
-}
-
-void server_peers_dismiss(server_peers *peers, const server_watchers *watchers) {
     for (ly_link *link = peers->all.next; link != &peers->all; link = link->next) {
-        dismiss((server_peer *)link, watchers);
+        server_peer *peer = (server_peer *)link;
+        if (peer->phase == SERVER_IDLE && bytes_received(peer) > peer->idle_bytes) {
+            peer->phase = SERVER_UPLOADING;
+            peer->since_ms = now_ms;
+        }
+        double patience_ms = peer->phase == SERVER_UPLOADING ? upload_ms : idle_ms;
+        if (peer->phase != SERVER_WORKING && now_ms - peer->since_ms >= patience_ms) {
+            if (peer->id && !peer->is_late) {
+                say_late(peer);
+            }
+            shutdown(peer->socket, SHUT_RDWR);
+        }
+        is_busy |= peer->phase != SERVER_IDLE;
     }
+    pthread_mutex_unlock(&peers->lock);
+    return is_busy;
 }

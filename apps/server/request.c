@@ -56,13 +56,19 @@ static layac_status read_states(server_exchange *exchange) {
     if (!ly_json_is(states, LY_JSON_LIST) || states->count == 0) {
         return server_refuse_as("missing_field", "states: give a list of one or more states");
     }
-    if (states->count > SERVER_STATES_MOST) {
+    if (states->count > SERVER_STATES_MAX) {
         return server_refuse_as("too_many", "states: has %zu, and the limit is %d; send several requests",
-                                states->count, SERVER_STATES_MOST);
+                                states->count, SERVER_STATES_MAX);
     }
     exchange->states = states->items;
     exchange->state_count = states->count;
     return check_count(exchange->body, "batch_size", INT32_MAX);
+}
+
+/* Gateways put the vendor before it. */
+static bool names_jev(const char *model) {
+    return strncmp(model, "jev", strlen("jev")) == 0 ||
+           strncmp(model, "typesafe/jev", strlen("typesafe/jev")) == 0;
 }
 
 /* A name is only ever looked up among the loaded models. */
@@ -81,12 +87,14 @@ static layac_status read_model(server_exchange *exchange) {
         (exchange->model = server_version_find(exchange->version, model->text))) {
         return LAYAC_OK;
     }
+    if (names_jev(name) && !strpbrk(name + strcspn(name, "j"), "/\\")) {
+        return LAYAC_OK;
+    }
     if (strpbrk(name, "/\\") || name[0] == '.' || name[0] == '~') {
         return server_refuse_as("unknown_model", "model: is not loaded here; give one of: %s",
                                 exchange->version->names);
     }
-    exchange->notice =
-        strncmp(name, "jev", 3) == 0 ? NULL : "model: no such model is loaded, so routing chose one";
+    exchange->notice = "model: no such model is loaded, so routing chose one";
     return LAYAC_OK;
 }
 
@@ -120,7 +128,7 @@ static layac_status check_question(const ly_json_member *question) {
                                ".type: a box needs an image, and the models read only text");
     }
     size_t count = count_children(ly_json_get(&question->value, "criteria"));
-    size_t most = ly_json_is_text(type, "score") ? SERVER_LEVELS_MOST : SERVER_OPTIONS_MOST;
+    size_t most = ly_json_is_text(type, "score") ? SERVER_LEVELS_MAX : SERVER_OPTIONS_MAX;
     if (count > most) {
         char rest[128];
         snprintf(rest, sizeof rest, ".criteria: has %zu, and the limit is %zu; split the question", count,
@@ -138,9 +146,9 @@ static layac_status check_questions(const server_exchange *exchange) {
     if (questions->count == 0 && exchange->dialect != SERVER_LAYA) {
         return server_refuse("questions: is empty; give at least one");
     }
-    if (questions->count > SERVER_QUESTIONS_MOST) {
+    if (questions->count > SERVER_QUESTIONS_MAX) {
         return server_refuse_as("too_many", "questions: has %zu, and the limit is %d; send several requests",
-                                questions->count, SERVER_QUESTIONS_MOST);
+                                questions->count, SERVER_QUESTIONS_MAX);
     }
     for (size_t i = 0; i < questions->count; i++) {
         LY_TRY(check_question(&questions->members[i]));
@@ -233,7 +241,9 @@ static void write_request(server_exchange *exchange) {
     if (!usual->many_options && !usual->taught && ly_json_is_unset(ly_json_get(body, "many_options"))) {
         /* Options that fit are asked in one row, as laya-serve asks them; but taught ones as they were
          * taught. */
-        ly_buffer_printf(out, ", \"many_options\": {\"method\": \"auto\", \"fit\": %d}", SERVER_OPTIONS_MOST);
+        ly_buffer_printf(out, ", \"many_options\": {\"method\": %s: %d}",
+                         exchange->tournament_group ? "\"tournament\", \"group_size\"" : "\"auto\", \"fit\"",
+                         exchange->tournament_group ? exchange->tournament_group : SERVER_OPTIONS_MAX);
     }
     if (exchange->min_confidence > 0 && ly_json_is_unset(ly_json_get(body, "min_confidence"))) {
         ly_json_put_double(out, "min_confidence", exchange->min_confidence);
@@ -251,13 +261,14 @@ layac_status server_exchange_read(server_exchange *exchange) {
         LY_TRY(server_decisions_read(exchange));
     } else if (exchange->dialect == SERVER_BY_NAME) {
         const ly_json *model = ly_json_get(exchange->body, "model");
-        bool is_jev = ly_json_is(model, LY_JSON_STRING) && strncmp(model->text.data, "jev", 3) == 0;
+        bool is_jev = ly_json_is(model, LY_JSON_STRING) && names_jev(model->text.data);
         exchange->dialect = is_jev ? SERVER_JEV : SERVER_LAYA;
     }
     LY_TRY(read_states(exchange));
     LY_TRY(refuse_members(exchange));
-    LY_TRY(check_count(exchange->body, "max_len", SERVER_MAX_LEN_MOST));
-    LY_TRY(check_count(exchange->body, "head_max_len", SERVER_MAX_LEN_MOST));
+    int budget = exchange->token_budget ? exchange->token_budget : SERVER_MAX_LEN_MAX;
+    LY_TRY(check_count(exchange->body, "max_len", budget));
+    LY_TRY(check_count(exchange->body, "head_max_len", budget));
     LY_TRY(read_model(exchange));
     LY_TRY(check_questions(exchange));
     find_questions(exchange);

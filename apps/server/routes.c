@@ -1,35 +1,167 @@
-/* The table of routes, and the files that are built in. */
-#include "server/routes.h"
+/* The paths that the server knows, and what it does for each. */
+#include <stdio.h>
 
 #include "base/embed.h"
+#include "server/call.h"
+#include "server/metrics.h"
+
+/* ---- Models ---- */
+
+static layac_status answer(server_call *call) {
+    return server_call_run(call, server_call_answer);
+}
+
+static layac_status write_route(server_call *call) {
+    return server_exchange_route(&call->exchange, &call->reply);
+}
+
+static layac_status route(server_call *call) {
+    return server_call_run(call, write_route);
+}
+
+static layac_status list_models(server_call *call) {
+    LY_TRY(server_call_take_version(call));
+    server_listing_write(call->version, &call->reply);
+    return LAYAC_OK;
+}
+
+static layac_status reload(server_call *call) {
+    server_version_release(server_service_await_version(call->service));
+    if (server_service_reload(call->service) != LAYAC_OK) {
+        return server_refuse_as("reload_failed", "the old models stay in service, because %s",
+                                layac_error_message());
+    }
+    LY_TRY(server_call_take_version(call));
+    ly_buffer_puts(&call->reply, "{\"status\": \"reloaded\"");
+    server_version_describe(call->version, &call->reply);
+    ly_buffer_putc(&call->reply, '}');
+    return LAYAC_OK;
+}
+
+/* ---- Reports ---- */
+
+/* NULL if there is no fallback. */
+static const ly_json *fallback_info(const server_service *service, ly_arena *arena) {
+    char *json = NULL;
+    const ly_json *info = NULL;
+    if (service->settings.fallback) {
+        ly_json_parse_result(arena, layac_fallback_info(service->settings.fallback, &json), &json, &info);
+    }
+    return info;
+}
+
+static layac_status show_health(server_call *call) {
+    server_service *service = call->service;
+    ly_buffer *out = &call->reply;
+    ly_buffer_puts(out, "{\"status\": \"ok\"");
+    if (call->is_trusted) {
+        ly_arena arena = {0};
+        server_version *version = server_models_take(&service->models);
+        server_version_describe(version, out);
+        ly_json_copy_member(out, fallback_info(service, &arena), "breaker");
+        server_version_release(version);
+        ly_arena_free(&arena);
+    }
+    ly_buffer_putc(out, '}');
+    return LAYAC_OK;
+}
+
+static layac_status show_readiness(server_call *call) {
+    if (call->service->is_draining || call->service->condition != SERVER_SERVING) {
+        return server_refuse_as("busy", "the server is %s",
+                                call->service->is_draining ? "stopping" : "loading its models");
+    }
+    ly_buffer_puts(&call->reply, "{\"status\": \"ready\"}");
+    return LAYAC_OK;
+}
+
+static void write_fallback_metrics(const ly_json *info, ly_buffer *out) {
+    static const char *const states[] = {"closed", "open", "half-open"};
+    static const char *const outcomes[] = {"answered", "failed", "skipped"};
+    char series[64];
+    for (size_t i = 0; i < LY_COUNT(states); i++) {
+        snprintf(series, sizeof series, "layac_breaker_state{state=\"%s\"}", states[i]);
+        server_metrics_write_one(out, series, i == 0 ? "1 for the state of the fallback's breaker." : NULL,
+                                 ly_json_is_text(ly_json_get(info, "breaker"), states[i]));
+    }
+    server_metrics_write_one(out, "layac_breaker_openings_total", "How often it opened.",
+                             (uint64_t)ly_json_get_integer(info, "opened"));
+    for (size_t i = 0; i < LY_COUNT(outcomes); i++) {
+        snprintf(series, sizeof series, "layac_fallback_calls_total{outcome=\"%s\"}", outcomes[i]);
+        server_metrics_write_one(out, series, i == 0 ? "Calls of the fallback." : NULL,
+                                 (uint64_t)ly_json_get_integer(info, outcomes[i]));
+    }
+}
+
+static layac_status show_metrics(server_call *call) {
+    server_service *service = call->service;
+    ly_buffer *out = &call->reply;
+    server_metrics_write(out);
+    server_metrics_write_one(out, "layac_queue_requests", "Requests that wait or are being answered.",
+                             service->queued);
+    server_metrics_write_one(out, "layac_connections", "Open connections.", service->peers.count);
+    server_metrics_write_one(out, "layac_request_memory_bytes", "The part of the memory budget in use.",
+                             service->memory_bytes);
+    server_version *version = server_models_take(&service->models);
+    char series[160];
+    snprintf(series, sizeof series, "layac_info{version=\"%s\",model_version=\"%s\"}", layac_version(),
+             version ? version->id : "");
+    server_metrics_write_one(out, series, "The versions of the program and of its models.", 1);
+    server_version_release(version);
+
+    ly_arena arena = {0};
+    const ly_json *info = fallback_info(service, &arena);
+    if (info) {
+        write_fallback_metrics(info, out);
+    }
+    ly_arena_free(&arena);
+    return LAYAC_OK;
+}
+
+/* ---- Files ---- */
 
 LY_EMBED(server_page, SERVER_FILES "/playground.html");
 LY_EMBED(server_script, SERVER_FILES "/playground.js");
 LY_EMBED(server_style, SERVER_FILES "/playground.css");
 LY_EMBED(server_openapi, SERVER_FILES "/openapi.json");
 
+static layac_status show_file(server_call *call) {
+    ly_span file = ly_embedded_span(call->route->file_start, call->route->file_end);
+    ly_buffer_append(&call->reply, file.data, file.bytes);
+    return LAYAC_OK;
+}
+
+/* ---- The table ---- */
+
 #define FILE_ROUTE(path, type, file)                                                                         \
-    { path, "GET", SERVER_SHOW_FILE, SERVER_OPEN, type, .file_start = (file), .file_end = file##_end }
+    {                                                                                                        \
+        path, "GET", show_file, SERVER_OPEN, .is_probe = true, .content_type = (type), .file_start = (file), \
+                                             .file_end = file##_end                                          \
+    }
 
 static const server_route routes[] = {
-    {"/v1/systemone", "POST", SERVER_ANSWER, SERVER_KEYED},
-    {"/v1/systemone/batch", "POST", SERVER_ANSWER, SERVER_KEYED, .batch = true},
-    {"/v1/decisions", "POST", SERVER_ANSWER, SERVER_KEYED, .dialect = SERVER_OPENAI},
-    {"/v1/route", "POST", SERVER_ROUTE, SERVER_KEYED},
-    {"/v1/models", "GET", SERVER_LIST_MODELS, SERVER_KEYED},
-    {"/health", "GET", SERVER_SHOW_HEALTH, SERVER_OPEN},
-    {"/ready", "GET", SERVER_SHOW_READINESS, SERVER_OPEN},
-    {"/metrics", "GET", SERVER_SHOW_METRICS, SERVER_KEYED, "text/plain; version=0.0.4; charset=utf-8"},
-    {"/admin/reload", "POST", SERVER_RELOAD, SERVER_ADMIN},
+    {"/v1/systemone", "POST", answer, SERVER_KEYED, .has_body = true},
+    {"/v1/systemone/batch", "POST", answer, SERVER_KEYED, .has_body = true, .batch = true},
+    {"/v1/decisions", "POST", answer, SERVER_KEYED, .has_body = true, .dialect = SERVER_OPENAI},
+    {"/v1/route", "POST", route, SERVER_KEYED, .has_body = true},
+    {"/v1/models", "GET", list_models, SERVER_KEYED},
+    {"/health", "GET", show_health, SERVER_OPEN, .is_probe = true},
+    {"/ready", "GET", show_readiness, SERVER_OPEN, .is_probe = true},
+    {"/metrics", "GET", show_metrics, SERVER_KEYED, .is_probe = true,
+     .content_type = "text/plain; version=0.0.4; charset=utf-8"},
+    {"/admin/reload", "POST", reload, SERVER_ADMIN},
     FILE_ROUTE("/", "text/html; charset=utf-8", server_page),
     FILE_ROUTE("/playground.js", "text/javascript; charset=utf-8", server_script),
     FILE_ROUTE("/playground.css", "text/css; charset=utf-8", server_style),
     FILE_ROUTE("/openapi.json", NULL, server_openapi),
 };
 
-const server_route *server_route_find(const char *path) {
+const server_route *server_route_find(const char *path, const char *root) {
+    ly_span prefix = ly_span_of(root ? root : "");
+    prefix.bytes -= prefix.bytes > 0 && prefix.data[prefix.bytes - 1] == '/';
+    const char *rest = strncmp(path, prefix.data, prefix.bytes) == 0 ? path + prefix.bytes : path;
     for (size_t i = 0; i < LY_COUNT(routes); i++) {
-        if (strcmp(routes[i].path, path) == 0) {
+        if (strcmp(routes[i].path, path) == 0 || strcmp(routes[i].path, rest) == 0) {
             return &routes[i];
         }
     }

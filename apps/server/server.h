@@ -17,12 +17,18 @@ typedef struct server_settings {
     const char *port;
     const char *key;       /* NULL: none is needed. */
     const char *admin_key; /* NULL: /admin is closed. */
+    bool allows_no_key;    /* Also beyond the loopback. */
+    const char *root_path; /* A prefix that paths may have, or NULL. */
     server_dialect dialect;
     bool strict;
     server_logging logging;
-    size_t queue_most;
-    size_t batch_tokens;
+    int queue_max;
+    int batch_tokens;
+    int models_max; /* A load of more decision models fails; 0 for any number. */
+    double upload_ms;
     double min_confidence;
+    int token_budget;     /* The largest max_len and head_max_len. */
+    int tournament_group; /* If not 0, more options than this meet in groups of this size. */
     server_source source;
     layac_fallback *fallback; /* May be NULL. */
     double overdue_ms;        /* After which the fallback is asked too; 0 for never. */
@@ -32,7 +38,8 @@ typedef struct server_settings {
 /* Serves HTTP until SIGTERM or SIGINT. Once in a process. */
 layac_status server_run(const server_settings *settings);
 
-/* Serves MCP on standard input and output, until the input ends. */
-layac_status server_run_mcp(server_source source);
+/* Serves MCP on standard input and output, until the input ends. Unless it `preloads`, the models wait for
+ * the first call. */
+layac_status server_run_mcp(server_source source, bool preloads);
 
 #endif

@@ -47,8 +47,7 @@ static void try_route(ly_span path, ly_span body, ly_buffer *out) {
                                 .version = version};
     layac_status status = answer(&exchange, body, out);
     if (status != LAYAC_OK) {
-        require(server_fault_write(server_fault_code(status), layac_error_message(), exchange.dialect, out) <
-                500);
+        require(server_fault_write(status, exchange.dialect, out) < 500);
     }
     server_exchange_free(&exchange);
 }

@@ -7,10 +7,12 @@ import math
 import pytest
 from backports import zstd
 
+from conftest import wait_until
 from serving import (
     BATCH,
     CHOICE,
     DECISIONS,
+    ENDLESS,
     GOOD,
     MIXED,
     NOUL,
@@ -84,6 +86,10 @@ def test_the_models_name_picks_the_dialect(server):
     one = asking({**CHOICE, "criteria": [7]})
     assert [server.ask(one, **named)["answers"]["q"]["choice"] for named in ({}, JEV)] == [7, "7"]
     assert server.ask(one)["answers"]["q"]["probabilities"] == {"7": 1}
+
+
+def test_a_gateways_name_for_jev_is_jev(server):
+    assert server.ask(asking(CHOICE), model="typesafe/jev-1.13") == server.ask(asking(CHOICE), **JEV)
 
 
 def test_a_long_state_is_scanned_or_reported_cut(server):
@@ -476,7 +482,76 @@ def test_without_a_key_other_sites_are_kept_out(server):
         assert server.post(GOOD, headers=headers).status == 200
 
 
+@pytest.mark.parametrize(("flags", "env"), [([], {"LAYA_API_KEY": ""}), (["--host", "0.0.0.0"], {})])
+def test_no_server_is_open_by_accident(layac, serve, speck, flags, env):
+    assert "--no-key" in layac("serve", "--model", speck, "--port", 0, *flags, env=env, status=2).stderr
+    with serve(*flags, "--no-key", env=env) as server:
+        server.ask(GOOD)
+
+
+# ---- laya-serve's variables ----
+
+
+def test_upstreams_variables_are_honoured(serve):
+    env = {
+        "LAYA_ROOT_PATH": "/laya/",
+        "LAYA_LOG_LEVEL": "WARNING",
+        "LAYA_MAX_CONCURRENT": "1",
+        "LAYA_MAX_TOKEN_BUDGET": "600",
+        "LAYA_MAX_BATCH_TOKENS": "64",
+        "LAYA_BODY_READ_TIMEOUT": "0.5",
+        "LAYA_TOURNAMENT_GROUP": "3",
+        "LAYA_PRELOAD": "1",
+        "LAYA_MAX_LOADED": "1",
+        "LAYA_IDLE_UNLOAD_SECONDS": "0",
+    }
+    with serve(env=env) as server:
+        assert server.ask(GOOD, f"/laya{ONE}", max_len=600) == server.ask(GOOD, max_len=600)
+        assert server.post({**GOOD, "max_len": 601}).code == (422, "invalid_request")
+        answer = server.ask(asking({**CHOICE, "criteria": list("abcdef")}))["answers"]["q"]
+        assert len(answer["x_tournament"]["finalists"]) == 2
+        server.ask({**GOOD, "questions": MIXED})
+        assert (
+            server.metrics()['layac_batch_tokens_bucket{le="128.0"}']
+            == server.metrics()["layac_batch_tokens_count"]
+        )
+        with server.open(raw_post(GOOD)[:-1]) as stalled:
+            assert read_reply(stalled).code == (408, "timeout")
+        with server.open(raw_post(ENDLESS, BATCH)):
+            wait_until(lambda: server.metrics()["layac_queue_requests"] == 1)
+            assert server.post(GOOD).code == (503, "busy")
+    assert not server.events("request")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "PRELOAD=0",
+        "IDLE_UNLOAD_SECONDS=60",
+        "MAX_LOADED=1",
+        "LOG_LEVEL=loud",
+        "MAX_CONCURRENT=many",
+        "MAX_TOKEN_BUDGET=9000",
+    ],
+)
+def test_upstreams_other_variables_are_refused(layac, speck, setting):
+    name, value = f"LAYA_{setting}".split("=")
+    models = ["--model", f"english={speck}", "--model", f"multilingual={speck}"]
+    assert name in layac("serve", *models, "--port", 0, env={name: value}, status=2).stderr
+
+
 # ---- Reporting ----
+
+
+def test_one_request_adds_little_to_the_review_file(serve, tmp_path):
+    review = tmp_path / "review.csv"
+    large = {"state": "word " * 97_000, "questions": {f"q{i}": NOUL for i in range(100)}, "max_len": 64}
+    with serve("--min-confidence", 1, "--review", review) as server:
+        server.ask(large)
+        assert review.stat().st_size < 1_500_000 and review.read_text().count(large["state"]) == 3
+        assert server.metrics()["layac_review_rows_dropped_total"] == 97
+        server.ask(GOOD)
+        assert STATE in review.read_text()
 
 
 def test_metrics_and_logs(serve):

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.slow
 def test_the_acceptance_check(serve, request, key):
     """The starter runs it once. A key changes nothing that a model does, so that run takes a cheaper one."""
     model = request.getfixturevalue("speck" if key else "starter")
-    with serve("--precision", "f32" if key else "int8", model=model, env={"LAYA_API_KEY": key}) as server:
+    flags = ["--precision", "f32"] if key else ["--precision", "int8", "--no-key"]
+    with serve(*flags, model=model, env={"LAYA_API_KEY": key}) as server:
         command = [sys.executable, ROOT / "tools/check_server.py", server.url]
         checked = subprocess.run(
             command, env={**os.environ, "LAYA_API_KEY": server.key}, capture_output=True, text=True

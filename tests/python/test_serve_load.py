@@ -191,13 +191,27 @@ def test_sigterm_drains(serve):
         assert endless.recv(1) == b"" and server.process.wait() == 0
 
 
-def test_idle_connections_give_way(layac, speck, serve):
-    limited = type(layac)(speck.parent / "limited.sh")
-    limited.path.write_text(f'#!/bin/sh\nulimit -n 200\nexec "{layac.path}" "$@"\n')
+@pytest.fixture
+def few_files(layac, tmp_path):
+    limited = type(layac)(tmp_path / "limited.sh")
+    limited.path.write_text(f'#!/bin/sh\nulimit -n 48\nexec "{layac.path}" "$@"\n')
     limited.path.chmod(0o755)
-    with serve(program=limited) as server, ExitStack() as stack:
-        connections = [stack.enter_context(server.open()) for _ in range(150)]
+    return limited
+
+
+def test_idle_connections_give_way(serve, few_files):
+    with serve(program=few_files) as server, ExitStack() as stack:
+        connections = [stack.enter_context(server.open()) for _ in range(60)]
         assert server.get("/health").status == 200 and connections[0].recv(1) == b""
+
+
+def test_near_the_limit_on_open_files_every_request_is_answered_or_told_to_retry(serve, few_files):
+    with serve(program=few_files) as server:
+        replies = send_at_once(server, [GOOD] * 150)
+        refused = [reply for reply in replies if reply.status != 200]
+        assert 0 < len(refused) < len(replies)
+        assert {(reply.code, reply.headers["Retry-After"]) for reply in refused} == {((503, "busy"), "1")}
+        wait_until(lambda: server.post(GOOD).status == 200)
 
 
 def test_a_stalled_log_holds_nothing_up(layac, speck):

@@ -1,4 +1,5 @@
 /* layac mcp: answers an agent. */
+#include "base/variable.h"
 #include "cli/common/terminal.h"
 #include "cli/serve/served.h"
 #include "server/server.h"
@@ -6,8 +7,16 @@
 static cli_exit run(void *settings, cli_operands operands) {
     (void)operands;
     server_source source;
+    if (ly_variable("LAYA_BASE_URL", NULL)) {
+        return cli_finish(
+            ly_fail(LAYAC_ERROR_ARGUMENT,
+                    "this server runs the models itself, and calls no other; unset LAYA_BASE_URL"));
+    }
     layac_status status = cli_served_read(settings, &source);
-    return cli_finish(status == LAYAC_OK ? server_run_mcp(source) : status);
+    if (status == LAYAC_OK) {
+        status = server_run_mcp(source, ly_variable_means_yes(ly_variable("LAYA_PRELOAD", "1")));
+    }
+    return cli_finish(status);
 }
 
 const cli_command cli_mcp_command = {

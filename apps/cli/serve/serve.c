@@ -1,4 +1,5 @@
 /* layac serve: answers over HTTP. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -17,6 +18,7 @@ typedef struct serve_settings {
     const char *min_confidence;
     const char *overdue;
     const char *review;
+    bool no_key;
     int queue;
     int batch_tokens;
     cli_fallback fallback;
@@ -33,7 +35,9 @@ static const cli_flag flags[] = {
      offsetof(serve_settings, host)},
     {"--port", "PORT", "0 takes a free one. Default: LAYA_PORT, or 8000", CLI_TEXT,
      offsetof(serve_settings, port)},
-    {"--dialect", "NAME", "jev, laya, or auto: Jev's if the request's model starts with jev", CLI_WORD,
+    {"--no-key", NULL, "Let anyone in: beyond the loopback, or though LAYA_API_KEY is set but empty",
+     CLI_SWITCH, offsetof(serve_settings, no_key)},
+    {"--dialect", "NAME", "jev, laya, or auto: Jev's if the request's model is one of Jev's", CLI_WORD,
      offsetof(serve_settings, dialect), .words = dialects},
     {"--queue", "N", "The most requests in hand; more get 503. Default: 256", CLI_COUNT,
      offsetof(serve_settings, queue)},
@@ -63,17 +67,80 @@ static layac_status read_key(const char *name, const char *otherwise, const char
     return LAYAC_OK;
 }
 
-static layac_status read_environment(const serve_settings *given, server_settings *server) {
+/* An empty key is most often a secret that failed to arrive. */
+static layac_status read_keys(const serve_settings *given, server_settings *server) {
+    LY_TRY(read_key("LAYA_API_KEY", NULL, &server->key));
+    server->allows_no_key = given->no_key;
+    if (server->key && given->no_key) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "LAYA_API_KEY is set; unset it, or leave out --no-key");
+    }
+    if (!server->key && getenv("LAYA_API_KEY") && !given->no_key) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "LAYA_API_KEY is empty; put the key in it, or give --no-key");
+    }
+    return read_key("LAYAC_ADMIN_KEY", server->key, &server->admin_key);
+}
+
+static layac_status read_address(const serve_settings *given, server_settings *server) {
     server->host = given->host ? given->host : ly_variable("LAYA_HOST", "127.0.0.1");
     server->port = given->port ? given->port : ly_variable("LAYA_PORT", "8000");
+    server->root_path = ly_variable("LAYA_ROOT_PATH", NULL);
     if (!server->port[0] || server->port[strspn(server->port, "0123456789")] ||
         strtoul(server->port, NULL, 10) > 65535) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes a number from 0 to 65535",
                        given->port ? "--port" : "LAYA_PORT");
     }
+    return LAYAC_OK;
+}
+
+/* An unset variable leaves `*count` as it is. */
+static layac_status read_count(const char *name, int least, int most, int *count) {
+    const char *text = ly_variable(name, NULL);
+    double number = text ? ly_json_number_in(ly_span_of(text)) : *count;
+    if (text && !(number >= least && number <= most && number == floor(number))) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes a whole number from %d to %d", name, least, most);
+    }
+    *count = (int)number;
+    return LAYAC_OK;
+}
+
+static layac_status read_log_level(server_logging *logging) {
+    const char *level = ly_variable("LAYA_LOG_LEVEL", "info");
+    const char *const levels[] = {"trace", "debug", "info", "warning", "error", "critical"};
+    for (size_t i = 0; i < LY_COUNT(levels); i++) {
+        if (strcasecmp(level, levels[i]) == 0) {
+            *logging = i <= 2 ? SERVER_LOG_REQUESTS : SERVER_LOG_EVENTS;
+            return LAYAC_OK;
+        }
+    }
+    return ly_fail(LAYAC_ERROR_ARGUMENT,
+                   "LAYA_LOG_LEVEL takes trace, debug, info, warning, error or critical");
+}
+
+/* The rest of laya-serve's variables. Each is honoured or refused, and a flag comes before it. */
+static layac_status read_variables(server_settings *server) {
+    enum { DEVICE_BATCH_TOKENS_MAX = 16384, GROUP_MAX = 100 };
+    const char *timeout = ly_variable("LAYA_BODY_READ_TIMEOUT", NULL);
+    if (!ly_variable_means_yes(ly_variable("LAYA_PRELOAD", "1")) ||
+        ly_json_number_in(ly_span_of(ly_variable("LAYA_IDLE_UNLOAD_SECONDS", "0"))) != 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "this server loads its models at the start, and keeps them; "
+                                             "unset LAYA_PRELOAD and LAYA_IDLE_UNLOAD_SECONDS");
+    }
     server->strict = ly_variable_means_yes(getenv("LAYA_JEV_STRICT"));
-    LY_TRY(read_key("LAYA_API_KEY", NULL, &server->key));
-    return read_key("LAYAC_ADMIN_KEY", server->key, &server->admin_key);
+    server->upload_ms = SERVER_UPLOAD_MS;
+    server->queue_max = SERVER_QUEUE_USUAL;
+    LY_TRY(timeout ? cli_seconds_read("LAYA_BODY_READ_TIMEOUT", timeout, &server->upload_ms) : LAYAC_OK);
+    LY_TRY(read_count("LAYA_MAX_CONCURRENT", 1, INT32_MAX, &server->queue_max));
+    LY_TRY(read_count("LAYA_MAX_LOADED", 1, INT32_MAX, &server->models_max));
+    LY_TRY(read_count("LAYA_MAX_TOKEN_BUDGET", 1, SERVER_MAX_LEN_MAX, &server->token_budget));
+    LY_TRY(read_count("LAYA_TOURNAMENT_GROUP", 0, GROUP_MAX, &server->tournament_group));
+    LY_TRY(read_count("LAYA_MAX_BATCH_TOKENS", 1, INT32_MAX, &server->batch_tokens));
+    if (server->tournament_group == 1) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "LAYA_TOURNAMENT_GROUP takes 2 or more, or 0 for none");
+    }
+    if (server->batch_tokens > DEVICE_BATCH_TOKENS_MAX) { /* It is a cap, and no device would reach it. */
+        server->batch_tokens = 0;
+    }
+    return read_log_level(&server->logging);
 }
 
 static int index_of(const char *word, const char *const *words) {
@@ -86,9 +153,9 @@ static int index_of(const char *word, const char *const *words) {
 
 static layac_status read_flags(const serve_settings *given, server_settings *server) {
     server->dialect = given->dialect ? (server_dialect)index_of(given->dialect, dialects) : SERVER_BY_NAME;
-    server->logging = given->log ? (server_logging)index_of(given->log, loggings) : SERVER_LOG_REQUESTS;
-    server->queue_most = given->queue ? (size_t)given->queue : SERVER_QUEUE_USUAL;
-    server->batch_tokens = (size_t)given->batch_tokens;
+    server->logging = given->log ? (server_logging)index_of(given->log, loggings) : server->logging;
+    server->queue_max = given->queue ? given->queue : server->queue_max;
+    server->batch_tokens = given->batch_tokens ? given->batch_tokens : server->batch_tokens;
     LY_TRY(cli_flag_read_number("--min-confidence", given->min_confidence, 1, &server->min_confidence));
     if (given->overdue && !given->fallback.url) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "--overdue needs --fallback URL");
@@ -97,7 +164,9 @@ static layac_status read_flags(const serve_settings *given, server_settings *ser
 }
 
 static layac_status serve(serve_settings *given, server_settings *server) {
-    LY_TRY(read_environment(given, server));
+    LY_TRY(read_keys(given, server));
+    LY_TRY(read_address(given, server));
+    LY_TRY(read_variables(server));
     LY_TRY(read_flags(given, server));
     LY_TRY(cli_fallback_open(&given->fallback));
     server->fallback = given->fallback.fallback;

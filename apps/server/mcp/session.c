@@ -5,29 +5,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "server/lane.h"
+#include "base/list.h"
 #include "server/limits.h"
 #include "server/log.h"
 #include "server/mcp/tools.h"
 #include "server/server.h"
+#include "server/thread.h"
 
 enum { PARSE_ERROR = -32700, INVALID_REQUEST = -32600, NO_SUCH_METHOD = -32601, INVALID_PARAMS = -32602 };
-enum { WAITING_MOST = 32 };
+enum { WAITING_MAX = 32 };
 
 typedef struct session {
-    server_task loading; /* First. */
     server_models models;
     layac_context *context;
-    server_lane worker;
+    bool preloads;
     pthread_mutex_t lock; /* For the rest. */
-    pthread_cond_t call_ended;
+    pthread_cond_t changed;
+    bool input_has_ended;
     ly_link waiting;
     size_t waiting_count;
 } session;
 
 typedef struct message {
-    server_task task; /* First. */
-    ly_link link;
+    ly_link link; /* First. */
     session *owner;
     ly_arena arena;
     ly_buffer id_text;
@@ -95,9 +95,9 @@ static layac_status take_version(session *owner, server_version **version) {
     return LAYAC_OK;
 }
 
-static void preload(server_task *task) {
+static void preload(session *owner) {
     server_version *version = NULL;
-    if (take_version((session *)task, &version) != LAYAC_OK) {
+    if (owner->preloads && take_version(owner, &version) != LAYAC_OK) {
         server_log_say("error", "load_failed", layac_error_message());
     }
     server_version_release(version);
@@ -131,20 +131,30 @@ static void run_tool(message *self, server_version *version, layac_status status
     server_version_release(version);
 }
 
-static void work(server_task *task) {
-    message *self = (message *)task;
-    session *owner = self->owner;
-    if (!self->cancelled) {
-        server_version *version = NULL;
-        layac_status status = take_version(owner, &version);
-        run_tool(self, version, status);
-    }
+static void *work(void *user) {
+    session *owner = user;
+    preload(owner);
     pthread_mutex_lock(&owner->lock);
-    ly_list_remove(&self->link);
-    owner->waiting_count--;
-    pthread_cond_signal(&owner->call_ended);
+    while (owner->waiting_count > 0 || !owner->input_has_ended) {
+        if (owner->waiting_count == 0) {
+            pthread_cond_wait(&owner->changed, &owner->lock);
+            continue;
+        }
+        message *self = (message *)owner->waiting.next;
+        pthread_mutex_unlock(&owner->lock);
+        if (!self->cancelled) {
+            server_version *version = NULL;
+            layac_status status = take_version(owner, &version);
+            run_tool(self, version, status);
+        }
+        pthread_mutex_lock(&owner->lock);
+        ly_list_remove(&self->link);
+        owner->waiting_count--;
+        pthread_cond_broadcast(&owner->changed);
+        free_message(self);
+    }
     pthread_mutex_unlock(&owner->lock);
-    free_message(self);
+    return NULL;
 }
 
 /* Returns whether the worker has taken the message over. */
@@ -164,14 +174,14 @@ static bool call_tool(message *self) {
         return false;
     }
     pthread_mutex_lock(&owner->lock);
-    while (owner->waiting_count == WAITING_MOST) {
-        pthread_cond_wait(&owner->call_ended, &owner->lock);
+    while (owner->waiting_count == WAITING_MAX) {
+        pthread_cond_wait(&owner->changed, &owner->lock);
     }
     ly_list_init(&self->link);
     ly_list_append(&owner->waiting, &self->link);
     owner->waiting_count++;
+    pthread_cond_broadcast(&owner->changed);
     pthread_mutex_unlock(&owner->lock);
-    server_lane_post(&owner->worker, &self->task, work);
     return true;
 }
 
@@ -180,7 +190,7 @@ static void cancel(session *owner, const ly_json *id) {
     ly_json_write(&text, id);
     pthread_mutex_lock(&owner->lock);
     for (ly_link *link = owner->waiting.next; link != &owner->waiting; link = link->next) {
-        message *each = (message *)((char *)link - offsetof(message, link));
+        message *each = (message *)link;
         if (ly_span_equal(ly_buffer_span(&each->id_text), ly_buffer_span(&text))) {
             each->cancelled = true;
         }
@@ -231,7 +241,7 @@ static layac_status take_line(session *owner, const ly_buffer *line) {
     }
     self->owner = owner;
     const ly_json *root = NULL;
-    if (line->bytes > SERVER_BODY_BYTES_MOST) {
+    if (line->bytes > SERVER_BODY_BYTES_MAX) {
         reply_error(self, INVALID_REQUEST, "the message is over the limit of 8 MiB");
     } else if (ly_json_parse(&self->arena, ly_buffer_span(line), &root) != LAYAC_OK) {
         reply_error(self, PARSE_ERROR, layac_error_message());
@@ -249,7 +259,7 @@ static layac_status read_lines(session *owner) {
     for (int byte = 0; status == LAYAC_OK && byte != EOF && !ferror(stdout);) {
         byte = getc_unlocked(stdin);
         if (byte != '\n' && byte != EOF) {
-            ly_buffer_append(&line, &(char){(char)byte}, line.bytes <= SERVER_BODY_BYTES_MOST);
+            ly_buffer_append(&line, &(char){(char)byte}, line.bytes <= SERVER_BODY_BYTES_MAX);
             continue;
         }
         if (!ly_span_is_blank(ly_buffer_span(&line))) {
@@ -261,18 +271,26 @@ static layac_status read_lines(session *owner) {
     return status;
 }
 
-layac_status server_run_mcp(server_source source) {
-    session owner = {.lock = PTHREAD_MUTEX_INITIALIZER, .call_ended = PTHREAD_COND_INITIALIZER};
+static layac_status converse(session *owner) {
+    pthread_t worker;
+    LY_TRY(layac_context_create(NULL, &owner->context));
+    LY_TRY(server_thread_start(&worker, work, owner));
+    layac_status status = read_lines(owner);
+    pthread_mutex_lock(&owner->lock);
+    owner->input_has_ended = true;
+    pthread_cond_broadcast(&owner->changed);
+    pthread_mutex_unlock(&owner->lock);
+    pthread_join(worker, NULL);
+    return status;
+}
+
+layac_status server_run_mcp(server_source source, bool preloads) {
+    session owner = {
+        .preloads = preloads, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    LY_TRY(server_log_start());
     ly_list_init(&owner.waiting);
     server_models_init(&owner.models, source, false);
-    layac_status status = server_log_start();
-    status = status == LAYAC_OK ? layac_context_create(NULL, &owner.context) : status;
-    status = status == LAYAC_OK ? server_lane_start(&owner.worker, 1) : status;
-    if (status == LAYAC_OK) {
-        server_lane_post(&owner.worker, &owner.loading, preload);
-        status = read_lines(&owner);
-    }
-    server_lane_stop(&owner.worker);
+    layac_status status = converse(&owner);
     layac_context_free(owner.context);
     server_models_free(&owner.models);
     server_log_stop();

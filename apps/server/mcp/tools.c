@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "server/fault.h"
 
-enum { REQUESTS_MOST = 1024, USUAL_K = 20 };
+enum { REQUESTS_MAX = 1024, USUAL_K = 20 };
 
 /* One request of a call. */
 typedef struct item {
@@ -246,8 +246,8 @@ layac_status server_tool_run(const server_tool_call *call, ly_buffer *out) {
         return ly_buffer_status(out);
     }
     const ly_json *list = ly_json_get(call->arguments, "requests");
-    if (is_batch(call) && (list->type != LY_JSON_LIST || list->count == 0 || list->count > REQUESTS_MOST)) {
-        return server_refuse("requests: give a list of 1 to %d requests", REQUESTS_MOST);
+    if (is_batch(call) && (list->type != LY_JSON_LIST || list->count == 0 || list->count > REQUESTS_MAX)) {
+        return server_refuse("requests: give a list of 1 to %d requests", REQUESTS_MAX);
     }
     size_t count = is_batch(call) ? list->count : 1;
     item *items = calloc(count, sizeof *items);

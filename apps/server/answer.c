@@ -1,13 +1,14 @@
-/* A call's way out: the fallback, the review file, the counts, and the reply. */
+/* Answering a call: the engine, the fallback, the review file, the counts, and the reply. */
 #include <math.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "server/call.h"
-#include "server/fault.h"
 #include "server/limits.h"
 #include "server/log.h"
 #include "server/metrics.h"
+
+enum { WATCH_MS = 100, REVIEW_ROW_BYTES = 64 };
 
 /* ---- Answers for a person ---- */
 
@@ -47,6 +48,10 @@ static layac_table_cell verdict_of(const ly_json *answer, ly_buffer *text) {
 
 static void keep_for_review(server_call *call, const ly_json *state, ly_span id, const ly_json *answer) {
     server_service *service = call->service;
+    if (call->reviewed_bytes >= SERVER_REVIEW_BYTES_MAX) {
+        server_count(SERVER_REVIEW_ROWS_DROPPED, 1);
+        return;
+    }
     const ly_json *error = ly_json_get(answer, "fallback_error");
     ly_buffer texts[2] = {{0}, {0}};
     char reason[64];
@@ -61,6 +66,7 @@ static void keep_for_review(server_call *call, const ly_json *state, ly_span id,
                                     .confidence = ly_json_get_double(answer, "answer_confidence"),
                                     .reason = reason,
                                     .source = call->id};
+    call->reviewed_bytes += text.bytes + strlen(item.question_id) + item.answer.bytes + REVIEW_ROW_BYTES;
     pthread_mutex_lock(&service->review_lock);
     if (layac_review_add(service->settings.review, &item) != LAYAC_OK) {
         server_log_say("error", "review_failed", layac_error_message());
@@ -101,125 +107,99 @@ static void note_response(server_call *call, const ly_json *response) {
         server_count(SERVER_STATES_CUT, ly_json_get_bool(usage, "truncated"));
         server_count(SERVER_TOKENS_CUT, (uint64_t)ly_json_get_double(usage, "state_tokens_dropped"));
     }
-    ly_buffer_puts(&call->facts, call->facts.bytes > 0 ? "" : "{");
-    ly_json_put_integer(&call->facts, "answers", (int64_t)answer_count);
+    ly_buffer_printf(&call->facts, ", \"answers\": %zu", answer_count);
     ly_json_copy_member(&call->facts, ly_json_get(response, results ? "total_usage" : "usage"),
                         "input_tokens");
     ly_json_copy_member(&call->facts, ly_json_get(response, "routing"), "model");
 }
 
-/* ---- The fallback ---- */
+/* ---- Asking ---- */
 
-static bool is_abandoned(void *user) {
-    return ((server_call *)user)->abandoned;
+typedef struct asking {
+    server_call *call;
+    server_work work;
+    char failure[32]; /* The code with which the fallback failed while the call was overdue. */
+} asking;
+
+static bool has_left(void *user) {
+    return server_peer_has_left(((asking *)user)->call->peer);
 }
 
 static bool has_lost_race(void *user) {
-    server_call *call = user;
-    return call->abandoned || call->computed;
+    asking *self = user;
+    return has_left(self) || server_engine_wait(&self->call->service->engine, &self->work, 0);
 }
 
-static layac_status ask_fallback(server_call *call, const char *local, bool (*cancelled)(void *user),
+static layac_status ask_fallback(asking *self, const char *local, bool (*cancelled)(void *user),
                                  char **response) {
     const layac_fallback_call options = {.size = sizeof options,
                                          .local = local,
-                                         .failure = call->raced_failure[0] ? call->raced_failure : NULL,
-                                         .waited_ms = ly_clock_ms() - call->posted_ms,
+                                         .failure = self->failure[0] ? self->failure : NULL,
                                          .cancelled = cancelled,
-                                         .user = call,
-                                         .taught = call->version->options.taught};
-    const ly_buffer *request = &call->exchange.request;
-    return layac_fallback_answer(call->service->settings.fallback, request->data, request->bytes, &options,
-                                 response);
+                                         .user = self,
+                                         .taught = self->call->version->options.taught};
+    const ly_buffer *request = &self->call->exchange.request;
+    return layac_fallback_answer(self->call->service->settings.fallback, request->data, request->bytes,
+                                 &options, response);
+}
+
+/* Waits for the job. Once that is overdue the fallback is asked too, and the first to answer stops the other.
+ */
+static void await(asking *self, char **remote) {
+    server_service *service = self->call->service;
+    double overdue_ms = service->settings.overdue_ms > 0 ? service->settings.overdue_ms : INFINITY;
+    double due_ms = ly_clock_ms() + overdue_ms;
+    while (!server_engine_wait(&service->engine, &self->work, fmin(WATCH_MS, overdue_ms))) {
+        if (ly_clock_ms() >= due_ms) {
+            due_ms = INFINITY;
+            if (ask_fallback(self, NULL, has_lost_race, remote) == LAYAC_ERROR_NETWORK) {
+                snprintf(self->failure, sizeof self->failure, "%s", layac_error_code());
+            }
+        }
+        self->work.unwanted = *remote || has_left(self);
+    }
 }
 
 /* Only the server's own failure is worth a second opinion. If that fails too, the first one is reported. */
-static layac_status replace_failure(server_call *call, layac_status status, char **response) {
-    const char *code = server_fault_code(status);
-    if (strcmp(code, "internal") != 0 && strcmp(code, "busy") != 0) {
+static layac_status ask_again(asking *self, const char **local, char **remote) {
+    layac_status status = layac_job_result(self->work.job, local, NULL);
+    if (!self->call->service->settings.fallback) {
         return status;
     }
-    if (ask_fallback(call, NULL, is_abandoned, response) == LAYAC_OK) {
+    if (status == LAYAC_OK) {
+        return ask_fallback(self, *local, has_left, remote);
+    }
+    const char *code = server_fault_code(status);
+    if ((strcmp(code, "internal") == 0 || strcmp(code, "busy") == 0) &&
+        ask_fallback(self, NULL, has_left, remote) == LAYAC_OK) {
         server_log_say("warning", "local_failure", "a request failed here, and the fallback answered it");
         return LAYAC_OK;
     }
-    const char *none = NULL;
-    return layac_job_result(call->work.job, &none, NULL);
+    return layac_job_result(self->work.job, local, NULL);
 }
 
-/* ---- The reply ---- */
-
-static layac_status write_reply(server_call *call, const char *response) {
+static layac_status write_reply(asking *self, const char *response) {
     const ly_json *tree = NULL;
-    LY_TRY(server_exchange_parse(&call->exchange, response, &tree));
-    note_response(call, tree);
-    server_exchange_write(&call->exchange, tree, call->work.job, &call->reply);
+    LY_TRY(server_exchange_parse(&self->call->exchange, response, &tree));
+    note_response(self->call, tree);
+    server_exchange_write(&self->call->exchange, tree, self->work.job, &self->call->reply);
     return LAYAC_OK;
 }
 
-static void settle(server_task *task) {
-    server_call *call = (server_call *)task;
+layac_status server_call_answer(server_call *call) {
+    asking self = {.call = call, .work.ended = PTHREAD_COND_INITIALIZER};
     const char *local = NULL;
-    char *revised = NULL;
-    layac_status status = call->raced_response ? LAYAC_OK : layac_job_result(call->work.job, &local, NULL);
-    if (!call->raced_response && call->service->settings.fallback) {
-        status = status == LAYAC_OK ? ask_fallback(call, local, is_abandoned, &revised)
-                                    : replace_failure(call, status, &revised);
-    }
-    if (status == LAYAC_OK) {
-        status = write_reply(call, call->raced_response ? call->raced_response : revised ? revised : local);
-    }
-    layac_free(revised);
-    server_call_finish(call, status);
-}
-
-/* The last to leave settles the call: there and then, unless that might wait or take long. */
-static void leave_race(server_call *call) {
-    if (--call->racers > 0) {
-        return;
-    }
-    server_service *service = call->service;
-    const char *local = NULL;
-    size_t bytes = 0;
-    layac_job_result(call->work.job, &local, &bytes);
-    call->posted_ms = ly_clock_ms();
-    if ((service->settings.fallback || service->settings.review) &&
-        (call->raced_failure[0] || layac_fallback_is_needed(local))) {
-        server_lane_post(&service->callers, &call->task, settle);
-    } else if (bytes + call->exchange.request.bytes > SERVER_SMALL_BYTES) {
-        server_lane_post(&service->reader, &call->task, settle);
-    } else {
-        settle(&call->task);
-    }
-}
-
-void server_call_computed(server_work *work) {
-    server_call *call = (server_call *)((char *)work - offsetof(server_call, work));
-    call->inference_ms = ly_clock_ms() - work->submitted_ms;
+    char *remote = NULL;
+    LY_TRY(server_exchange_create_job(&call->exchange, &self.work, &self.work.job));
+    server_engine_submit(&call->service->engine, &self.work);
+    await(&self, &remote);
+    call->inference_ms = ly_clock_ms() - self.work.submitted_ms;
     server_observe(SERVER_INFERENCE_SECONDS, call->inference_ms / 1e3);
-    call->computed = true;
-    leave_race(call);
-}
-
-/* The local job goes on meanwhile. Whichever answers first stops the other. */
-static void race(server_task *task) {
-    server_call *call = (server_call *)task;
-    layac_status status = ask_fallback(call, NULL, has_lost_race, &call->raced_response);
+    layac_status status = remote ? LAYAC_OK : ask_again(&self, &local, &remote);
     if (status == LAYAC_OK) {
-        call->work.unwanted = true;
-    } else if (status == LAYAC_ERROR_NETWORK) {
-        snprintf(call->raced_failure, sizeof call->raced_failure, "%s", layac_error_code());
+        status = write_reply(&self, remote ? remote : local);
     }
-    leave_race(call);
-}
-
-void server_call_watch(server_call *call, double waited_ms) {
-    double overdue_ms = call->service->settings.overdue_ms;
-    int alone = 1;
-    if (overdue_ms > 0 && waited_ms >= overdue_ms && !call->raced &&
-        atomic_compare_exchange_strong(&call->racers, &alone, 2)) {
-        call->raced = true;
-        call->posted_ms = ly_clock_ms();
-        server_lane_post(&call->service->callers, &call->task, race);
-    }
+    layac_free(remote);
+    layac_job_free(self.work.job);
+    return status;
 }
