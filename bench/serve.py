@@ -11,8 +11,8 @@ overhead    A lone request's time at the client, less the same call's in `layac 
 isolation   A small request's time on that model while others stall, or send bombs and oversized bodies.
 stall       A small request's time on CHECKPOINT, every 20 ms for as long as one heavy request is in flight:
             three questions at max_len 8192, or a word of 8 MB.
-ceiling     What the host could feed a GPU: requests a second from 64 connections on the smallest model, and the
-            server's processor time for each, less the model's own.
+ceiling     What the host could feed a GPU: requests a second from 64 connections on the smallest model,
+            and the server's processor time for each, less the model's own.
 soak        Resident memory, each minute, under requests of varied lengths and a reload every 20 s.
 
 Run it on an idle Linux machine, after `make tests`. The clients share its cores with the server.

@@ -1,10 +1,6 @@
 # The native part of the Python package: the libraries, the command and any CUDA module, in one folder.
 target_sources(layac PRIVATE $<TARGET_OBJECTS:layac_support>)
 
-# auditwheel bundles only what is linked, so the stand-ins that load libraries on first use are left out.
-set_source_files_properties(apps/server/microhttpd.c TARGET_DIRECTORY layac_server
-                            PROPERTIES HEADER_FILE_ONLY ON)
-
 # A wheel cannot hold links, so each library is one file with the name that the loader asks for.
 set_target_properties(layac_shared layac_io_shared PROPERTIES VERSION 0)
 

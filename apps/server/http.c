@@ -1,7 +1,6 @@
 /* From libmicrohttpd's callbacks to calls, and from their outcomes to replies. */
 #include "server/http.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/module.h"
 #include "server/access.h"
 #include "server/call.h"
 #include "server/limits.h"
@@ -19,23 +19,23 @@
 
 /* ---- libmicrohttpd ---- */
 
-/* It is loaded when a server starts. Linking its TLS libraries would slow the start of every command. */
-#define FUNCTIONS(each)                                                                                      \
-    each(start_daemon) each(stop_daemon) each(add_connection) each(get_connection_info)                      \
-        each(lookup_connection_value) each(create_response_from_buffer) each(add_response_header)            \
-            each(queue_response) each(destroy_response)
-#define DECLARE(name) __typeof__(MHD_##name) *name;
-#define FIND(name) mhd.name = (__typeof__(MHD_##name) *)dlsym(library, "MHD_" #name);
+/* It is loaded when a server starts: see base/module.h. */
+// clang-format off
+#define FUNCTIONS(apply)                                                                                     \
+    apply(start_daemon) apply(stop_daemon) apply(add_connection) apply(get_connection_info)                  \
+    apply(lookup_connection_value) apply(create_response_from_buffer) apply(add_response_header)             \
+    apply(queue_response) apply(destroy_response)
+// clang-format on
+#define DECLARE(name) __typeof__(MHD_##name) *(name);
+#define IMPORT(name) mhd.name = LY_IMPORT(&library, MHD_##name);
 
 static struct { FUNCTIONS(DECLARE) } mhd;
 
 static layac_status load_library(void) {
-    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW);
-    if (!library) {
-        return ly_fail(LAYAC_ERROR_IO, "cannot load libmicrohttpd; is it installed?");
-    }
-    FUNCTIONS(FIND)
-    return LAYAC_OK;
+    ly_module library = LY_IMPORT_OPEN("libmicrohttpd.so.12");
+    FUNCTIONS(IMPORT)
+    return library.problem[0] ? ly_fail(LAYAC_ERROR_IO, "the server needs libmicrohttpd: %s", library.problem)
+                              : LAYAC_OK;
 }
 
 /* ---- Headers ---- */
