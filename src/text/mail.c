@@ -10,12 +10,14 @@
 enum {
     SIGNATURE_LINES_MOST = 8,
     LEGAL_PHRASES_LEAST = 2, /* In a paragraph. */
-    OWN_BYTES_LEAST = 32     /* Not counting spaces. A shorter reply means little without what it quotes. */
+    OWN_BYTES_LEAST = 32, /* Not counting spaces. A shorter reply may mean little without what it quotes. */
+    BASE64_BYTES_LEAST = 60
 };
 
 typedef struct marking {
     ly_span text;
-    uint8_t *parts; /* An ly_mail_part for each byte. */
+    const char *newline; /* What ends its lines. */
+    uint8_t *parts;      /* An ly_mail_part for each byte. */
 } marking;
 
 typedef struct line {
@@ -30,9 +32,10 @@ static bool is_space(char byte) {
 
 static line line_at(const marking *mail, size_t start) {
     const char *data = mail->text.data;
-    const char *newline = memchr(data + start, '\n', mail->text.bytes - start);
-    const size_t end = newline ? (size_t)(newline - data) + 1 : mail->text.bytes;
-    ly_span text = {data + start, end - start};
+    const size_t newline_bytes = strlen(mail->newline);
+    const char *newline = memmem(data + start, mail->text.bytes - start, mail->newline, newline_bytes);
+    ly_span text = {data + start, newline ? (size_t)(newline - data) - start : mail->text.bytes - start};
+    const size_t end = start + text.bytes + (newline ? newline_bytes : 0);
     while (text.bytes > 0 && is_space(text.data[text.bytes - 1])) {
         text.bytes--;
     }
@@ -60,31 +63,56 @@ static void mark(const marking *mail, size_t start, size_t end, ly_mail_part par
 
 /* ---- Finding the parts ---- */
 
-/* The line after an attribution, which a mail program may have wrapped once; or else the line itself. */
-static line skip_attribution(const marking *mail, line first) {
-    line last = ly_mail_is_attribution(first.text) ? first : line_at(mail, first.end);
-    ly_span both = {first.text.data, (size_t)(last.text.data - first.text.data) + last.text.bytes};
-    if (last.text.bytes == 0 || !ly_mail_is_attribution(both) ||
-        (last.start > first.start && ly_mail_is_attribution(last.text))) {
-        return first;
-    }
+static line next_filled(const marking *mail, line each) {
     do {
-        last = line_at(mail, last.end);
-    } while (!is_end(last) && last.text.bytes == 0);
-    return last;
+        each = line_at(mail, each.end);
+    } while (!is_end(each) && each.text.bytes == 0);
+    return each;
+}
+
+/* Judges an attribution that starts at `*each`. If a mail program wrapped it, `*each` becomes its second
+ * line. */
+static ly_mail_attribution read_attribution(const marking *mail, line *each) {
+    const ly_mail_attribution alone = ly_mail_judge_attribution(each->text);
+    const line second = line_at(mail, each->end);
+    if (alone != LY_ATTRIBUTION_NONE || second.text.bytes == 0 ||
+        !ly_mail_may_start_attribution(each->text)) {
+        return alone;
+    }
+    if (ly_mail_may_start_attribution(second.text) &&
+        ly_mail_judge_attribution(second.text) == LY_ATTRIBUTION_SURE) {
+        return alone;
+    }
+    const ly_mail_attribution both = ly_mail_judge_attribution(
+        (ly_span){each->text.data, (size_t)(second.text.data - each->text.data) + second.text.bytes});
+    *each = both == LY_ATTRIBUTION_NONE ? *each : second;
+    return both;
 }
 
 /* Returns whether the mail forwards another, which is then its subject and no history. */
 static bool mark_history(const marking *mail) {
     bool forwards = false;
+    bool has_body = false; /* A heading that only headers precede is not below any reply. */
     size_t history = mail->text.bytes;
-    for (line each = line_at(mail, 0); !is_end(each); each = line_at(mail, each.end)) {
+    for (line each = line_at(mail, 0); !is_end(each); each = next_filled(mail, each)) {
+        const size_t start = each.start;
+        each = ly_mail_is_rule(each.text) ? next_filled(mail, each) : each;
         forwards |= ly_mail_starts_forward(each.text);
-        const line quoted = skip_attribution(mail, each);
-        if (is_quote(quoted)) { /* Replies may stand between such lines. */
-            mark(mail, each.start, quoted.end, LY_MAIL_QUOTED);
-        } else if (ly_mail_starts_history(each.text, line_at(mail, each.end).text)) {
-            history = ly_min(history, each.start);
+        const size_t heading = each.start;
+        const ly_mail_attribution attribution =
+            is_quote(each) ? LY_ATTRIBUTION_NONE : read_attribution(mail, &each);
+        const line next = next_filled(mail, each);
+        if (is_quote(each)) { /* Replies may stand between such lines. */
+            mark(mail, heading, each.end, LY_MAIL_QUOTED);
+        } else if (attribution != LY_ATTRIBUTION_NONE && is_quote(next)) {
+            mark(mail, start, next.start, LY_MAIL_QUOTED);
+        } else if (has_body &&
+                   (attribution == LY_ATTRIBUTION_SURE || ly_mail_starts_history(each.text, next.text))) {
+            history = ly_min(history, start);
+        } else {
+            const bool is_folded = is_space(mail->text.data[start]) && start > 0;
+            has_body |= each.text.bytes > 0 &&
+                        ((!ly_mail_is_header(each.text) && !is_folded) || next.start > each.end);
         }
     }
     mark(mail, history, mail->text.bytes, LY_MAIL_QUOTED);
@@ -159,14 +187,29 @@ static size_t count_own_bytes(const marking *mail) {
     return count;
 }
 
+static bool needs_history(const marking *mail) {
+    const size_t own_bytes = count_own_bytes(mail);
+    char reply[2 * OWN_BYTES_LEAST];
+    size_t bytes = 0;
+    for (size_t i = 0; own_bytes < OWN_BYTES_LEAST && i < mail->text.bytes; i++) {
+        const char byte = mail->text.data[i];
+        if (mail->parts[i] == LY_MAIL_OWN &&
+            !(is_space(byte) && (bytes == 0 || is_space(reply[bytes - 1])))) {
+            reply[bytes++] = byte;
+        }
+    }
+    bool needs = own_bytes < OWN_BYTES_LEAST && ly_mail_leans_on_history((ly_span){reply, bytes});
+    for (line each = line_at(mail, 0); !is_end(each); each = line_at(mail, each.end)) {
+        needs |= is_own(mail, each) && ly_mail_points_below(each.text);
+    }
+    return needs;
+}
+
 static void mark_all(const marking *mail) {
-    bool needs_history = mark_history(mail);
+    const bool forwards = mark_history(mail);
     mark_signatures(mail);
     mark_notices(mail);
-    for (line each = line_at(mail, 0); !is_end(each); each = line_at(mail, each.end)) {
-        needs_history |= is_own(mail, each) && ly_mail_points_below(each.text);
-    }
-    if (needs_history || count_own_bytes(mail) < OWN_BYTES_LEAST) {
+    if (forwards || needs_history(mail)) {
         for (size_t i = 0; i < mail->text.bytes; i++) {
             mail->parts[i] = mail->parts[i] == LY_MAIL_QUOTED ? LY_MAIL_OWN : mail->parts[i];
         }
@@ -174,6 +217,21 @@ static void mark_all(const marking *mail) {
     if (count_own_bytes(mail) == 0) {
         mark(mail, 0, mail->text.bytes, LY_MAIL_OWN);
     }
+}
+
+/* A mail's source names its encodings in headers. Below a sender's own words, such a line is only quoted. */
+static bool is_encoded(const marking *mail) {
+    line first = line_at(mail, 0);
+    first = first.text.bytes > 0 ? first : next_filled(mail, first);
+    const bool is_source = ly_mail_starts_source(first.text);
+    bool is_base64 = first.text.bytes >= BASE64_BYTES_LEAST && !ly_mail_is_rule(first.text);
+    for (line each = first; !is_end(each) && (is_source || is_base64); each = line_at(mail, each.end)) {
+        if (is_source && ly_mail_names_encoding(each.text)) {
+            return true;
+        }
+        is_base64 &= ly_mail_is_base64(each.text);
+    }
+    return is_base64;
 }
 
 /* ---- Cutting ---- */
@@ -219,8 +277,24 @@ static layac_status cut(ly_arena *arena, const marking *marked, ly_mail *mail) {
     return LAYAC_OK;
 }
 
+/* Old Macs end lines with a carriage return alone, and some exports spell the line feed out. */
+static const char *find_newline(ly_span text) {
+    if (text.bytes == 0 || memchr(text.data, '\n', text.bytes)) {
+        return "\n";
+    }
+    return memchr(text.data, '\r', text.bytes) ? "\r" : "\\n";
+}
+
 layac_status ly_mail_clean(ly_arena *arena, ly_span text, ly_mail *mail) {
-    const marking marked = {text, calloc(text.bytes + 1, 1)};
+    marking marked = {.text = text, .newline = find_newline(text)};
+    if (is_encoded(&marked)) {
+        return ly_fail_as(
+            LAYAC_ERROR_REQUEST, "encoded_mail",
+            "the mail is encoded MIME, which the model cannot read; decode it first, as with: python3 -c "
+            "\"import email, email.policy, sys; print(email.message_from_binary_file(sys.stdin.buffer, "
+            "policy=email.policy.default).get_body(('plain', 'html')).get_content())\" < MAIL");
+    }
+    marked.parts = calloc(text.bytes + 1, 1);
     if (!marked.parts) {
         return ly_fail_memory();
     }

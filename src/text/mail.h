@@ -20,7 +20,8 @@ typedef struct ly_mail {
     size_t cut_count;
 } ly_mail;
 
-/* `text` is valid UTF-8. The result lives in the arena. Linear time. */
+/* `text` is valid UTF-8. The result lives in the arena. Linear time. A mail in base64 or
+ * quoted-printable is refused, with the code "encoded_mail". */
 layac_status ly_mail_clean(ly_arena *arena, ly_span text, ly_mail *mail);
 
 /* Where a character of the cleaned text stood in the mail as it came. */
