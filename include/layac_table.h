@@ -44,14 +44,19 @@ typedef struct layac_table_options {
      * as "ticket.body". */
     const char *const *columns;
     size_t column_count;
-    const char *quotes; /* "double", "backslash", "single" or "none". */
+    const char *quotes;            /* "double", "backslash", "single" or "none". */
+    const char *const *more_paths; /* Files with the same columns, whose rows follow. */
+    size_t more_path_count;
 } layac_table_options;
 
 #define LAYAC_TABLE_OPTIONS_INIT                                                                             \
     { sizeof(layac_table_options) }
 
 /* Reads a file through, or the start of a pipe, to know its dialect and its columns. The path "-" is standard
- * input. A file that is ambiguous, or no table, fails with LAYAC_ERROR_REQUEST. */
+ * input. A file that is ambiguous, or no table, fails with LAYAC_ERROR_REQUEST.
+ *
+ * A folder stands for the tables under it. If it has none, each of its files is a row of JSON, with the
+ * columns "path" and "text". */
 LAYAC_API layac_status layac_table_open(const char *path, const layac_table_options *options,
                                         layac_table **table);
 LAYAC_API void layac_table_close(layac_table *table);
@@ -94,8 +99,9 @@ typedef struct layac_table_row {
 
     const char *json; /* For a good row of JSON Lines, its object; else NULL. Followed by a NUL. */
     size_t json_bytes;
-    size_t bytes; /* Of memory that the row takes. */
-    bool heading; /* The header or the title again, or a line of dashes. */
+    size_t bytes;     /* Of memory that the row takes. */
+    bool heading;     /* The header or the title again, or a line of dashes. */
+    const char *file; /* Its path, if the table has several files; else NULL. */
 } layac_table_row;
 
 /* The next row, or NULL at the end. It does not depend on the table; free it with layac_free. A fault
@@ -161,6 +167,7 @@ typedef struct layac_review_options {
      * share it, and a person may edit or remove it. False: the file appears at layac_review_finish, least
      * sure first, and replaces only a review file in which no correct_answer is filled in. */
     bool append;
+    uint64_t limit; /* Unless it appends: how many of the first rows it keeps. 0: all. */
 } layac_review_options;
 
 #define LAYAC_REVIEW_OPTIONS_INIT                                                                            \
@@ -171,8 +178,10 @@ typedef struct layac_review_item {
     const layac_table_cell *texts; /* One for each text column. */
     const char *question_id;
     layac_table_cell answer;
-    double confidence;  /* From 0 to 1. */
-    const char *reason; /* Such as "abstained". */
+    double confidence; /* From 0 to 1. */
+    /* Such as "abstained". Rows with "audit" come first, and replace others of the same texts and question.
+     * Those with "recall" follow. */
+    const char *reason;
     const char *source; /* Such as "line 12", or a request's id. */
 } layac_review_item;
 
@@ -185,6 +194,9 @@ LAYAC_API layac_status layac_review_add(layac_review *review, const layac_review
 
 /* Call it once, after the last item. Its memory does not grow with their number. */
 LAYAC_API layac_status layac_review_finish(layac_review *review);
+
+/* The rows that finishing wrote. */
+LAYAC_API uint64_t layac_review_count(const layac_review *review);
 LAYAC_API void layac_review_free(layac_review *review);
 
 #ifdef __cplusplus

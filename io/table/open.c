@@ -282,13 +282,12 @@ static layac_status open_table(layac_table *table, const char *path, const layac
     if (options->header_line < LAYAC_TABLE_NO_HEADER) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the header's line is %d", options->header_line);
     }
-    const char *kept_path = ly_arena_copy(&table->arena, ly_span_of(path));
-    const char *encoding =
-        ly_arena_copy(&table->arena, ly_span_of(options->encoding ? options->encoding : ""));
-    if (!kept_path || !encoding) {
-        return ly_fail_memory();
+    if (table->files.are_texts) {
+        table->source = ly_source_of_texts(path, &table->files, options->encoding);
+        format = "jsonl";
+    } else {
+        LY_TRY(ly_source_open(path, options->encoding, &table->source));
     }
-    LY_TRY(ly_source_open(kept_path, options->encoding ? encoding : NULL, &table->source));
     table->facts.name = table->source.name;
     table->facts.heading_lines = table->heading_lines;
     const bool is_csv = options->delimiter || options->header_line || options->quotes;
@@ -300,18 +299,100 @@ static layac_status open_table(layac_table *table, const char *path, const layac
     return LAYAC_OK;
 }
 
+static layac_table *create_table(void) {
+    layac_table *table = malloc(sizeof *table);
+    if (table) {
+        *table = (layac_table){.source.fd = -1, .newline = "\n", .line = 1, .files_begun = 1};
+    }
+    return table;
+}
+
+/* ---- Several files ---- */
+
+static layac_status open_part(layac_table *table, size_t index) {
+    layac_table_close(table->part);
+    table->part = create_table();
+    if (!table->part) {
+        return ly_fail_memory();
+    }
+    table->part->is_part = true;
+    LY_TRY(open_table(table->part, ly_files_path(&table->files, index), &table->options));
+    const layac_table_facts *facts = &table->part->facts;
+    bool is_same = facts->json_lines == table->facts.json_lines &&
+                   (facts->json_lines || facts->column_count == table->facts.column_count);
+    for (size_t i = 0; is_same && !facts->json_lines && i < facts->column_count; i++) {
+        is_same = strcmp(facts->columns[i], table->facts.columns[i]) == 0;
+    }
+    if (!is_same || !table->part->source.is_file) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%s is not a file with the columns of %s; read it by itself",
+                       facts->name, table->facts.name);
+    }
+    return LAYAC_OK;
+}
+
+layac_status ly_table_open_next_part(layac_table *table) {
+    LY_TRY(open_part(table, table->files_begun++));
+    table->part->facts.columns = table->facts.columns;
+    table->part->facts.column_count = table->facts.column_count;
+    table->part->named_count = table->named_count;
+    return LAYAC_OK;
+}
+
+/* Each part is tried before any row is given. A key that only later parts have is a column too. */
+static layac_status check_parts(layac_table *table) {
+    const bool has_paths = table->named_count < table->facts.column_count;
+    for (size_t i = 1; !table->files.are_texts && i < table->files.count; i++) {
+        LY_TRY(open_part(table, i));
+        const layac_table_facts *facts = &table->part->facts;
+        for (size_t key = 0; facts->json_lines && key < facts->column_count; key++) {
+            LY_TRY(add_key(table, (const char **)table->facts.columns, ly_span_of(facts->columns[key]), key));
+        }
+        table->named_count = facts->json_lines && !has_paths ? table->facts.column_count : table->named_count;
+    }
+    layac_table_close(table->part);
+    table->part = NULL;
+    return LAYAC_OK;
+}
+
+static bool keep(ly_arena *arena, const char **text) {
+    return !*text || (*text = ly_arena_copy(arena, ly_span_of(*text))) != NULL;
+}
+
+static layac_status open_files(layac_table *table, const char *path) {
+    layac_table_options *options = &table->options;
+    ly_arena *arena = &table->arena;
+    const char **columns = (const char **)ly_arena_alloc(arena, options->column_count + 1, sizeof *columns);
+    bool kept = columns && keep(arena, &path) && keep(arena, &options->format) &&
+                keep(arena, &options->encoding) && keep(arena, &options->delimiter) &&
+                keep(arena, &options->quotes);
+    for (size_t i = 0; kept && i < options->column_count; i++) {
+        columns[i] = options->columns[i];
+        kept = keep(arena, &columns[i]);
+    }
+    if (!kept) {
+        return ly_fail_memory();
+    }
+    options->columns = columns;
+    for (size_t i = 0; i <= options->more_path_count; i++) {
+        LY_TRY(ly_files_add(&table->files, i == 0 ? path : options->more_paths[i - 1], arena));
+    }
+    table->is_part = table->files.count > 1 && !table->files.are_texts;
+    LY_TRY(open_table(table, table->files.are_texts ? path : ly_files_path(&table->files, 0), options));
+    return check_parts(table);
+}
+
 layac_status layac_table_open(const char *path, const layac_table_options *given, layac_table **table) {
     LY_REQUIRE(table);
     *table = NULL;
     LY_REQUIRE(path);
     layac_table_options options = LAYAC_TABLE_OPTIONS_INIT;
     LY_TRY(ly_options_read(given, &options, sizeof options));
-    layac_table *opened = malloc(sizeof *opened);
+    layac_table *opened = create_table();
     if (!opened) {
         return ly_fail_memory();
     }
-    *opened = (layac_table){.source.fd = -1, .newline = "\n", .line = 1};
-    layac_status status = open_table(opened, path, &options);
+    opened->options = options;
+    layac_status status = open_files(opened, path);
     if (status != LAYAC_OK) {
         layac_table_close(opened);
         return status;

@@ -201,6 +201,16 @@ ly_span ly_field_trim(ly_span value) {
     return value;
 }
 
+void ly_field_append_lines(ly_buffer *out, ly_span value) {
+    for (const char *cr = NULL; (cr = memchr(value.data, '\r', value.bytes));) {
+        size_t before = (size_t)(cr - value.data);
+        ly_buffer_append(out, value.data, before);
+        ly_buffer_puts(out, cr[1] == '\n' ? "" : "\n"); /* A trimmed value never ends in \r. */
+        value = (ly_span){cr + 1, value.bytes - before - 1};
+    }
+    ly_buffer_append(out, value.data, value.bytes);
+}
+
 bool ly_field_is_formula(ly_span value) {
     size_t at = 0;
     while (at < value.bytes && (value.data[at] == '\'' || is_space(value.data[at]))) {

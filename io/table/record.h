@@ -64,6 +64,9 @@ void ly_record_free(ly_record *record);
 /* Without the white space and NULs around it. */
 ly_span ly_field_trim(ly_span value);
 
+/* Appends a trimmed value, with \n for each line end. */
+void ly_field_append_lines(ly_buffer *out, ly_span value);
+
 /* Whether a spreadsheet would take it for a formula, even after apostrophes are removed from its start. */
 bool ly_field_is_formula(ly_span value);
 

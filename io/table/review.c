@@ -1,7 +1,7 @@
 /* Review files.
  *
- * To be sorted, rows wait in a file that has no name. A confidence has four decimals, so adding up the bytes
- * at each one tells where every row belongs, and one pass puts them there. */
+ * To be sorted, rows wait in a file that has no name. A confidence has four decimals, so one pass that adds
+ * up the bytes at each one tells where every row belongs, and a second puts them there. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/arguments.h"
+#include "base/hash.h"
 #include "base/output.h"
 #include "table/cell.h"
 #include "table/columns.h"
@@ -19,13 +20,17 @@
 
 enum { STEPS = 10000, HEADER_BYTES_MAX = 16384 };
 
+/* A row's rank in the file. Each step of confidence has one of its own. */
+enum { RANK_AUDIT, RANK_RECALL, RANK_LEAST_SURE, RANKS = RANK_LEAST_SURE + STEPS + 1 };
+
 static const char *const own_columns[] = {"question_id",    "model_answer", "model_confidence",
                                           "correct_answer", "reason",       "source"};
 
 /* It stands before each row that waits. */
 typedef struct waiting_row {
-    uint64_t step;
+    uint64_t rank;
     uint64_t bytes;
+    uint64_t hash; /* Of its texts and its question. */
 } waiting_row;
 
 struct layac_review {
@@ -38,7 +43,13 @@ struct layac_review {
     char header_delimiter; /* The layout's follows the file that is appended to. */
     ly_buffer row;
     uint64_t waiting_count;
-    uint64_t step_bytes[STEPS + 1];
+    uint64_t limit;
+    uint64_t written_count;
+    ly_buffer audited; /* The hashes of those rows. */
+    struct {
+        uint64_t rows;
+        uint64_t bytes;
+    } ranks[RANKS];
 };
 
 static uint64_t step_of(const layac_review_item *item) {
@@ -220,6 +231,7 @@ layac_status layac_review_open(const char *path, const layac_review_options *giv
     made->layout.decimal_comma = semicolons && options.like->layout.decimal_comma;
     made->waiting.fd = -1;
     made->append = options.append;
+    made->limit = options.limit > 0 ? options.limit : UINT64_MAX;
 
     layac_status status = write_header(made, options.texts, options.text_count);
     status = status == LAYAC_OK ? open_file(made, path) : status;
@@ -239,14 +251,23 @@ layac_status layac_review_add(layac_review *review, const layac_review_item *giv
     if (review->append) {
         return append(review, &item);
     }
-    waiting_row waiting = {step_of(&item)};
+    waiting_row waiting = {.rank = RANK_LEAST_SURE + step_of(&item)};
+    for (size_t i = 0; i <= review->text_count; i++) {
+        const layac_table_cell cell = i < review->text_count ? item.texts[i] : ly_cell_of(item.question_id);
+        waiting.hash = ly_hash(cell.text, cell.bytes, waiting.hash);
+    }
+    if (item.reason && strcmp(item.reason, "audit") == 0) {
+        waiting.rank = RANK_AUDIT;
+        ly_buffer_append(&review->audited, &waiting.hash, sizeof waiting.hash);
+    } else if (item.reason && strcmp(item.reason, "recall") == 0) {
+        waiting.rank = RANK_RECALL;
+    }
     ly_buffer_reset(&review->row);
     ly_buffer_extend(&review->row, sizeof waiting);
     write_row(review, &item, 0);
     LY_TRY(ly_buffer_status(&review->row));
     waiting.bytes = review->row.bytes - sizeof waiting;
     memcpy(review->row.data, &waiting, sizeof waiting);
-    review->step_bytes[waiting.step] += waiting.bytes;
     review->waiting_count++;
     return ly_new_file_write(&review->waiting, review->row.data, review->row.bytes);
 }
@@ -262,28 +283,70 @@ static layac_status read_back(const layac_review *review, void *data, size_t byt
     return LAYAC_OK;
 }
 
-static layac_status write_sorted(layac_review *review, ly_new_file *sorted) {
-    LY_TRY(ly_new_file_write(sorted, review->header.data, review->header.bytes));
-    uint64_t *places = review->step_bytes;
-    for (uint64_t step = 0, end = review->header.bytes; step <= STEPS; step++) {
-        end += places[step];
-        places[step] = end - places[step];
+static int by_hash(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* Reads the next row that waits. One that the audit has too gets the rank RANKS. */
+static layac_status read_waiting(layac_review *review, waiting_row *waiting, off_t *at) {
+    LY_TRY(read_back(review, waiting, sizeof *waiting, at));
+    if (waiting->rank != RANK_AUDIT && review->audited.bytes > 0 &&
+        bsearch(&waiting->hash, review->audited.data, review->audited.bytes / sizeof(uint64_t),
+                sizeof(uint64_t), by_hash)) {
+        waiting->rank = RANKS;
+    }
+    ly_buffer_truncate(&review->row, 0);
+    ly_buffer_extend(&review->row, waiting->bytes);
+    LY_TRY(ly_buffer_status(&review->row));
+    return read_back(review, review->row.data, waiting->bytes, at);
+}
+
+/* Leaves in each rank the place of its first row, and how many of its rows the limit has room for. The rank
+ * that the limit cuts is the last to have any, so its surplus moves no other. */
+static layac_status place_ranks(layac_review *review) {
+    if (review->audited.bytes > 0) {
+        qsort(review->audited.data, review->audited.bytes / sizeof(uint64_t), sizeof(uint64_t), by_hash);
     }
     off_t at = 0;
     for (uint64_t i = 0; i < review->waiting_count; i++) {
         waiting_row waiting;
-        LY_TRY(read_back(review, &waiting, sizeof waiting, &at));
-        ly_buffer_truncate(&review->row, 0);
-        ly_buffer_extend(&review->row, waiting.bytes);
-        LY_TRY(ly_buffer_status(&review->row));
-        LY_TRY(read_back(review, review->row.data, waiting.bytes, &at));
-        if (lseek(sorted->fd, (off_t)places[waiting.step], SEEK_SET) < 0) {
+        LY_TRY(read_waiting(review, &waiting, &at));
+        if (waiting.rank < RANKS) {
+            review->ranks[waiting.rank].rows++;
+            review->ranks[waiting.rank].bytes += waiting.bytes;
+        }
+    }
+    for (uint64_t rank = 0, end = review->header.bytes; rank < RANKS; rank++) {
+        end += review->ranks[rank].bytes;
+        review->ranks[rank].bytes = end - review->ranks[rank].bytes;
+        review->ranks[rank].rows = ly_min(review->ranks[rank].rows, review->limit - review->written_count);
+        review->written_count += review->ranks[rank].rows;
+    }
+    return ly_buffer_status(&review->audited);
+}
+
+static layac_status write_sorted(layac_review *review, ly_new_file *sorted) {
+    LY_TRY(place_ranks(review));
+    LY_TRY(ly_new_file_write(sorted, review->header.data, review->header.bytes));
+    off_t at = 0;
+    for (uint64_t i = 0; i < review->waiting_count; i++) {
+        waiting_row waiting;
+        LY_TRY(read_waiting(review, &waiting, &at));
+        if (waiting.rank == RANKS || review->ranks[waiting.rank].rows == 0) {
+            continue;
+        }
+        if (lseek(sorted->fd, (off_t)review->ranks[waiting.rank].bytes, SEEK_SET) < 0) {
             return ly_file_fail("write", sorted->path.text);
         }
         LY_TRY(ly_new_file_write(sorted, review->row.data, waiting.bytes));
-        places[waiting.step] += waiting.bytes;
+        review->ranks[waiting.rank].bytes += waiting.bytes;
+        review->ranks[waiting.rank].rows--;
     }
     return LAYAC_OK;
+}
+
+uint64_t layac_review_count(const layac_review *review) {
+    return review->written_count;
 }
 
 layac_status layac_review_finish(layac_review *review) {
@@ -307,6 +370,7 @@ void layac_review_free(layac_review *review) {
         }
         ly_buffer_free(&review->header);
         ly_buffer_free(&review->row);
+        ly_buffer_free(&review->audited);
         free(review);
     }
 }

@@ -21,13 +21,7 @@ static void add_csv_cell(layac_table *table, ly_span value) {
         value = (ly_span){value.data + 1, value.bytes - 1};
     }
     size_t start = table->cell_text.bytes;
-    for (const char *cr = NULL; (cr = memchr(value.data, '\r', value.bytes));) {
-        size_t before = (size_t)(cr - value.data);
-        ly_buffer_append(&table->cell_text, value.data, before);
-        ly_buffer_puts(&table->cell_text, cr[1] == '\n' ? "" : "\n"); /* A trimmed value never ends in \r. */
-        value = (ly_span){cr + 1, value.bytes - before - 1};
-    }
-    ly_buffer_append(&table->cell_text, value.data, value.bytes);
+    ly_field_append_lines(&table->cell_text, value);
     end_cell(table, start, false);
 }
 
@@ -152,7 +146,8 @@ static ly_row_record *assemble(const layac_table *table, const char *problem, bo
     const ly_record *record = &table->record;
     ly_span values = {ly_buffer_span(&record->values).data, record->values.bytes + 1};
     ly_span reason = {problem ? problem : "", problem ? strlen(problem) + 1 : 0};
-    size_t bytes = sizeof(ly_row_record) + table->cells.bytes + record->fields.bytes +
+    ly_span file = {table->facts.name, table->is_part ? strlen(table->facts.name) + 1 : 0};
+    size_t bytes = sizeof(ly_row_record) + file.bytes + table->cells.bytes + record->fields.bytes +
                    table->cell_text.bytes + values.bytes + reason.bytes;
     ly_row_record *made = malloc(bytes);
     if (!made) {
@@ -169,6 +164,7 @@ static ly_row_record *assemble(const layac_table *table, const char *problem, bo
         text += cells[i].bytes + 1;
     }
     made->values = place(&at, values);
+    made->row.file = table->is_part ? place(&at, file) : NULL;
     made->row.problem = problem ? place(&at, reason) : NULL;
     if (table->facts.json_lines && !problem && !blank) {
         made->row.json = made->values;
@@ -210,9 +206,6 @@ layac_status ly_table_take_row(layac_table *table, bool is_header, ly_row_record
     }
     (*row)->row.heading = heading;
     (*row)->has_other_keys = has_other_keys;
-    if (heading && table->facts.heading_count++ < LAYAC_TABLE_HEADINGS_LISTED) {
-        table->heading_lines[table->facts.heading_count - 1] = table->line;
-    }
     ly_table_pass_record(table);
     return LAYAC_OK;
 }

@@ -62,6 +62,11 @@ static layac_status unpack_piece(ly_source *source) {
 }
 
 static layac_status read_once(ly_source *source) {
+    if (source->texts) {
+        const char *path = ly_files_path(source->texts, source->read_bytes++);
+        source->ended = source->read_bytes == source->file_bytes;
+        return ly_files_read_text(path, source->encoding_of_texts, &source->raw);
+    }
     return source->gzip ? unpack_piece(source) : read_piece(source, &source->raw);
 }
 
@@ -162,6 +167,15 @@ layac_status ly_source_open(const char *path, const char *encoding, ly_source *s
     return begin(source);
 }
 
+ly_source ly_source_of_texts(const char *name, const ly_files *texts, const char *encoding) {
+    return (ly_source){.name = name,
+                       .fd = -1,
+                       .is_file = true,
+                       .file_bytes = texts->count,
+                       .texts = texts,
+                       .encoding_of_texts = encoding};
+}
+
 static void free_memory(ly_source *source) {
     if (source->gzip) {
         inflateEnd(source->gzip);
@@ -176,6 +190,11 @@ static void free_memory(ly_source *source) {
 layac_status ly_source_rewind(ly_source *source) {
     source->start = 0;
     if (source->text.bytes == source->decoded_bytes) {
+        return LAYAC_OK;
+    }
+    if (source->texts) {
+        free_memory(source);
+        *source = ly_source_of_texts(source->name, source->texts, source->encoding_of_texts);
         return LAYAC_OK;
     }
     if (lseek(source->fd, source->origin, SEEK_SET) < 0) {

@@ -77,12 +77,12 @@ layac_status ly_table_check_encoding(const layac_table *table) {
 
 /* A failure counts as ready: layac_table_next then meets it again. */
 bool layac_table_ready(layac_table *table) {
+    table = table->part ? table->part : table;
     return ly_table_find_record(table, LY_ARRIVED_TEXT) != LAYAC_OK || table->has_record ||
            table->source.ended;
 }
 
-layac_status layac_table_next(layac_table *table, layac_table_row **row) {
-    *row = NULL;
+static layac_status read_row(layac_table *table, layac_table_row **row) {
     LY_TRY(ly_table_find_record(table, LY_ALL_TEXT));
     if (table->has_record && table->weighs_quotes) {
         ly_quotes_weigh(&table->quotes, &table->record, ly_table_record_text(table), table->layout.dialect,
@@ -95,13 +95,30 @@ layac_status layac_table_next(layac_table *table, layac_table_row **row) {
         LY_TRY(ly_table_take_row(table, false, &taken));
         *row = &taken->row;
     }
-    table->facts.share_read = ly_source_share_taken(&table->source);
+    return LAYAC_OK;
+}
+
+layac_status layac_table_next(layac_table *table, layac_table_row **row) {
+    const size_t parts = table->files.are_texts ? 1 : table->files.count;
+    *row = NULL;
+    LY_TRY(read_row(table->part ? table->part : table, row));
+    while (!*row && table->files_begun < parts) {
+        LY_TRY(ly_table_open_next_part(table));
+        LY_TRY(read_row(table->part, row));
+    }
+    if (*row && (*row)->heading && table->facts.heading_count++ < LAYAC_TABLE_HEADINGS_LISTED) {
+        table->heading_lines[table->facts.heading_count - 1] = (*row)->line;
+    }
+    const double share = ly_source_share_taken(table->part ? &table->part->source : &table->source);
+    table->facts.share_read = share < 0 ? share : ((double)table->files_begun - 1 + share) / (double)parts;
     return LAYAC_OK;
 }
 
 void layac_table_close(layac_table *table) {
     if (table) {
+        layac_table_close(table->part);
         ly_source_close(&table->source);
+        ly_buffer_free(&table->files.list);
         ly_arena_free(&table->arena);
         ly_record_free(&table->record);
         ly_buffer_free(&table->cell_text);

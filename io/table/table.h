@@ -39,7 +39,17 @@ struct layac_table {
     uint64_t heading_lines[LAYAC_TABLE_HEADINGS_LISTED];
     ly_buffer cell_text; /* Of the row being made. */
     ly_buffer cells;
+
+    /* A table of several files is read as its first one, and then as each of the others, its parts. */
+    layac_table_options options; /* In the arena. */
+    ly_files files;
+    size_t files_begun;
+    layac_table *part;
+    bool is_part; /* Its rows name their file. */
 };
+
+/* Closes the part that was read, and opens the next. */
+layac_status ly_table_open_next_part(layac_table *table);
 
 /* Splits off the next record, unless the table has ended. With LY_HELD_TEXT, it reads nothing. */
 typedef enum ly_reach { LY_HELD_TEXT, LY_ARRIVED_TEXT, LY_ALL_TEXT } ly_reach;

@@ -83,8 +83,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ly_buffer written = {0};
     ly_buffer notes = {0};
     const layac_table_facts *facts = layac_table_describe(table);
-    /* A title is copied as it stands, so it may split otherwise once a single column has gained commas. */
-    bool is_comparable = !facts->json_lines && (facts->delimiter != 0 || facts->header_line == 1);
+    /* A title is copied as it stands, so it may split otherwise with other quotes, or once a single column
+     * has gained commas. */
+    bool is_comparable =
+        !facts->json_lines && ((facts->delimiter != 0 && table->layout.dialect.quotes == LY_QUOTES_DOUBLE) ||
+                               facts->header_line == 1);
     if (copy(table, &written, &notes) && is_comparable) {
         check_copy(facts, quotes[table->layout.dialect.quotes], ly_buffer_span(&written),
                    ly_buffer_span(&notes));

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import gzip
 import io
 import json
 import os
@@ -303,6 +304,41 @@ def test_added_cells_never_become_formulas(label, tmp_path):
 def test_a_new_column_never_takes_the_name_of_an_old_one(label):
     header = label("body,Status,team\nhi,open,x\n", "--text", "body", *TEAM).stdout.split("\n")[0]
     assert header == "body,Status,team,layac_team,layac_team_confidence,layac_status"
+
+
+# ---- Folders ----
+
+
+@pytest.mark.parametrize("operands", [["parts"], ["parts/a.csv", "parts/more/b.csv.gz"]])
+def test_several_files_are_one_table(label, tmp_path, operands):
+    (tmp_path / "parts/more").mkdir(parents=True)
+    (tmp_path / "parts/_SUCCESS").touch()
+    (tmp_path / "parts/a.csv").write_text(as_csv(TICKETS[:2]))
+    second = as_csv([TICKETS[0], *TICKETS[2:]], delimiter=";").encode("utf-16")
+    (tmp_path / "parts/more/b.csv.gz").write_bytes(gzip.compress(second))
+    flags = ("--text", "body", *TEAM)
+    assert label(None, *operands, *flags).stdout == label(as_csv(TICKETS), *flags).stdout
+    (tmp_path / "parts/a.csv").write_text("body,id,gold\na,b,c\n")
+    assert "with the columns of parts/a.csv" in label(None, *operands, *flags, status=4).stderr
+
+
+def test_a_folder_of_texts_has_a_row_for_each(label, tmp_path):
+    (tmp_path / "mail").mkdir()
+    for number, text in enumerate(TEXTS):
+        (tmp_path / f"mail/{number}.txt").write_text(text + "\n", newline="\r\n")
+    label(None, "mail", "--text", "text", *TEAM, "-o", "out.csv")
+    expected = [["path", "text"], *([f"mail/{number}.txt", text] for number, text in enumerate(TEXTS))]
+    assert (tmp_path / "out.csv").read_text() == label(as_csv(expected), "--text", "text", *TEAM).stdout
+    (tmp_path / "mail/3.csv").touch()
+    assert "one is a table and one is not" in label(None, "mail", "--text", "text", *TEAM, status=4).stderr
+
+
+def test_a_nested_field_is_read_by_its_path(label):
+    lines = "".join(json.dumps({"ticket": {"body": text}, "plain": text}) + "\n" for text in TEXTS)
+    nested, plain = (
+        label(None, "--text", name, *TEAM, stdin=lines).stdout for name in ("ticket.body", "plain")
+    )
+    assert nested == plain
 
 
 # ---- Bad rows ----

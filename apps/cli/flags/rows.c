@@ -117,8 +117,14 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
         return ly_fail(LAYAC_ERROR_ARGUMENT, "name a CSV, TSV or JSON Lines file, or pipe one in");
     }
     const char *wanted[CLI_TEXTS_MOST + OTHERS_MOST];
-    layac_table_options options = {sizeof options,  rows->format,      rows->encoding,
-                                   rows->delimiter, .columns = wanted, .quotes = rows->quotes};
+    layac_table_options options = {sizeof options,
+                                   rows->format,
+                                   rows->encoding,
+                                   rows->delimiter,
+                                   .columns = wanted,
+                                   .quotes = rows->quotes,
+                                   .more_paths = (const char *const *)operands.items + 1,
+                                   .more_path_count = ly_max(operands.count, 1) - 1};
     for (size_t i = 0; i < rows->text_count; i++) {
         wanted[options.column_count++] = rows->texts[i];
     }

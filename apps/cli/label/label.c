@@ -169,7 +169,7 @@ const cli_command cli_label_command = {
     .examples = "layac label tickets.csv --text body --choice \"Which team?\" billing,technical,sales \\\n"
                 "    -o labelled.csv --review doubtful.csv\n"
                 "layac label tickets.csv --text subject --text body --noul \"Is it urgent?\" --top 20",
-    .most_operands = 1,
+    .most_operands = SIZE_MAX,
     .settings_bytes = sizeof(cli_label),
     .groups = {{&cli_rows_group, offsetof(cli_label, rows)},
                {&cli_questions_group, offsetof(cli_label, questions)},
