@@ -20,6 +20,9 @@
 extern "C" {
 #endif
 
+/* The member "schema" of a report. */
+#define LAYAC_EVAL_SCHEMA "layac-eval/1"
+
 typedef struct layac_eval layac_eval;
 
 LAYAC_API layac_status layac_eval_create(layac_eval **eval);
@@ -52,7 +55,7 @@ LAYAC_API layac_status layac_eval_record(layac_eval *eval, size_t index, const l
  * error. To check the settings and the baseline early, call it once before running the cases. */
 LAYAC_API layac_status layac_eval_report(const layac_eval *eval, const char *settings, char **report);
 
-/* A report as one HTML page, which has no script and loads nothing. */
+/* A report as one HTML page, which has no script and loads nothing. This one is in liblayac-io. */
 LAYAC_API layac_status layac_eval_page(const char *report, size_t report_bytes, char **html);
 
 /* The object of questions that a JSON list of the gold answers to `name` implies: a choice among their labels

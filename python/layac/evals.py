@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _abi, errors
 from ._codec import Json, Questions, encode, with_text_keys
-from ._library import WARNING, call_for_bytes, call_for_json, check, create, lib, log
+from ._library import WARNING, call_for_bytes, call_for_json, check, create, io, lib, log
 from ._models import Path
 from ._predictor import WHOLE_INPUT
 from ._progress import Listener, reported
@@ -99,7 +99,7 @@ def evaluate(
     report: Json = call_for_json(lib.eval_report, evaluation, settings)
     if page is not None:
         text = encode(report)
-        html = call_for_bytes(lib.eval_page, text, len(text))
+        html = call_for_bytes(io.eval_page, text, len(text))
         with open(page, "wb") as file:
             file.write(html)
     return report

@@ -3,7 +3,6 @@
 
 #include "base/arguments.h"
 #include "eval/gold.h"
-#include "eval/page.h"
 #include "eval/report.h"
 
 layac_status layac_eval_create(layac_eval **eval) {
@@ -40,14 +39,6 @@ layac_status layac_eval_report(const layac_eval *eval, const char *settings, cha
     ly_buffer out = {0};
     return ly_buffer_finish(&out, ly_report_write(eval, ly_span_of(settings ? settings : "{}"), &out),
                             report);
-}
-
-layac_status layac_eval_page(const char *report, size_t report_bytes, char **html) {
-    LY_REQUIRE(html);
-    *html = NULL;
-    LY_REQUIRE(report);
-    ly_buffer out = {0};
-    return ly_buffer_finish(&out, ly_page_write((ly_span){report, report_bytes}, &out), html);
 }
 
 layac_status layac_eval_questions(const char *name, const char *values, size_t bytes, char **questions) {

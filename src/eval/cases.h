@@ -1,6 +1,6 @@
 /* An evaluation: cases with their gold answers, and what each of two sides made of them. Start from {0}. */
-#ifndef LY_LEARN_CASES_H
-#define LY_LEARN_CASES_H
+#ifndef LY_EVAL_CASES_H
+#define LY_EVAL_CASES_H
 
 #include "eval/gold.h"
 #include "eval/names.h"

@@ -42,7 +42,8 @@ static bool have_same(const ly_json *a, const ly_json *b, const char *key) {
 static layac_status check_comparable(const ly_json *figures, const ly_json *baseline) {
     if (is_upstream_report(baseline)) {
         const ly_json *cases = ly_json_get(baseline, "cases");
-        return ly_json_is(cases, LY_JSON_LIST) && (double)cases->count != ly_report_number(figures, "answers")
+        return ly_json_is(cases, LY_JSON_LIST) &&
+                       (double)cases->count != ly_json_get_number(figures, "answers")
                    ? refuse("the baseline has %zu answers, so it was measured on other cases", cases->count)
                    : LAYAC_OK;
     }
@@ -70,14 +71,14 @@ static layac_status check_baseline(gate *state, const ly_json *figures, const ly
     size_t before = state->checks;
     for (size_t i = 0; i < LY_COUNT(metrics); i++) {
         const char *name = metrics[i].name;
-        double then = ly_report_number(baseline, name);
+        double then = ly_json_get_number(baseline, name);
         if (ly_json_is_unset(ly_json_get(baseline, name))) {
             continue;
         }
         if (!isfinite(then)) {
             return refuse("the baseline's %s is not a number", name);
         }
-        check(state, name, ly_report_number(figures, name),
+        check(state, name, ly_json_get_number(figures, name),
               metrics[i].higher_is_better ? then - tolerance : then + tolerance, metrics[i].higher_is_better,
               "baseline");
     }
@@ -85,8 +86,8 @@ static layac_status check_baseline(gate *state, const ly_json *figures, const ly
 }
 
 layac_status ly_judge_put_gate(const ly_json *figures, const ly_json *settings, ly_buffer *out) {
-    double min_accuracy = ly_report_number(settings, "min_accuracy");
-    double max_ece = ly_report_number(settings, "max_ece");
+    double min_accuracy = ly_json_get_number(settings, "min_accuracy");
+    double max_ece = ly_json_get_number(settings, "max_ece");
     const ly_json *baseline = ly_json_get(settings, "baseline");
     if (isnan(min_accuracy) && isnan(max_ece) && ly_json_is_unset(baseline)) {
         ly_summary_put_figure(out, "gate", NAN);
@@ -96,13 +97,14 @@ layac_status ly_judge_put_gate(const ly_json *figures, const ly_json *settings, 
     ly_json_open_member(out, "gate", '{');
     ly_json_open_member(out, "checks", '[');
     if (!isnan(min_accuracy)) {
-        check(&state, "accuracy", ly_report_number(figures, "accuracy"), min_accuracy, true, "min_accuracy");
+        check(&state, "accuracy", ly_json_get_number(figures, "accuracy"), min_accuracy, true,
+              "min_accuracy");
     }
     if (!isnan(max_ece)) {
-        check(&state, "ece", ly_report_number(figures, "ece"), max_ece, false, "max_ece");
+        check(&state, "ece", ly_json_get_number(figures, "ece"), max_ece, false, "max_ece");
     }
     if (!ly_json_is_unset(baseline)) {
-        LY_TRY(check_baseline(&state, figures, baseline, fmax(ly_report_number(settings, "tolerance"), 0)));
+        LY_TRY(check_baseline(&state, figures, baseline, fmax(ly_json_get_number(settings, "tolerance"), 0)));
     }
     ly_buffer_putc(out, ']');
     ly_json_put_bool(out, "passed", state.passed);
@@ -114,14 +116,14 @@ layac_status ly_judge_put_gate(const ly_json *figures, const ly_json *settings, 
 
 static void note_question(const ly_json_member *question, ly_warnings *notes) {
     enum { FEWEST_ANSWERS = 10 };
-    double answers = ly_report_number(&question->value, "answers");
-    double majority = ly_report_number(&question->value, "majority_baseline");
+    double answers = ly_json_get_number(&question->value, "answers");
+    double majority = ly_json_get_number(&question->value, "majority_baseline");
     if (answers < FEWEST_ANSWERS || majority == 1) {
         return;
     }
     const ly_json *classes = ly_json_get(&question->value, "classes");
     for (size_t i = 0; i < classes->count; i++) {
-        if (ly_report_number(&classes->items[i], "predicted") == answers) {
+        if (ly_json_get_number(&classes->items[i], "predicted") == answers) {
             ly_warn(notes, "the answer to %s is always %s; try other words for the question or its options",
                     ly_quote(question->key).text, ly_describe(ly_json_get(&classes->items[i], "label")).text);
             return;
@@ -137,8 +139,8 @@ static void note_question(const ly_json_member *question, ly_warnings *notes) {
 }
 
 static void note_losses(const ly_json *side, const char *whose, ly_warnings *notes) {
-    size_t failed = (size_t)(ly_report_number(side, "errors") + ly_report_number(side, "timeouts"));
-    size_t truncated = (size_t)ly_report_number(side, "truncated");
+    size_t failed = (size_t)(ly_json_get_number(side, "errors") + ly_json_get_number(side, "timeouts"));
+    size_t truncated = (size_t)ly_json_get_number(side, "truncated");
     if (failed > 0) {
         ly_warn(notes, "%s gave no answer in %zu case%s, which count%s as wrong; the first reason: %s", whose,
                 failed, failed == 1 ? "" : "s", failed == 1 ? "s" : "",

@@ -1,6 +1,6 @@
 /* Judging a report's figures: whether they pass, and what a reader should know of them. */
-#ifndef LY_LEARN_JUDGE_H
-#define LY_LEARN_JUDGE_H
+#ifndef LY_EVAL_JUDGE_H
+#define LY_EVAL_JUDGE_H
 
 #include "eval/cases.h"
 

@@ -1,6 +1,6 @@
 /* Statistics of answers that are right or wrong. A figure of no answers is NaN. */
-#ifndef LY_LEARN_METRICS_H
-#define LY_LEARN_METRICS_H
+#ifndef LY_EVAL_METRICS_H
+#define LY_EVAL_METRICS_H
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Numbers for texts, in the order that they are first met. Start from {0}. */
-#ifndef LY_LEARN_NAMES_H
-#define LY_LEARN_NAMES_H
+#ifndef LY_EVAL_NAMES_H
+#define LY_EVAL_NAMES_H
 
 #include "base/arena.h"
 #include "layac.h"

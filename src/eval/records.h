@@ -1,6 +1,6 @@
 /* Upstream's fits of temperatures, bins and thresholds, on logits that the caller has gathered. */
-#ifndef LY_LEARN_RECORDS_H
-#define LY_LEARN_RECORDS_H
+#ifndef LY_EVAL_RECORDS_H
+#define LY_EVAL_RECORDS_H
 
 #include "json/json.h"
 

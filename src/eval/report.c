@@ -220,7 +220,7 @@ static layac_status check_settings(const ly_json *settings) {
         if (k == LY_COUNT(known)) {
             return ly_fail(LAYAC_ERROR_ARGUMENT, "the setting %s is unknown", ly_quote(member->key).text);
         }
-        double number = ly_report_number(settings, known[k].key);
+        double number = ly_json_get_number(settings, known[k].key);
         if (member->value.type == LY_JSON_NULL) {
             continue;
         }
@@ -253,9 +253,9 @@ static layac_status write_report(const layac_eval *eval, ly_arena *arena, ly_spa
     for (size_t i = 0; i < count; i++) {
         items[i] = i;
     }
-    ly_eval_sample sample = {eval,   LY_SIDE_OURS, items, count, ly_report_number(settings, "score_within"),
+    ly_eval_sample sample = {eval,   LY_SIDE_OURS, items, count, ly_json_get_number(settings, "score_within"),
                              scratch};
-    ly_buffer_puts(out, "{\"schema\": \"" LY_REPORT_SCHEMA "\", \"version\": \"" LAYAC_VERSION "\"");
+    ly_buffer_puts(out, "{\"schema\": \"" LAYAC_EVAL_SCHEMA "\", \"version\": \"" LAYAC_VERSION "\"");
     put_copy(out, "data", ly_json_get(settings, "data"));
     ly_buffer_printf(out, ", \"data_hash\": \"%016" PRIx64 "\", \"questions_hash\": \"%016" PRIx64 "\"",
                      eval->data_hash, eval->questions_hash);

@@ -1,7 +1,7 @@
 /* The figures of some of an evaluation's answers, written as members of a JSON object. A figure that does not
  * apply is null. Running out of memory marks the output as failed. */
-#ifndef LY_LEARN_SUMMARY_H
-#define LY_LEARN_SUMMARY_H
+#ifndef LY_EVAL_SUMMARY_H
+#define LY_EVAL_SUMMARY_H
 
 #include "eval/cases.h"
 #include "eval/metrics.h"

@@ -97,6 +97,9 @@ int64_t ly_json_get_integer(const ly_json *object, const char *key);
 bool ly_json_get_bool(const ly_json *object, const char *key);
 ly_span ly_json_get_text(const ly_json *object, const char *key);
 
+/* A member that is a number, or NaN. */
+double ly_json_get_number(const ly_json *object, const char *key);
+
 /* The index of the first largest number among an object's members. */
 size_t ly_json_find_largest(const ly_json *object);
 

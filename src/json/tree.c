@@ -75,6 +75,11 @@ double ly_json_get_double(const ly_json *object, const char *key) {
     return ly_json_as_double(ly_json_get(object, key));
 }
 
+double ly_json_get_number(const ly_json *object, const char *key) {
+    double number = NAN;
+    return ly_json_to_double(ly_json_get(object, key), &number) ? number : (double)NAN;
+}
+
 int64_t ly_json_get_integer(const ly_json *object, const char *key) {
     int64_t integer = 0;
     ly_json_to_integer(ly_json_get(object, key), &integer);

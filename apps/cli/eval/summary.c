@@ -3,17 +3,14 @@
 
 #include "cli/eval/eval.h"
 
+#define number ly_json_get_number
+
 enum { NAME_COLUMNS = 22, LABEL_COLUMNS = 34, CLASSES_SHOWN = 12, EXAMPLES_SHOWN = 3, CONFUSIONS_SHOWN = 5 };
 
 typedef struct writer {
     ly_buffer *out;
     const cli_style *style;
 } writer;
-
-static double number(const ly_json *object, const char *key) {
-    double value = NAN;
-    return ly_json_to_double(ly_json_get(object, key), &value) ? value : (double)NAN;
-}
 
 /* The command never sets a locale, so printf writes points. */
 static void write_figure(const writer *to, int columns, int decimals, double value, const char *unit) {

@@ -1,7 +1,7 @@
 /* The style sheet of the page. It follows the reader's choice of light or dark. */
-#include "eval/page.h"
+#include "report/html.h"
 
-const char *const ly_page_style[] = {
+const char *const ly_html_style[] = {
     ":root{color-scheme:light dark;--page:#f6f7f9;--card:#fff;--ink:#18202b;--soft:#5a6575;--rule:#e2e6ec;",
     "--ours:#2160c4;--rival:#8a4fbf;--miss:#c8481c;--good:#17794a;--note:#fdf5dc;--on:#fff}",
     "@media(prefers-color-scheme:dark){:root{--page:#11151b;--card:#1a2029;--ink:#e6eaf0;--soft:#9aa6b6;",

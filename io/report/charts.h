@@ -1,8 +1,8 @@
 /* The charts of the page, as inline SVG. */
-#ifndef LY_LEARN_CHARTS_H
-#define LY_LEARN_CHARTS_H
+#ifndef LY_REPORT_CHARTS_H
+#define LY_REPORT_CHARTS_H
 
-#include "eval/html.h"
+#include "report/html.h"
 
 /* Up to here a matrix shares a row with its tables. Past the most, it is left out. */
 enum { LY_MATRIX_SMALL = 12, LY_MATRIX_MOST = 200 };

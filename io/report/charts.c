@@ -1,8 +1,7 @@
 /* Charts. Their colours come from the page's style sheet. */
-#include "eval/charts.h"
+#include "report/charts.h"
 
 #include "base/utf8.h"
-#include "eval/names.h"
 
 /* ---- Curves ---- */
 
@@ -39,8 +38,8 @@ static void open_plot(const char *name, const char *x_title, const char *y_title
 static void write_line(ly_json points, const char *x_key, const char *y_key, double y_most, ly_buffer *out) {
     ly_html(out, "<polyline points='");
     for (size_t i = 0; i < points.count; i++) {
-        ly_html(out, "$1,$1 ", x_of(ly_report_number(&points.items[i], x_key)),
-                y_of(ly_report_number(&points.items[i], y_key) / y_most));
+        ly_html(out, "$1,$1 ", x_of(ly_json_get_number(&points.items[i], x_key)),
+                y_of(ly_json_get_number(&points.items[i], y_key) / y_most));
     }
     ly_html(out, "'/>");
 }
@@ -51,15 +50,16 @@ static void write_bins(const ly_json *side, const char *colour, ly_buffer *out) 
     write_line(bins, "confidence", "accuracy", 1, out);
     for (size_t i = 0; i < bins.count; i++) {
         const ly_json *bin = &bins.items[i];
-        double confidence = ly_report_number(bin, "confidence");
-        double accuracy = ly_report_number(bin, "accuracy");
-        double answers = ly_report_number(bin, "answers");
+        double confidence = ly_json_get_number(bin, "confidence");
+        double accuracy = ly_json_get_number(bin, "accuracy");
+        double answers = ly_json_get_number(bin, "answers");
         ly_html(out, "<path class='whisker' d='M$1 $1V$1'/>", x_of(confidence),
                 y_of(ly_html_bound(bin, "accuracy_interval", 0)),
                 y_of(ly_html_bound(bin, "accuracy_interval", 1)));
         ly_html(out, "<circle cx='$1' cy='$1' r='$1'><title>$n answers, $p sure, $p right</title></circle>",
                 x_of(confidence), y_of(accuracy),
-                2.5 + 10 * sqrt(answers / ly_report_number(side, "answers")), answers, confidence, accuracy);
+                2.5 + 10 * sqrt(answers / ly_json_get_number(side, "answers")), answers, confidence,
+                accuracy);
     }
     ly_html(out, "</g>");
 }
@@ -77,7 +77,7 @@ static double highest_error(const ly_json *side) {
     double most =
         points.count > 0 ? fmax(ly_html_bound(&points.items[points.count - 1], "error_interval", 1), 0) : 0;
     for (size_t i = 0; i < points.count; i++) {
-        most = fmax(most, ly_report_number(&points.items[i], "error"));
+        most = fmax(most, ly_json_get_number(&points.items[i], "error"));
     }
     return most;
 }
@@ -87,7 +87,7 @@ static void write_band(ly_json points, double y_most, ly_buffer *out) {
     for (size_t i = 0; i < 2 * points.count; i++) {
         size_t end = i / points.count;
         const ly_json *point = &points.items[end ? 2 * points.count - 1 - i : i];
-        ly_html(out, "$1,$1 ", x_of(ly_report_number(point, "coverage")),
+        ly_html(out, "$1,$1 ", x_of(ly_json_get_number(point, "coverage")),
                 y_of(ly_html_bound(point, "error_interval", end) / y_most));
     }
     ly_html(out, "'/>");
@@ -97,9 +97,9 @@ static void write_band(ly_json points, double y_most, ly_buffer *out) {
 static void write_thresholds(ly_json cuts, double y_most, ly_buffer *out) {
     double named_x = -INFINITY;
     for (size_t i = cuts.count; i-- > 0;) {
-        double coverage = ly_report_number(&cuts.items[i], "coverage");
-        double error = ly_report_number(&cuts.items[i], "error");
-        double threshold = ly_report_number(&cuts.items[i], "threshold");
+        double coverage = ly_json_get_number(&cuts.items[i], "coverage");
+        double error = ly_json_get_number(&cuts.items[i], "error");
+        double threshold = ly_json_get_number(&cuts.items[i], "threshold");
         if (coverage > 0 && x_of(coverage) - named_x > 34) {
             named_x = x_of(coverage);
             double y = y_of(error / y_most);
@@ -183,7 +183,7 @@ static matrix lay_out(ly_json classes) {
 
 static void write_cell(const matrix *grid, size_t row, size_t column, double count, ly_buffer *out) {
     const ly_json *gold = &grid->classes.items[row];
-    double support = ly_report_number(gold, "support");
+    double support = ly_json_get_number(gold, "support");
     double strength = 0.12 + 0.88 * fmin(count / support, 1);
     double x = grid->left + (double)column * grid->cell;
     double y = grid->top + (double)row * grid->cell;
@@ -224,6 +224,14 @@ static void write_labels(const matrix *grid, ly_buffer *out) {
     }
 }
 
+static size_t find_class(ly_json classes, ly_span label) {
+    size_t index = 0;
+    while (index < classes.count && !ly_span_equal(ly_json_get_text(&classes.items[index], "label"), label)) {
+        index++;
+    }
+    return index;
+}
+
 void ly_chart_matrix(const ly_json *question, ly_buffer *out) {
     ly_json classes = ly_html_list(question, "classes");
     if (classes.count == 0 || classes.count > LY_MATRIX_MOST) {
@@ -237,26 +245,19 @@ void ly_chart_matrix(const ly_json *question, ly_buffer *out) {
         "<rect class='frame' x='$1' y='$1' width='$0' height='$0'/>",
         grid.left + side + 2, grid.top + side + 2, grid.font, grid.left, grid.top, side, side);
     write_labels(&grid, out);
-    ly_names names = {0};
-    size_t row = 0;
-    size_t column = 0;
     for (size_t i = 0; i < classes.count; i++) {
-        out->failed |=
-            ly_names_number(&names, 0, ly_json_get_text(&classes.items[i], "label"), &row) != LAYAC_OK;
-        if (ly_report_number(&classes.items[i], "right") > 0) {
-            write_cell(&grid, i, i, ly_report_number(&classes.items[i], "right"), out);
+        if (ly_json_get_number(&classes.items[i], "right") > 0) {
+            write_cell(&grid, i, i, ly_json_get_number(&classes.items[i], "right"), out);
         }
     }
     ly_json confusions = ly_html_list(question, "confusions");
     for (size_t i = 0; i < confusions.count; i++) {
         const ly_json *confusion = &confusions.items[i];
-        out->failed |=
-            ly_names_number(&names, 0, ly_json_get_text(confusion, "gold"), &row) != LAYAC_OK ||
-            ly_names_number(&names, 0, ly_json_get_text(confusion, "predicted"), &column) != LAYAC_OK;
+        const size_t row = find_class(classes, ly_json_get_text(confusion, "gold"));
+        const size_t column = find_class(classes, ly_json_get_text(confusion, "predicted"));
         if (row < classes.count && column < classes.count) {
-            write_cell(&grid, row, column, ly_report_number(confusion, "count"), out);
+            write_cell(&grid, row, column, ly_json_get_number(confusion, "count"), out);
         }
     }
-    ly_names_free(&names);
     ly_html(out, "</svg>\n");
 }

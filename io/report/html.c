@@ -1,5 +1,5 @@
 /* The one place where users' text and numbers enter a page. */
-#include "eval/html.h"
+#include "report/html.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -24,9 +24,13 @@ static void write_escaped(ly_buffer *out, ly_span text, bool breakable) {
 }
 
 static void write_value(ly_buffer *out, const ly_json *value, bool breakable) {
+    if (ly_json_is(value, LY_JSON_STRING)) {
+        write_escaped(out, value->text, breakable);
+        return;
+    }
     ly_buffer text = {0};
     if (!ly_json_is_unset(value)) {
-        ly_write_text(&text, value);
+        ly_json_write(&text, value);
     }
     write_escaped(out, ly_buffer_span(&text), breakable);
     out->failed |= text.failed;

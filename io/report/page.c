@@ -1,12 +1,11 @@
 /* The sections of the page, from the headline down to the set-up. */
-#include "eval/page.h"
-
 #include <stdlib.h>
 
-#include "base/error.h"
-#include "eval/charts.h"
+#include "base/arguments.h"
+#include "layac_eval.h"
+#include "report/charts.h"
 
-#define number ly_report_number
+#define number ly_json_get_number
 
 enum { OPEN_ROWS = 12, ROWS_MOST = 300, QUESTIONS_MOST = 30 };
 
@@ -426,7 +425,7 @@ static void write_page(const ly_json *report, ly_buffer *out) {
                  "<meta name='viewport' content='width=device-width,initial-scale=1'>"
                  "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none';style-src "
                  "'unsafe-inline'\">\n<style>\n");
-    for (const char *const *rule = ly_page_style; *rule; rule++) {
+    for (const char *const *rule = ly_html_style; *rule; rule++) {
         ly_html(out, "$s\n", *rule);
     }
     ly_json questions = ly_html_object(report, "questions");
@@ -450,17 +449,21 @@ static void write_page(const ly_json *report, ly_buffer *out) {
     ly_html(out, "</main></body></html>\n");
 }
 
-layac_status ly_page_write(ly_span report, ly_buffer *out) {
+layac_status layac_eval_page(const char *report, size_t report_bytes, char **html) {
+    LY_REQUIRE(html);
+    *html = NULL;
+    LY_REQUIRE(report);
+    ly_buffer out = {0};
     ly_arena arena = {0};
     const ly_json *root = NULL;
-    layac_status status = ly_json_parse(&arena, report, &root);
-    if (status == LAYAC_OK && !ly_json_is_text(ly_json_get(root, "schema"), LY_REPORT_SCHEMA)) {
-        status =
-            ly_fail(LAYAC_ERROR_REQUEST, "this is no report: its \"schema\" is not \"" LY_REPORT_SCHEMA "\"");
+    layac_status status = ly_json_parse(&arena, (ly_span){report, report_bytes}, &root);
+    if (status == LAYAC_OK && !ly_json_is_text(ly_json_get(root, "schema"), LAYAC_EVAL_SCHEMA)) {
+        status = ly_fail(LAYAC_ERROR_REQUEST,
+                         "this is no report: its \"schema\" is not \"" LAYAC_EVAL_SCHEMA "\"");
     }
     if (status == LAYAC_OK) {
-        write_page(root, out);
+        write_page(root, &out);
     }
     ly_arena_free(&arena);
-    return status;
+    return ly_buffer_finish(&out, status, html);
 }

@@ -1,8 +1,13 @@
 /* Writing HTML from a report. The report may come from anywhere, so nothing is assumed of its shape. */
-#ifndef LY_LEARN_HTML_H
-#define LY_LEARN_HTML_H
+#ifndef LY_REPORT_HTML_H
+#define LY_REPORT_HTML_H
 
-#include "eval/report.h"
+#include <math.h>
+
+#include "json/json.h"
+
+/* The style sheet, a rule or two an item. NULL ends it. */
+extern const char *const ly_html_style[];
 
 /* Appends `markup`, which is a literal, with each of these replaced by the next argument:
  *
