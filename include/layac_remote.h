@@ -33,9 +33,11 @@ typedef struct layac_remote_options {
 
 /* Checks the address, and connects to nothing. The end of its path chooses the protocol:
  *
- *     /chat/completions, or /v1   an OpenAI-compatible chat: a language model, held to the options
- *     /systemone                  Jev's protocol, which laya-serve and layac serve speak too
- *     anything else               the base of a Jev service: /v1/systemone is added */
+ *     /chat/completions   an OpenAI-compatible chat: a language model, held to the options
+ *     /systemone          Jev's protocol, which laya-serve and layac serve speak too
+ *     /v1                 Jev's at TypeSafe's host or for a model such as typesafe/jev-latest, else a chat;
+ * and the other of the two if that is not found anything else       the base of a Jev service: /v1/systemone
+ * is added */
 LAYAC_API layac_status layac_remote_open(const char *url, const layac_remote_options *options,
                                          layac_remote **remote);
 
@@ -55,8 +57,9 @@ typedef struct layac_remote_call {
 #define LAYAC_REMOTE_CALL_INIT                                                                               \
     { sizeof(layac_remote_call) }
 
-/* Sends the "state" and "questions" of a request, and waits. It follows no redirect, and does not try again
- * after a failure.
+/* Sends the "state" and "questions" of a request, and waits. It follows no redirect. Within the timeout it
+ * tries again after HTTP 429, and three times after a 5xx. A chat that refuses a JSON Schema is asked
+ * without.
  *
  * The response is {"model", "answers", "usage"}. It answers every question, with one of its options, in the
  * shape and with the formulas of a local answer, less "action". A chat gives no probabilities: its answers

@@ -67,12 +67,12 @@ static void write_schema(const ly_exchange *exchange, ly_buffer *out) {
     ly_buffer_puts(out, "], \"additionalProperties\": false}");
 }
 
-void ly_chat_write(const ly_exchange *exchange, const char *model, bool temperature, ly_buffer *out) {
+void ly_chat_write(const ly_exchange *exchange, const char *model, unsigned left_out, ly_buffer *out) {
     ly_buffer_putc(out, '{');
     if (model) {
         ly_json_put_string(out, "model", model);
     }
-    if (temperature) {
+    if (!(left_out & LY_CHAT_TEMPERATURE)) {
         ly_json_put_integer(out, "temperature", 0);
     }
     ly_buffer text = {0};
@@ -84,10 +84,14 @@ void ly_chat_write(const ly_exchange *exchange, const char *model, bool temperat
     ly_exchange_write_text(&text, exchange->state);
     ly_buffer_puts(out, "}, {\"role\": \"user\", \"content\": ");
     ly_json_write_string(out, ly_buffer_span(&text));
-    ly_buffer_puts(out, "}], \"stream\": false, \"response_format\": {\"type\": \"json_schema\", "
-                        "\"json_schema\": {\"name\": \"answers\", \"strict\": true, \"schema\": ");
-    write_schema(exchange, out);
-    ly_buffer_puts(out, "}}}");
+    ly_buffer_puts(out, "}], \"stream\": false");
+    if (!(left_out & LY_CHAT_SCHEMA)) {
+        ly_buffer_puts(out, ", \"response_format\": {\"type\": \"json_schema\", "
+                            "\"json_schema\": {\"name\": \"answers\", \"strict\": true, \"schema\": ");
+        write_schema(exchange, out);
+        ly_buffer_puts(out, "}}");
+    }
+    ly_buffer_putc(out, '}');
     out->failed |= text.failed;
     ly_buffer_free(&text);
 }

@@ -58,7 +58,10 @@ layac_status ly_exchange_choose_value(ly_remote_question *question, const ly_jso
 void ly_jev_write(const ly_exchange *exchange, const char *model, ly_buffer *out);
 layac_status ly_jev_read(ly_exchange *exchange, const ly_json *reply);
 
-void ly_chat_write(const ly_exchange *exchange, const char *model, bool temperature, ly_buffer *out);
+/* The parts of a chat request that some services refuse, as bits. */
+typedef enum ly_chat_extra { LY_CHAT_TEMPERATURE = 1, LY_CHAT_SCHEMA = 2 } ly_chat_extra;
+
+void ly_chat_write(const ly_exchange *exchange, const char *model, unsigned left_out, ly_buffer *out);
 layac_status ly_chat_read(ly_exchange *exchange, const ly_json *reply);
 
 #endif

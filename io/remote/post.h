@@ -1,4 +1,4 @@
-/* POSTs to one address, from any number of threads, on connections that are kept. */
+/* POSTs to one host, from any number of threads, on connections that are kept. */
 #ifndef LY_REMOTE_POST_H
 #define LY_REMOTE_POST_H
 
@@ -10,15 +10,18 @@ typedef struct ly_poster ly_poster;
 typedef struct ly_post {
     layac_remote_call call;
     double started_ms; /* The call's timeout counts from here. */
+    const char *url;
+    const char *shown; /* Its name in messages. */
     long code;         /* The reply's HTTP status. */
     ly_buffer reply;
 } ly_post;
 
-/* `url` and `shown`, its name in messages, must outlive it. `key` may be "". */
-layac_status ly_poster_create(const char *url, const char *shown, const char *key, ly_poster **poster);
+/* `key` may be "". */
+layac_status ly_poster_create(const char *key, ly_poster **poster);
 void ly_poster_free(ly_poster *poster);
 
-/* Succeeds if a whole reply came, whatever its status. */
+/* Succeeds if a whole reply came, whatever its status. While the status says that the service is busy or
+ * failing, and time is left, it pauses and tries again. */
 layac_status ly_poster_send(ly_poster *poster, ly_span body, ly_post *post);
 
 #endif

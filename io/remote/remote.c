@@ -1,5 +1,6 @@
 /* The public functions of layac_remote.h: the address, and what each HTTP status means. */
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -13,14 +14,18 @@
 
 enum { DEFAULT_TIMEOUT_MS = 30000 };
 
+typedef enum protocol { JEV, CHAT, PROTOCOLS } protocol;
+
 struct layac_remote {
-    ly_path url;
-    ly_path shown;
+    ly_path urls[PROTOCOLS]; /* Empty for a protocol that the address rules out. */
+    ly_path shown[PROTOCOLS];
     ly_path model; /* Empty for none. */
-    bool chat;
     bool has_key;
-    atomic_bool refuses_temperature;
     ly_poster *poster;
+
+    /* What the calls so far have shown. */
+    _Atomic protocol protocol;
+    atomic_uint refused; /* ly_chat_extra */
 };
 
 /* ---- Opening ---- */
@@ -37,6 +42,11 @@ static bool is_one_word(const char *text) {
         }
     }
     return ly_utf8_valid_prefix(text, strlen(text)) == strlen(text);
+}
+
+static bool names_jev(const char *model) {
+    const char *name = strrchr(model, '/') ? strrchr(model, '/') + 1 : model;
+    return strcmp(name, "jev") == 0 || strncmp(name, "jev-", 4) == 0;
 }
 
 static layac_status read_address(layac_remote *remote, const char *url) {
@@ -58,29 +68,41 @@ static layac_status read_address(layac_remote *remote, const char *url) {
     while (ends_with(path, "/")) {
         path.bytes--;
     }
-    bool whole = ends_with(path, "/chat/completions") || ends_with(path, "/systemone");
-    remote->chat = ends_with(path, "/chat/completions") || ends_with(path, "/v1");
-    const char *rest = whole ? "" : remote->chat ? "/chat/completions" : "/v1/systemone";
+    const bool is_base = ends_with(path, "/v1");
+    const bool is_chat = ends_with(path, "/chat/completions");
+    const bool is_jev =
+        ends_with((ly_span){host, strcspn(host, ":/?#")}, "typesafe.ai") || names_jev(remote->model.text);
+    const char *rests[PROTOCOLS] = {[JEV] = ends_with(path, "/systemone") ? "" : "/v1/systemone"};
+    if (is_base || is_chat) {
+        rests[JEV] = is_base ? "/systemone" : NULL;
+        rests[CHAT] = is_base ? "/chat/completions" : "";
+        remote->protocol = is_base && is_jev ? JEV : CHAT;
+    }
     const char *end = path.data + path.bytes;
-    LY_TRY(ly_path_format(&remote->url, "%.*s%s%s", (int)(end - url), url, rest, query));
-    return ly_path_format(&remote->shown, "%.*s%.*s%s", (int)scheme_bytes, url, (int)(end - host), host,
-                          rest);
+    for (size_t i = 0; i < PROTOCOLS; i++) {
+        if (rests[i]) {
+            LY_TRY(ly_path_format(&remote->urls[i], "%.*s%s%s", (int)(end - url), url, rests[i], query));
+            LY_TRY(ly_path_format(&remote->shown[i], "%.*s%.*s%s", (int)scheme_bytes, url, (int)(end - host),
+                                  host, rests[i]));
+        }
+    }
+    return LAYAC_OK;
 }
 
 static layac_status set_up(layac_remote *remote, const char *url, const layac_remote_options *options) {
-    LY_TRY(read_address(remote, url));
-    const char *model = options->model ? options->model : remote->chat ? "" : "jev-latest";
+    const char *model = options->model ? options->model : "";
     if (ly_utf8_valid_prefix(model, strlen(model)) != strlen(model)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the name of the service's model is not UTF-8");
     }
     LY_TRY(ly_path_format(&remote->model, "%s", model));
+    LY_TRY(read_address(remote, url));
     const char *key = options->key ? options->key : ly_variable("LAYAC_REMOTE_KEY", "");
     if (!is_one_word(key)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s holds a space or a line break",
                        options->key ? "the service's key" : "LAYAC_REMOTE_KEY");
     }
     remote->has_key = key[0] != '\0';
-    return ly_poster_create(remote->url.text, remote->shown.text, key, &remote->poster);
+    return ly_poster_create(key, &remote->poster);
 }
 
 layac_status layac_remote_open(const char *url, const layac_remote_options *given, layac_remote **remote) {
@@ -106,16 +128,23 @@ void layac_remote_free(layac_remote *remote) {
     }
 }
 
+/* NULL for none. */
+static const char *model_for(const layac_remote *remote, protocol speaks) {
+    const char *usual = speaks == JEV ? "jev-latest" : NULL;
+    return remote->model.text[0] ? remote->model.text : usual;
+}
+
 layac_status layac_remote_info(const layac_remote *remote, char **json) {
     LY_REQUIRE(json);
     *json = NULL;
     LY_REQUIRE(remote);
     ly_buffer out = {0};
     ly_buffer_putc(&out, '{');
-    ly_json_put_string(&out, "url", remote->shown.text);
-    ly_json_put_string(&out, "protocol", remote->chat ? "chat" : "jev");
-    if (remote->model.text[0]) {
-        ly_json_put_string(&out, "model", remote->model.text);
+    const protocol speaks = remote->protocol;
+    ly_json_put_string(&out, "url", remote->shown[speaks].text);
+    ly_json_put_string(&out, "protocol", speaks == CHAT ? "chat" : "jev");
+    if (model_for(remote, speaks)) {
+        ly_json_put_string(&out, "model", model_for(remote, speaks));
     } else {
         ly_buffer_puts(&out, ", \"model\": null");
     }
@@ -125,8 +154,8 @@ layac_status layac_remote_info(const layac_remote *remote, char **json) {
 
 /* ---- Calling ---- */
 
-/* Where OpenAI, Jev, FastAPI and vLLM put the sentence of an error; or "". */
-static const char *complaint_of(const ly_json *reply) {
+/* Where OpenAI, Jev, FastAPI and vLLM put the sentence of an error; else a body in plain text; or "". */
+static const char *complaint_of(const ly_post *post, const ly_json *reply) {
     const ly_json *error = ly_json_get(reply, "error");
     const ly_json *detail = ly_json_get(reply, "detail");
     const ly_json *first = ly_json_is(detail, LY_JSON_LIST) && detail->count > 0 ? detail->items : NULL;
@@ -139,11 +168,13 @@ static const char *complaint_of(const ly_json *reply) {
             return places[i]->text.data;
         }
     }
-    return "";
+    const char *body = ly_buffer_span(&post->reply).data;
+    return reply || strchr(body, '<') ? "" : body;
 }
 
-static layac_status judge_code(const layac_remote *remote, long code, const ly_json *reply) {
-    const char *shown = remote->shown.text;
+static layac_status judge_code(const layac_remote *remote, const ly_post *post, const ly_json *reply) {
+    const char *shown = post->shown;
+    const long code = post->code;
     if (code == 200) {
         return reply ? LAYAC_OK : ly_fail_reply("%s sent a reply that is not JSON", shown);
     }
@@ -151,22 +182,23 @@ static layac_status judge_code(const layac_remote *remote, long code, const ly_j
         return ly_fail_as(LAYAC_ERROR_NETWORK, "access_denied", "%s refused (HTTP %ld): %s", shown, code,
                           remote->has_key ? "check the key" : "set LAYAC_REMOTE_KEY to its key");
     }
-    const char *complaint = code / 100 == 3 ? "redirects are not followed" : complaint_of(reply);
+    const char *complaint = code / 100 == 3 ? "redirects are not followed" : complaint_of(post, reply);
     return ly_fail_as(LAYAC_ERROR_NETWORK,
                       code == 400 || code == 413 || code == 422 ? "remote_refused" : "remote_error",
                       "%s answered HTTP %ld%s%.300s", shown, code, complaint[0] ? ": " : "", complaint);
 }
 
 /* `*reply` is NULL if the body is not JSON. */
-static layac_status send_once(layac_remote *remote, ly_exchange *exchange, bool temperature, ly_post *post,
-                              const ly_json **reply) {
-    const char *model = remote->model.text[0] ? remote->model.text : NULL;
+static layac_status send_as(layac_remote *remote, protocol speaks, unsigned left_out, ly_exchange *exchange,
+                            ly_post *post, const ly_json **reply) {
     ly_buffer body = {0};
-    if (remote->chat) {
-        ly_chat_write(exchange, model, temperature, &body);
+    if (speaks == CHAT) {
+        ly_chat_write(exchange, model_for(remote, speaks), left_out, &body);
     } else {
-        ly_jev_write(exchange, model, &body);
+        ly_jev_write(exchange, model_for(remote, speaks), &body);
     }
+    post->url = remote->urls[speaks].text;
+    post->shown = remote->shown[speaks].text;
     layac_status status =
         body.failed ? ly_fail_memory() : ly_poster_send(remote->poster, ly_buffer_span(&body), post);
     ly_buffer_free(&body);
@@ -176,19 +208,54 @@ static layac_status send_once(layac_remote *remote, ly_exchange *exchange, bool 
     return status == LAYAC_ERROR_MEMORY ? status : LAYAC_OK;
 }
 
+/* OpenAI's reasoning models take no temperature, and many servers no JSON Schema. They say so in too many
+ * ways to tell, so any refusal gets a try without the schema. Only a try that works is remembered. */
+static layac_status send_to_chat(layac_remote *remote, ly_exchange *exchange, ly_post *post,
+                                 const ly_json **reply) {
+    for (unsigned left_out = remote->refused;;) {
+        LY_TRY(send_as(remote, CHAT, left_out, exchange, post, reply));
+        const char *complaint = complaint_of(post, *reply);
+        const unsigned blamed = strstr(complaint, "temperature") ? LY_CHAT_TEMPERATURE : LY_CHAT_SCHEMA;
+        const bool is_refusal =
+            post->code == 400 || post->code == 422 ||
+            (post->code != 200 && (strstr(complaint, "response_format") || strstr(complaint, "schema")));
+        remote->refused |= post->code == 200 ? left_out : 0;
+        if (!is_refusal || (left_out & blamed)) {
+            return LAYAC_OK;
+        }
+        left_out |= blamed;
+    }
+}
+
+static layac_status ask_as(layac_remote *remote, protocol speaks, ly_exchange *exchange, ly_post *post) {
+    const ly_json *reply = NULL;
+    if (speaks == CHAT) {
+        LY_TRY(send_to_chat(remote, exchange, post, &reply));
+    } else {
+        LY_TRY(send_as(remote, JEV, 0, exchange, post, &reply));
+    }
+    LY_TRY(judge_code(remote, post, reply));
+    remote->protocol = speaks;
+    const layac_status status = speaks == CHAT ? ly_chat_read(exchange, reply) : ly_jev_read(exchange, reply);
+    return status == LAYAC_OK ? status : ly_fail_within(status, "%s", post->shown);
+}
+
+/* An address that ends in /v1 may be the base of either protocol. If it has neither, the first reason stands.
+ */
 static layac_status ask(layac_remote *remote, ly_span request, ly_exchange *exchange, ly_post *post) {
     LY_TRY(ly_exchange_read_request(exchange, request));
-    const ly_json *reply = NULL;
-    bool temperature = remote->chat && !atomic_load(&remote->refuses_temperature);
-    LY_TRY(send_once(remote, exchange, temperature, post, &reply));
-    /* OpenAI's reasoning models accept only their own temperature. */
-    if (temperature && post->code == 400 && strstr(complaint_of(reply), "temperature")) {
-        LY_TRY(send_once(remote, exchange, false, post, &reply));
-        atomic_store(&remote->refuses_temperature, post->code == 200);
+    const protocol usual = remote->protocol;
+    const protocol other = usual == CHAT ? JEV : CHAT;
+    layac_status status = ask_as(remote, usual, exchange, post);
+    if (status == LAYAC_ERROR_NETWORK && post->code == 404 && remote->urls[other].text[0]) {
+        char reason[512];
+        snprintf(reason, sizeof reason, "%s", layac_error_message());
+        status = ask_as(remote, other, exchange, post);
+        if (status == LAYAC_ERROR_NETWORK && post->code == 404) {
+            return ly_fail_as(LAYAC_ERROR_NETWORK, "remote_error", "%s", reason);
+        }
     }
-    LY_TRY(judge_code(remote, post->code, reply));
-    layac_status status = remote->chat ? ly_chat_read(exchange, reply) : ly_jev_read(exchange, reply);
-    return status == LAYAC_OK ? status : ly_fail_within(status, "%s", remote->shown.text);
+    return status;
 }
 
 layac_status layac_remote_predict(layac_remote *remote, const char *request, size_t request_bytes,

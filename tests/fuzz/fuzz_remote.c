@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
                 LAYAC_OK) {
             ly_buffer text = {0};
             if (chat) {
-                ly_chat_write(&exchange, "model", true, &text);
+                ly_chat_write(&exchange, "model", 0, &text);
             } else {
                 ly_jev_write(&exchange, "model", &text);
             }

@@ -34,11 +34,13 @@ class Handler(BaseHTTPRequestHandler):
         if reply is HANG or reply is None:
             self.close_connection = True
             return
-        status, content = reply if isinstance(reply, tuple) else (200, reply)
+        status, content, *more = reply if isinstance(reply, tuple) else (200, reply)
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Length", str(len(data)))
+            for name, value in more:
+                self.send_header(name, value)
             if status == 307:
                 self.send_header("Location", self.server.url + "/elsewhere")
             self.end_headers()
@@ -53,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Service(ThreadingHTTPServer):
-    """`answer(body)` gives JSON, bytes, (status, either of those), HANG, or None to drop the connection."""
+    """`answer(body)` gives JSON, bytes, (status, either of those, headers...), HANG, or None to hang up."""
 
     request_queue_size = 64
 

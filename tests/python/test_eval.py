@@ -236,6 +236,14 @@ def test_against_jev(tickets, run):
     assert all(call["body"].keys() == {"model", "state", "questions"} for call in service.calls)
 
 
+def test_a_rival_that_limits_every_second_call_loses_nothing(tickets, report_of):
+    def answer(body):
+        return (429, b"") if len(service.calls) % 2 else chat_reply(GOLD[body["messages"][1]["content"]])
+
+    with Service(answer) as service:
+        assert report_of(tickets, *USUAL, "--against", service.url + "/v1")["against"]["accuracy"] == 1
+
+
 def test_a_preset_reads_the_text_under_its_key(layac, tiny, report_of):
     text = "I was billed twice"
     out = layac("predict", text, "--preset", "moderation", "--model", tiny, "--json").stdout

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 
 import pytest
 
@@ -106,6 +107,44 @@ def test_a_refused_temperature_is_left_out_from_then_on(ask):
     assert ["temperature" in call["body"] for call in service.calls] == [True, False, False]
 
 
+@pytest.mark.parametrize("refusal", [(400, {"error": "response_format is unavailable"}), (422, b"")])
+def test_a_refused_schema_is_left_out_from_then_on(ask, refusal):
+    with Service(lambda body: refusal if "response_format" in body else chat_reply("ab")) as service:
+        responses = ask(service.url + "/v1", LONE, LONE)
+    assert [each["answers"]["team"]["choice"] for each in responses] == ["ab", "ab"]
+    assert ["response_format" in call["body"] for call in service.calls] == [True, False, False]
+
+
+def test_a_busy_or_failing_service_is_asked_again(ask):
+    replies = iter([(429, b""), (502, b""), (429, b"", ("Retry-After", "1")), jev_reply(JEV)])
+    times = []
+    with Service(lambda _: times.append(time.monotonic()) or next(replies)) as service:
+        assert ask(service.url, REQUEST)[0]["answers"]["team"]["choice"] == 7
+    assert times[3] - times[2] >= 1
+    with Service(lambda _: (503, {"error": "down"})) as service:
+        assert "HTTP 503: down" in ask(service.url, REQUEST)[0]["message"]
+    assert len(service.calls) == 4
+    with Service(lambda _: (429, b"", ("Retry-After", "600"))) as service:
+        assert ask(service.url, REQUEST, timeout_ms=1e9, cancel_ms=50)[0]["code"] == "cancelled"
+
+
+@pytest.mark.parametrize(("model", "strays"), [(["typesafe/jev-1.13"], 0), (["jev-latest"], 0), ([], 1)])
+def test_a_base_address_that_ends_in_v1_may_be_jevs(ask, model, strays):
+    with Service(lambda body: jev_reply(JEV) if "state" in body else (404, b"")) as service:
+        responses = ask(service.url + "/v1", REQUEST, REQUEST, model=model)
+    assert [each["answers"]["team"]["choice"] for each in responses] == [7, 7]
+    assert [call["path"] for call in service.calls] == ["/v1/chat/completions"] * strays + [
+        "/v1/systemone"
+    ] * 2
+
+
+def test_a_chats_unknown_model_is_named(ask):
+    with Service(
+        lambda body: (404, {"error": "no such model" if "messages" in body else "no route"})
+    ) as service:
+        assert "no such model" in ask(service.url + "/v1", LONE, model=["big"])[0]["message"]
+
+
 def jev_with(question, answer):
     return jev_reply({**JEV, question: answer})
 
@@ -116,7 +155,9 @@ def jev_with(question, answer):
         ("", None, "unreachable", "connection"),
         ("", (401, {"error": "bad key secret"}), "access_denied", "check the key"),
         ("", (422, {"detail": [{"msg": "too long"}]}), "remote_refused", "HTTP 422: too long"),
-        ("", (503, b"<html>"), "remote_error", "HTTP 503"),
+        ("", (404, b"<html>"), "remote_error", "HTTP 404"),
+        ("", (402, b"out of credit"), "remote_error", "HTTP 402: out of credit"),
+        ("", (429, {"error": "slow down"}, ("Retry-After", "3600")), "remote_error", "HTTP 429: slow down"),
         ("", (307, b""), "remote_error", "redirects"),
         ("", b"<html>", "invalid_reply", "not JSON"),
         ("", 17 << 20, "invalid_reply", "16 MiB"),
