@@ -88,9 +88,7 @@ typedef struct layac_model_options {
     void *progress_user;
     const char *kernels; /* Names of custom kernels, with commas: see layac_backend.h. */
     void (*notice)(void *user, const char *sentence); /* What a person should be told. Gets progress_user. */
-    /* Keep the embeddings in memory of the model's own, so that it survives its files being overwritten. The
-     * device "ref" and plug-ins still read the files. */
-    bool detached;
+    bool detached; /* Has no effect: every model survives its files being overwritten. */
 } layac_model_options;
 
 #define LAYAC_MODEL_OPTIONS_INIT                                                                             \

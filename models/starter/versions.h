@@ -15,8 +15,8 @@ typedef struct ly_starter {
 
 /* The newest is first. It is what "starter" means. */
 static const ly_starter LY_STARTERS[] = {
-    {"starter@v2", "starter-v2", "b36babadeaa057b0", "b36babadeaa057b0", "977319ccb112d546"},
-    {"starter@v1", "stand-in-small", "4a5b2e98dce7f82f", "4a5b2e98dce7f82f", "6a416330a41c121d"},
+    {"starter@v2", "starter-v2", "88abc261f6ac1120", "b36babadeaa057b0", "977319ccb112d546"},
+    {"starter@v1", "stand-in-small", "168af3fc84892a6c", "4a5b2e98dce7f82f", "6a416330a41c121d"},
     {NULL},
 };
 

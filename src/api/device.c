@@ -92,7 +92,7 @@ static void load_mlx(void) {
 }
 
 static bool is_mlx(const char *name) {
-    return strcmp(name, "mlx") == 0;
+    return strcmp(name, "mlx") == 0 || strcmp(name, "mps") == 0; /* PyTorch's name for Apple's GPU. */
 }
 
 static layac_status probe_module(const char *name, const ly_backend_options *options,

@@ -5,7 +5,9 @@
 
 #include "api/custom.h"
 #include "api/device.h"
+#include "api/environment.h"
 #include "backend/cpu/cpu.h"
+#include "backend/ref/ref.h"
 #include "base/arguments.h"
 #include "layac_backend.h"
 #include "tuning/precision.h"
@@ -18,7 +20,8 @@ enum { THREADS_MOST = 1024 };
 typedef struct wishes {
     const char *path;
     ly_model_setup setup;
-    bool auto_precision;
+    const char *precision; /* NULL if none is named. */
+    bool has_plug_ins;
 } wishes;
 
 static bool is_auto(const char *word) {
@@ -43,18 +46,33 @@ static layac_status drop_on_failure(layac_status status, layac_model **model) {
     return status;
 }
 
+static ly_keeping keeping_for(const wishes *wish) {
+    if (wish->has_plug_ins || wish->setup.backend == &ly_backend_ref) {
+        return LY_KEEP_ALL;
+    }
+    return wish->setup.backend == &ly_backend_cpu ? LY_KEEP_TABLES : LY_KEEP_NOTHING;
+}
+
 /* Opens the model on the back end that the setup names. */
 static layac_status open_there(const wishes *wish, layac_model **model) {
-    LY_TRY(ly_model_read(wish->path, &wish->setup, model));
-    return drop_on_failure(wish->auto_precision ? ly_precision_choose(*model)
-                                                : ly_precision_apply(*model, wish->setup.options.precision),
-                           model);
+    ly_model_setup setup = wish->setup;
+    const char *precision = wish->precision;
+    setup.keeping = keeping_for(wish);
+    LY_TRY(ly_environment_precision(setup.backend, &precision));
+    if (!is_auto(precision)) {
+        LY_TRY(parse_precision(precision, &setup.options.precision));
+    }
+    LY_TRY(ly_model_read(wish->path, &setup, model));
+    const layac_status status = is_auto(precision) ? ly_precision_choose(*model)
+                                                   : ly_precision_apply(*model, setup.options.precision);
+    return drop_on_failure(ly_model_finish(*model, status), model);
 }
 
 static layac_status open_on_gpu(const wishes *wish, layac_model **model) {
     LY_TRY(open_there(wish, model));
     ly_model_setup trusted = wish->setup;
     trusted.backend = &ly_backend_cpu;
+    trusted.keeping = LY_KEEP_NOTHING; /* It ends before its guard does. */
     return drop_on_failure(
         ly_device_needs_trial(wish->setup.backend) ? ly_trial_pass(*model, &trusted) : LAYAC_OK, model);
 }
@@ -65,6 +83,7 @@ static layac_status open_anywhere(wishes wish, layac_model **model) {
     ly_backend_facts facts;
     layac_status status = ly_device_probe_gpu(&wish.setup.options, &wish.setup.backend, &facts);
     if (status == LAYAC_OK) {
+        LY_TRY(ly_environment_precision(wish.setup.backend, &(const char *){wish.precision}));
         status = open_on_gpu(&wish, model);
     }
     if (status == LAYAC_OK || status == LAYAC_ERROR_CANCELLED) {
@@ -72,7 +91,7 @@ static layac_status open_anywhere(wishes wish, layac_model **model) {
     }
     char note[1024];
     snprintf(note, sizeof note, "%s", layac_error_message());
-    if (!wish.auto_precision && wish.setup.options.precision == LY_PRECISION_F16) {
+    if (wish.precision && strcmp(wish.precision, "f16") == 0) {
         return ly_fail(status, "f16 needs a GPU: %s", note);
     }
     wish.setup.backend = &ly_backend_cpu;
@@ -85,13 +104,14 @@ static ly_model_setup setup_of(const layac_model_options *options) {
                             .cache_dir = options->cache_dir,
                             .progress = options->progress,
                             .notice = options->notice,
-                            .user = options->progress_user,
-                            .detached = options->detached};
+                            .user = options->progress_user};
 }
 
-static layac_status read_options(const layac_model_options *given, layac_model_options *options) {
+static layac_status read_options(const layac_model_options *given, layac_model_options *options,
+                                 ly_device_name *from_variable) {
     *options = (layac_model_options)LAYAC_MODEL_OPTIONS_INIT;
     LY_TRY(ly_options_read(given, options, sizeof *options));
+    LY_TRY(ly_environment_read(options, from_variable));
     if (options->threads < 0 || options->threads > THREADS_MOST) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "threads must be from 1 to %d, or 0 for the default",
                        THREADS_MOST);
@@ -99,9 +119,11 @@ static layac_status read_options(const layac_model_options *given, layac_model_o
     return LAYAC_OK;
 }
 
-static layac_status open_built_in(const char *path, layac_model_options known, layac_model **model) {
-    wishes wish = {path, setup_of(&known), is_auto(known.precision)};
-    if (!wish.auto_precision) {
+static layac_status open_built_in(const char *path, layac_model_options known, bool has_plug_ins,
+                                  layac_model **model) {
+    wishes wish = {
+        .path = path, .setup = setup_of(&known), .precision = known.precision, .has_plug_ins = has_plug_ins};
+    if (!is_auto(known.precision)) { /* Before any GPU is woken. */
         LY_TRY(parse_precision(known.precision, &wish.setup.options.precision));
     }
     if (is_auto(known.device)) {
@@ -116,10 +138,15 @@ layac_status layac_model_open(const char *path, const layac_model_options *optio
     *model = NULL;
     LY_REQUIRE(path);
     layac_model_options known;
-    LY_TRY(read_options(options, &known));
+    ly_device_name from_variable;
+    LY_TRY(read_options(options, &known, &from_variable));
     const char *custom_device = NULL;
     LY_TRY(ly_custom_read(&known, &custom_device));
-    LY_TRY(open_built_in(path, known, model));
+    const layac_status status = open_built_in(path, known, custom_device || known.kernels, model);
+    if (status != LAYAC_OK && known.device == from_variable.text) {
+        return ly_fail_within(status, "with LAYA_DEVICE=%s", known.device);
+    }
+    LY_TRY(status);
     return drop_on_failure(ly_custom_attach(custom_device, known.kernels, *model), model);
 }
 
@@ -133,7 +160,9 @@ layac_status layac_quantize(const char *path, const char *output_path, const lay
     layac_quantize_options settings = LAYAC_QUANTIZE_OPTIONS_INIT;
     layac_model_options known;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
-    LY_TRY(read_options(settings.model, &known));
+    ly_device_name unused;
+    LY_TRY(read_options(settings.model, &known, &unused));
+    known.device = known.device == unused.text ? NULL : known.device;
     if (settings.bits != 0 && settings.bits != 8 && settings.bits != 4) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the bits must be 8 or 4, not %d", settings.bits);
     }
@@ -142,13 +171,14 @@ layac_status layac_quantize(const char *path, const char *output_path, const lay
     }
     ly_model_setup setup = setup_of(&known);
     setup.backend = &ly_backend_cpu;
-    setup.detached = false; /* A tensor is known by its place in the file. */
+    setup.keeping = LY_KEEP_NOTHING; /* A tensor is known by its place in the file. */
     layac_model *model = NULL;
     LY_TRY(ly_model_read(path, &setup, &model));
     ly_buffer out = {0};
     layac_status status =
         ly_quantize(model, settings.bits ? settings.bits : 8,
                     (ly_span){settings.requests, settings.requests_bytes}, output_path, &out);
+    status = ly_model_finish(model, status);
     layac_model_release(model);
     return ly_buffer_finish(&out, status, report);
 }
@@ -157,7 +187,7 @@ layac_status layac_model_drift(layac_model *model, const char *requests, size_t 
     LY_REQUIRE(json);
     *json = NULL;
     LY_REQUIRE(model);
-    const ly_model_setup trusted = {.backend = &ly_backend_cpu, .cache_dir = ""};
+    const ly_model_setup trusted = {.backend = &ly_backend_cpu, .cache_dir = "", .keeping = LY_KEEP_NOTHING};
     ly_drift drift;
     LY_TRY(ly_trial_measure(model, &trusted, (ly_span){requests, requests_bytes}, &drift));
     ly_buffer out = {0};

@@ -60,6 +60,12 @@ layac_status ly_folder_create(const char *path) {
     return LAYAC_OK;
 }
 
+static uint64_t identity_of(const struct stat *about) {
+    const int64_t facts[] = {(int64_t)about->st_ino, about->st_size,        about->st_mtim.tv_sec,
+                             about->st_mtim.tv_nsec, about->st_ctim.tv_sec, about->st_ctim.tv_nsec};
+    return ly_hash(facts, sizeof facts, 0);
+}
+
 static layac_status map_descriptor(int fd, const char *path, ly_mapping *mapping) {
     struct stat about;
     if (fstat(fd, &about) != 0) {
@@ -73,10 +79,8 @@ static layac_status map_descriptor(int fd, const char *path, ly_mapping *mapping
     if (data == MAP_FAILED) {
         return ly_file_fail("map", path);
     }
-    const int64_t facts[] = {(int64_t)about.st_ino, about.st_size,        about.st_mtim.tv_sec,
-                             about.st_mtim.tv_nsec, about.st_ctim.tv_sec, about.st_ctim.tv_nsec};
     int64_t changed_ns = (int64_t)about.st_ctim.tv_sec * 1000000000 + about.st_ctim.tv_nsec;
-    *mapping = (ly_mapping){{data, bytes}, ly_hash(facts, sizeof facts, 0), changed_ns};
+    *mapping = (ly_mapping){{data, bytes}, identity_of(&about), changed_ns, about.st_ino};
     return LAYAC_OK;
 }
 
@@ -96,6 +100,12 @@ void ly_mapping_close(ly_mapping *mapping) {
         munmap((void *)mapping->contents.data, mapping->contents.bytes);
     }
     *mapping = (ly_mapping){0};
+}
+
+bool ly_mapping_has_changed(const ly_mapping *mapping, const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && about.st_ino == mapping->inode &&
+           identity_of(&about) != mapping->identity;
 }
 
 void ly_mapping_evict(const void *data, size_t bytes) {

@@ -32,11 +32,15 @@ typedef struct ly_mapping {
     ly_span contents;
     uint64_t identity;  /* A hash of inode, size, mtime and ctime: it changes whenever the file does. */
     int64_t changed_ns; /* ctime. A second change within the clock's tick leaves the identity as it is. */
+    uint64_t inode;
 } ly_mapping;
 
 /* Maps a regular file, read-only. Closing a zeroed mapping does nothing. */
 layac_status ly_mapping_open(const char *path, ly_mapping *mapping);
 void ly_mapping_close(ly_mapping *mapping);
+
+/* Whether the path still names the mapped file, and that has been changed. */
+bool ly_mapping_has_changed(const ly_mapping *mapping, const char *path);
 
 /* Drops part of a mapping from this process's resident memory. It stays readable. */
 void ly_mapping_evict(const void *data, size_t bytes);

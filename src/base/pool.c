@@ -139,7 +139,8 @@ static void watch_forks(void) {
 static void start_workers(size_t count) {
     sigset_t all;
     sigset_t before;
-    sigfillset(&all); /* Signals belong to the program's own threads. */
+    sigfillset(&all);        /* Signals belong to the program's own threads. */
+    sigdelset(&all, SIGBUS); /* See base/guard.h. */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     while (worker_count < count && pthread_create(&thread, NULL, worker, &shares[worker_count + 1]) == 0) {

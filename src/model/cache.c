@@ -63,7 +63,17 @@ layac_status ly_cache_source_open(const ly_cache *cache, const char *path, ly_ca
     if (wait_ns > 0) {
         sleep_ns(wait_ns);
     }
-    return LAYAC_OK;
+    return ly_guard_begin(&source->guard, &source->mapping);
+}
+
+void ly_cache_source_close(ly_cache_source *source) {
+    ly_guard_end(&source->guard);
+    ly_mapping_close(&source->mapping);
+}
+
+layac_status ly_cache_source_check(const ly_cache_source *source, layac_status status) {
+    LY_TRY(ly_guard_check(&source->guard, &source->mapping, source->path.text));
+    return status;
 }
 
 layac_status ly_cache_entry_allocate(ly_cache_entry *entry, size_t bytes, void **memory) {
@@ -162,7 +172,7 @@ static layac_status make(const lookup *search, const char *problem, ly_cache_ent
         return LAYAC_OK;
     }
     LY_TRY(report(search, STARTED));
-    LY_TRY(search->recipe->make(search->recipe->user, entry));
+    LY_TRY(ly_cache_source_check(search->recipe->source, search->recipe->make(search->recipe->user, entry)));
     LY_TRY(report(search, MADE));
     if (search->slot.lock_fd >= 0 && save(search, entry) != LAYAC_OK) {
         problem = layac_error_message();

@@ -5,7 +5,7 @@
 #ifndef LY_MODEL_CACHE_H
 #define LY_MODEL_CACHE_H
 
-#include "base/file.h"
+#include "base/guard.h"
 
 typedef struct ly_cache {
     ly_path folder; /* "": there is no cache. */
@@ -23,11 +23,17 @@ layac_status ly_cache_report(const ly_cache *cache, const char *task, uint64_t d
 typedef struct ly_cache_source {
     ly_path path; /* Absolute. */
     ly_mapping mapping;
+    ly_guard guard;
 } ly_cache_source;
 
 /* Maps a file whose identity can be trusted: if it has only just changed, this first waits for the file
- * system's clock to tick. Close it with ly_mapping_close. */
+ * system's clock to tick. It is guarded. Close it also after a failure. */
 layac_status ly_cache_source_open(const ly_cache *cache, const char *path, ly_cache_source *source);
+void ly_cache_source_close(ly_cache_source *source);
+
+/* Returns `status`, which is the outcome of reading the source; or the failure, if that has been overwritten.
+ */
+layac_status ly_cache_source_check(const ly_cache_source *source, layac_status status);
 
 typedef enum ly_cache_outcome {
     LY_CACHE_UNSAVED, /* It was made, and is this process's own memory. */
@@ -55,7 +61,7 @@ typedef struct ly_cache_recipe {
 } ly_cache_recipe;
 
 /* Finds the entry, or else makes it; while another process is making it, waits for that one. Fails only if
- * `make` does, or the progress callback cancels. */
+ * `make` does, the source is overwritten meanwhile, or the progress callback cancels. */
 layac_status ly_cache_get(const ly_cache *cache, const ly_cache_recipe *recipe, ly_cache_entry *entry);
 
 /* For `make`, once: zeroed memory to fill, or a copy of what is at hand. */

@@ -50,25 +50,33 @@ static layac_status locate_part(ly_checkpoint *checkpoint, const char *name, ly_
     return LAYAC_OK;
 }
 
-static layac_status read_json(ly_checkpoint *checkpoint, const char *name, ly_path *path,
-                              const ly_json **root) {
-    ly_mapping file = {0};
-    ly_span contents;
-    LY_TRY(locate_part(checkpoint, name, path, &contents));
-    if (!checkpoint->is_bundle) {
-        LY_TRY(ly_mapping_open(path->text, &file));
-        contents = file.contents;
-    }
-    layac_status status = check_size(contents, CONFIG_BYTES_MOST);
-    if (status == LAYAC_OK) {
-        checkpoint->key = ly_hash(contents.data, contents.bytes, checkpoint->key);
-        status = ly_json_parse(&checkpoint->arena, contents, root);
-    }
-    ly_mapping_close(&file);
+static layac_status parse_config(ly_checkpoint *checkpoint, const ly_path *path, ly_span contents,
+                                 const ly_json **root) {
+    LY_TRY(in_file(check_size(contents, CONFIG_BYTES_MOST), path));
+    checkpoint->key = ly_hash(contents.data, contents.bytes, checkpoint->key);
+    layac_status status = ly_json_parse(&checkpoint->arena, contents, root);
     if (status == LAYAC_ERROR_REQUEST) {
         status = ly_fail(LAYAC_ERROR_MODEL, "%s", layac_error_message());
     }
     return in_file(status, path);
+}
+
+static layac_status read_json(ly_checkpoint *checkpoint, const char *name, ly_path *path,
+                              const ly_json **root) {
+    static const ly_cache no_cache;
+    ly_cache_source file = {0};
+    ly_span contents;
+    LY_TRY(locate_part(checkpoint, name, path, &contents));
+    layac_status status = LAYAC_OK;
+    if (!checkpoint->is_bundle) {
+        status = ly_cache_source_open(&no_cache, path->text, &file);
+        contents = file.mapping.contents;
+    }
+    if (status == LAYAC_OK) {
+        status = ly_cache_source_check(&file, parse_config(checkpoint, path, contents, root));
+    }
+    ly_cache_source_close(&file);
+    return status;
 }
 
 static layac_status check_if_there(ly_checkpoint *checkpoint, const char *name,
@@ -147,11 +155,17 @@ static layac_status bind_weights(ly_checkpoint *checkpoint) {
     return LAYAC_OK;
 }
 
+/* The entry is the image, and then the hash of the text. */
 static layac_status compile_tokenizer(void *user, ly_cache_entry *entry) {
     const ly_span *text = user;
     LY_TRY(check_size(*text, TOKENIZER_BYTES_MOST));
     ly_buffer image = {0};
     layac_status status = ly_tokenizer_compile(*text, &image);
+    const uint64_t hash = ly_hash(text->data, text->bytes, 0);
+    ly_buffer_append(&image, &hash, sizeof hash);
+    if (status == LAYAC_OK) {
+        status = ly_buffer_status(&image);
+    }
     if (status == LAYAC_OK) {
         status = ly_cache_entry_copy(entry, ly_buffer_span(&image));
     }
@@ -166,8 +180,9 @@ static layac_status read_tokenizer(ly_checkpoint *checkpoint, const ly_cache *ca
     const ly_cache_source *source = checkpoint->is_bundle ? &checkpoint->weights : &own;
     LY_TRY(locate_part(checkpoint, checkpoint->is_embedder ? "tokenizer.json" : "tokenizer/tokenizer.json",
                        &path, &text));
+    layac_status status = LAYAC_OK;
     if (!checkpoint->is_bundle) {
-        LY_TRY(ly_cache_source_open(cache, path.text, &own));
+        status = ly_cache_source_open(cache, path.text, &own);
         text = own.mapping.contents;
     }
     const ly_cache_recipe recipe = {.source = source,
@@ -176,10 +191,15 @@ static layac_status read_tokenizer(ly_checkpoint *checkpoint, const ly_cache *ca
                                     .make = compile_tokenizer,
                                     .user = &text};
     checkpoint->key = ly_hash(&source->mapping.identity, sizeof source->mapping.identity, checkpoint->key);
-    layac_status status = ly_cache_get(cache, &recipe, &checkpoint->tokenizer_image);
-    ly_mapping_close(&own.mapping);
-    LY_TRY(in_file(status, &path));
-    LY_TRY(in_file(ly_tokenizer_open(checkpoint->tokenizer_image.contents, &checkpoint->tokenizer), &path));
+    if (status == LAYAC_OK) {
+        status = in_file(ly_cache_get(cache, &recipe, &checkpoint->tokenizer_image), &path);
+    }
+    ly_cache_source_close(&own);
+    LY_TRY(status);
+    ly_span image = checkpoint->tokenizer_image.contents;
+    image.bytes -= sizeof checkpoint->tokenizer_hash;
+    memcpy(&checkpoint->tokenizer_hash, image.data + image.bytes, sizeof checkpoint->tokenizer_hash);
+    LY_TRY(in_file(ly_tokenizer_open(image, &checkpoint->tokenizer), &path));
     const size_t size = ly_tokenizer_size(checkpoint->tokenizer);
     if (size > checkpoint->encoder.vocabulary) {
         return ly_fail(LAYAC_ERROR_MODEL, "%s: it has ids up to %zu, but the embedding has only %zu rows",
@@ -254,11 +274,28 @@ layac_status ly_checkpoint_open(const char *path, const ly_cache *cache, ly_chec
     return checkpoint->is_embedder ? check_template(checkpoint) : read_special_tokens(checkpoint);
 }
 
+layac_status ly_checkpoint_verify(ly_checkpoint *checkpoint) {
+    const ly_safetensors *file = &checkpoint->tensors;
+    if (checkpoint->is_verified) {
+        return LAYAC_OK;
+    }
+    checkpoint->is_verified = ly_bundle_is(file) ? ly_bundle_is_sound(file) : ly_safetensors_is_sound(file);
+    if (!checkpoint->is_verified) {
+        return ly_fail_as(LAYAC_ERROR_MODEL, "checksum_mismatch",
+                          "%s is damaged: its weights are not those that were written; %s",
+                          checkpoint->weights.path.text,
+                          checkpoint->quantization ? "copy it again, or quantize again"
+                                                   : "copy it again, or let 'layac pull' repair it");
+    }
+    return LAYAC_OK;
+}
+
 void ly_checkpoint_close(ly_checkpoint *checkpoint) {
     ly_tokenizer_free(checkpoint->tokenizer);
     ly_cache_entry_close(&checkpoint->tokenizer_image);
     ly_cache_entry_close(&checkpoint->rounded);
-    ly_mapping_close(&checkpoint->weights.mapping);
+    ly_cache_entry_close(&checkpoint->kept);
+    ly_cache_source_close(&checkpoint->weights);
     ly_arena_free(&checkpoint->arena);
     checkpoint->tokenizer = NULL;
 }

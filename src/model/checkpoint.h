@@ -20,6 +20,9 @@ typedef struct ly_checkpoint {
     ly_cache_source weights;
     ly_safetensors tensors;
     const ly_json *quantization; /* How a quantized model was made; else NULL. */
+    bool is_verified;
+    uint64_t weights_hash; /* See model/digest.h. */
+    ly_cache_entry kept;   /* See model/kept.h. The plan may point into it. */
     size_t parameters;
     ly_cache_entry rounded; /* Weights that were rounded after reading. The plan may point into it. */
     char mixture[24];       /* "", or a name for the further steps that were told to keep to floats. */
@@ -28,6 +31,7 @@ typedef struct ly_checkpoint {
 
     ly_cache_entry tokenizer_image;
     ly_tokenizer *tokenizer;
+    uint64_t tokenizer_hash; /* Of tokenizer.json. */
     uint32_t cls_id;
     uint32_t sep_id;
     uint32_t mask_id;
@@ -41,7 +45,11 @@ typedef struct ly_checkpoint {
 layac_status ly_checkpoint_open(const char *path, const ly_cache *cache, ly_checkpoint *checkpoint);
 void ly_checkpoint_close(ly_checkpoint *checkpoint);
 
-/* See ly_model_digest. */
-uint64_t ly_checkpoint_hash(const ly_checkpoint *checkpoint);
+/* Reads all of the weights, once, and fails if they are not as they were written. Only the files that layac
+ * writes have a checksum. */
+layac_status ly_checkpoint_verify(ly_checkpoint *checkpoint);
+
+/* It reads about a megabyte of the weights. */
+uint64_t ly_checkpoint_hash_weights(const ly_checkpoint *checkpoint);
 
 #endif

@@ -1,5 +1,5 @@
 /* Training changes a tensor all over, so samples of each one stand for the whole. Stored formats depend on
- * this hash: never change it. */
+ * these hashes: never change them. */
 #include "model/digest.h"
 
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "model/checkpoint.h"
+#include "model/opening.h"
 #include "starter/versions.h"
 
 enum { SAMPLES = 4, SAMPLE_BYTES = 1024 };
@@ -32,7 +32,7 @@ static uint64_t add_samples(ly_span contents, uint64_t hash) {
     return hash;
 }
 
-uint64_t ly_checkpoint_hash(const ly_checkpoint *checkpoint) {
+uint64_t ly_checkpoint_hash_weights(const ly_checkpoint *checkpoint) {
     const ly_json *recorded = ly_json_get(checkpoint->quantization, "source_hash");
     if (ly_json_is(recorded, LY_JSON_STRING)) {
         return strtoull(recorded->text.data, NULL, 16);
@@ -46,4 +46,24 @@ uint64_t ly_checkpoint_hash(const ly_checkpoint *checkpoint) {
         hash = add_samples(checkpoint->tensors.tensors[i].contents, hash);
     }
     return hash;
+}
+
+ly_digest ly_model_weights_digest(const layac_model *model) {
+    return ly_digest_of(ly_model_checkpoint((layac_model *)model)->weights_hash);
+}
+
+ly_digest ly_model_digest(const layac_model *model) {
+    const ly_checkpoint *checkpoint = ly_model_checkpoint((layac_model *)model);
+    const ly_encoder_config *encoder = &checkpoint->encoder;
+    const double reals[] = {encoder->full_rope_base, encoder->sliding_rope_base, encoder->epsilon};
+    const uint64_t integers[] = {checkpoint->tokenizer_hash, checkpoint->cls_id, checkpoint->sep_id,
+                                 checkpoint->mask_id, encoder->heads};
+    uint64_t hash = ly_hash(reals, sizeof reals, checkpoint->weights_hash);
+    hash = ly_hash(integers, sizeof integers, hash);
+    return ly_digest_of(ly_hash(encoder->sliding, encoder->layers * sizeof *encoder->sliding, hash));
+}
+
+bool ly_model_has_digest(const layac_model *model, const char *text) {
+    return strcmp(text, ly_model_digest(model).text) == 0 ||
+           strcmp(text, ly_model_weights_digest(model).text) == 0;
 }

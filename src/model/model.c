@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "model/detach.h"
 #include "model/digest.h"
 #include "model/opening.h"
 #include "model/packing_rows.h"
@@ -15,7 +14,6 @@
 
 struct layac_model {
     atomic_size_t references;
-    atomic_uint_least64_t hash; /* 0 until it is first needed. */
     ly_model_traits traits;
     ly_checkpoint checkpoint;
     ly_backend_options options; /* Its instruction set is our own copy. */
@@ -38,14 +36,6 @@ const char *ly_precision_name(ly_precision precision) {
 
 const ly_model_traits *ly_model_traits_of(const layac_model *model) {
     return &model->traits;
-}
-
-ly_digest ly_model_digest(const layac_model *model) {
-    atomic_uint_least64_t *hash = (atomic_uint_least64_t *)&model->hash;
-    if (atomic_load(hash) == 0) {
-        atomic_store(hash, ly_checkpoint_hash(&model->checkpoint));
-    }
-    return ly_digest_of(atomic_load(hash));
 }
 
 double ly_model_act_probability(const layac_model *model, const float *action, const double features[4]) {
@@ -93,11 +83,12 @@ layac_status ly_model_check_precision(const layac_model *model, ly_precision pre
 }
 
 static layac_status pack(void *user, ly_cache_entry *entry) {
-    const layac_model *model = user;
+    layac_model *model = user;
     const ly_backend *backend = model->traits.backend;
     const ly_plan *plan = &model->checkpoint.plan;
     void *image = NULL;
     ly_packing_rows sample;
+    LY_TRY(ly_checkpoint_verify(&model->checkpoint));
     LY_TRY(ly_packing_rows_make(&model->checkpoint, &sample));
     ly_backend_options options = model->options;
     options.sample = sample.batch.token_count ? &sample.batch : NULL;
@@ -146,9 +137,6 @@ layac_status ly_model_compile(layac_model *model, ly_precision precision, bool k
     LY_TRY(traits->backend->load(&checkpoint->plan, &model->options, model->image.contents.data,
                                  &model->program));
     ly_mapping_evict(checkpoint->weights.mapping.contents.data, checkpoint->weights.mapping.contents.bytes);
-    if (kept) { /* From now on, only rows of the embedding and a few small tensors are read. */
-        ly_mapping_expect(&checkpoint->weights.mapping, LY_MAPPING_SCATTERED);
-    }
     traits->program = model->program;
     traits->serial = atomic_fetch_add(&compiled, 1);
     return LAYAC_OK;
@@ -192,8 +180,7 @@ static layac_status read_into(layac_model *model, const char *path, const ly_mod
     LY_TRY(ly_buffer_status(&model->remarks));
     LY_TRY(setup->backend->probe(&model->options, &model->traits.facts));
     LY_TRY(ly_checkpoint_open(path, &model->cache, &model->checkpoint));
-    LY_TRY(setup->detached ? ly_checkpoint_detach(&model->checkpoint) : LAYAC_OK);
-    atomic_store(&model->hash, setup->detached ? ly_checkpoint_hash(&model->checkpoint) : 0);
+    LY_TRY(ly_checkpoint_keep(&model->checkpoint, &model->cache, setup->keeping));
     LY_TRY(keep_text(model, &model->options.isa));
     LY_TRY(keep_text(model, &model->device_note));
     publish_traits(model);
@@ -208,9 +195,16 @@ layac_status ly_model_read(const char *path, const ly_model_setup *setup, layac_
     atomic_init(&(*model)->references, 1);
     layac_status status = read_into(*model, path, setup);
     if (status != LAYAC_OK) {
+        status = ly_model_finish(*model, status);
         layac_model_release(*model);
         *model = NULL;
     }
+    return status;
+}
+
+layac_status ly_model_finish(layac_model *model, layac_status status) {
+    status = ly_cache_source_check(&model->checkpoint.weights, status);
+    ly_guard_end(&model->checkpoint.weights.guard);
     return status;
 }
 
@@ -311,6 +305,7 @@ void ly_model_describe(const layac_model *model, ly_buffer *out) {
     const ly_checkpoint *checkpoint = &model->checkpoint;
     ly_json_put_bytes(out, "path", ly_span_of(checkpoint->path));
     ly_json_put_string(out, "kind", checkpoint->is_embedder ? "embedder" : "decision");
+    ly_json_put_string(out, "hash", ly_model_digest(model).text);
     if (checkpoint->is_embedder) {
         describe_shapes(model, out);
     } else {

@@ -2,7 +2,7 @@
 #ifndef LY_MODEL_OPENING_H
 #define LY_MODEL_OPENING_H
 
-#include "model/checkpoint.h"
+#include "model/kept.h"
 
 typedef struct ly_model_setup {
     const ly_backend *backend;
@@ -12,11 +12,15 @@ typedef struct ly_model_setup {
     void (*notice)(void *user, const char *sentence);
     void *user;
     const char *device_note; /* NULL, or why `auto` passed over a GPU. It is copied. */
-    bool detached;
+    ly_keeping keeping;
 } ly_model_setup;
 
 /* Reads a checkpoint, with one reference. The model cannot run until it is compiled. */
 layac_status ly_model_read(const char *path, const ly_model_setup *setup, layac_model **model);
+
+/* Ends the opening, whose outcome so far is `status`, and with it all reading of the weights file. It fails
+ * if that has been overwritten since ly_model_read. */
+layac_status ly_model_finish(layac_model *model, layac_status status);
 
 /* Fails if the device cannot compute at this precision. */
 layac_status ly_model_check_precision(const layac_model *model, ly_precision precision);

@@ -10,7 +10,7 @@
 
 static layac_status check_need(ly_need need, const char *kind, const layac_model *model) {
     const ly_digest digest = ly_model_digest(model);
-    if (strcmp(digest.text, need.hash) == 0) {
+    if (ly_model_has_digest(model, need.hash)) {
         return LAYAC_OK;
     }
     const char *starter = ly_digest_earlier_starter(need.hash);

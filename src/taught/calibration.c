@@ -88,7 +88,8 @@ void ly_calibration_check_model(const ly_calibration *calibration, const layac_m
                                 ly_warnings *warnings) {
     const ly_json *hash = ly_json_get(calibration->root, "model_hash");
     const ly_json *recorded = ly_json_get(calibration->root, "config");
-    bool differs = hash && !ly_json_is_text(hash, ly_model_digest(model).text);
+    bool differs =
+        hash && !ly_model_has_digest(model, ly_json_get_text(calibration->root, "model_hash").data);
     static const char *const names[] = {"model_name", "encoder"};
     for (size_t i = 0; !hash && i < LY_COUNT(names); i++) {
         const ly_json *then = ly_json_get(recorded, names[i]);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/output.h"
 #include "tuning/rounded.h"
 #include "tuning/sample.h"
 #include "weights/bundle.h"
@@ -21,36 +22,16 @@ typedef struct quantizing {
     ly_bundle bundle;
 } quantizing;
 
-/* A slip of the hand must not cost the user a checkpoint, or anything else. */
-static layac_status check_replaceable(const char *path) {
-    struct stat about;
-    if (stat(path, &about) != 0 || (S_ISREG(about.st_mode) && about.st_size == 0)) {
-        return LAYAC_OK;
-    }
-    if (!S_ISREG(about.st_mode)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s is %s: a quantized model is one file, so name a file", path,
-                       S_ISDIR(about.st_mode) ? "a folder" : "not a regular file");
-    }
-    ly_mapping old;
-    LY_TRY(ly_mapping_open(path, &old));
-    ly_arena arena = {0};
-    ly_safetensors tensors;
-    const bool is_bundle =
-        ly_safetensors_parse(&arena, old.contents, &tensors) == LAYAC_OK && ly_bundle_is(&tensors);
-    ly_arena_free(&arena);
-    ly_mapping_close(&old);
-    return is_bundle
-               ? LAYAC_OK
-               : ly_fail(LAYAC_ERROR_ARGUMENT,
-                         "%s exists and is not a quantized model; remove it or name another file", path);
-}
-
 static layac_status check_output(const char *path) {
     if (!*path) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the output's path is empty");
     }
-    LY_TRY(check_replaceable(path));
-    return ly_file_check_writable(path);
+    struct stat about;
+    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s is a folder: a quantized model is one file, so name a file",
+                       path);
+    }
+    return ly_output_check(path, LY_OUTPUT_QUANTIZED);
 }
 
 static layac_status check_requests(const quantizing *self) {
@@ -115,10 +96,11 @@ static layac_status save(quantizing *self, const char *path, ly_buffer *report) 
     ly_json_put_integer(report, "bits", self->bits);
     ly_json_put_string(report, "measured_on", self->sample.built_in ? "built-in" : "requests");
     ly_drift_describe(&self->drift, report);
-    ly_json_put_string(report, "source_hash", ly_model_digest(self->model).text);
+    ly_json_put_string(report, "source_hash", ly_model_weights_digest(self->model).text);
     ly_json_put_integer(report, "source_bytes", (int64_t)self->checkpoint->weights.mapping.contents.bytes);
     ly_buffer_putc(report, '}');
     LY_TRY(ly_buffer_status(report));
+    LY_TRY(ly_cache_source_check(&self->checkpoint->weights, LAYAC_OK));
     LY_TRY(ly_bundle_write(&self->bundle, report->data, path));
 
     struct stat about;

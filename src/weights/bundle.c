@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/output.h"
 
 static const char FORMAT[] = "layac-quantized";
 static const char FILE_PREFIX[] = "file:";
@@ -74,6 +75,34 @@ layac_status ly_bundle_view(const ly_safetensors *file, const ly_safetensor *sto
     return LAYAC_OK;
 }
 
+/* Rounding gives a row of zeros only to weights that were zero, and then a scale of about 1e-32. */
+static bool has_zeroed_row(const ly_safetensor *values, const ly_safetensor *scales) {
+    const size_t rows = scales->contents.bytes / sizeof(float);
+    const size_t row_bytes = rows > 0 ? values->contents.bytes / rows : 0;
+    for (size_t row = 0; row < rows && row_bytes > 1; row++) {
+        const char *start = values->contents.data + row * row_bytes;
+        float scale = 0;
+        memcpy(&scale, scales->contents.data + row * sizeof scale, sizeof scale);
+        if (scale == 0 || (scale > 1e-20F && start[0] == 0 && memcmp(start, start + 1, row_bytes - 1) == 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool ly_bundle_is_sound(const ly_safetensors *file) {
+    if (ly_json_get(file->metadata, LY_SAFETENSORS_CHECKSUM)) {
+        return ly_safetensors_is_sound(file);
+    }
+    for (const ly_safetensor *tensor = file->tensors; tensor < file->tensors + file->count; tensor++) {
+        const ly_safetensor *scales = find_joined(file, tensor->name, SCALES_SUFFIX);
+        if (scales && has_zeroed_row(tensor, scales)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* ---- Writing ---- */
 
 void ly_bundle_add_tensor(ly_bundle *bundle, const ly_safetensor *tensor) {
@@ -101,24 +130,29 @@ void ly_bundle_add_quantized(ly_bundle *bundle, const char *name, const ly_tenso
         bundle, &(ly_safetensor){join(bundle, name, SCALES_SUFFIX), "F32", 1, {tensor->rows}, scales});
 }
 
-layac_status ly_bundle_write(const ly_bundle *bundle, const char *record, const char *path) {
+static layac_status write_tensors(const ly_bundle *bundle, const ly_buffer *metadata,
+                                  ly_safetensors_writer *writer) {
     LY_TRY(ly_buffer_status(&bundle->tensors));
+    LY_TRY(ly_buffer_status(metadata));
     const ly_safetensor *tensors = (const ly_safetensor *)bundle->tensors.data;
     const size_t count = bundle->tensors.bytes / sizeof *tensors;
+    LY_TRY(ly_safetensors_begin(writer, tensors, count, metadata->data));
+    for (size_t i = 0; i < count; i++) {
+        LY_TRY(ly_safetensors_append(writer, tensors[i].contents.data, tensors[i].contents.bytes));
+    }
+    return ly_safetensors_end(writer);
+}
+
+layac_status ly_bundle_write(const ly_bundle *bundle, const char *record, const char *path) {
+    ly_safetensors_writer writer;
+    LY_TRY(ly_output_create(path, LY_OUTPUT_QUANTIZED, NULL, &writer.file));
     ly_buffer metadata = {0};
     ly_buffer_printf(&metadata, "{\"format\": \"%s\", \"version\": \"%d\"", FORMAT, LY_BUNDLE_VERSION);
     ly_json_put_string(&metadata, "quantization", record);
-    ly_buffer_putc(&metadata, '}');
-    ly_safetensors_writer writer;
-    layac_status status = ly_buffer_status(&metadata);
-    status =
-        status == LAYAC_OK ? ly_safetensors_create(path, tensors, count, metadata.data, &writer) : status;
+    ly_buffer_puts(&metadata, ", " LY_SAFETENSORS_CHECKSUM_MEMBER "}");
+    const layac_status status = write_tensors(bundle, &metadata, &writer);
     ly_buffer_free(&metadata);
-    LY_TRY(status);
-    for (size_t i = 0; i < count && status == LAYAC_OK; i++) {
-        status = ly_safetensors_append(&writer, tensors[i].contents.data, tensors[i].contents.bytes);
-    }
-    return ly_safetensors_finish(&writer, status);
+    return ly_output_finish(&writer.file, LY_OUTPUT_QUANTIZED, status);
 }
 
 void ly_bundle_free(ly_bundle *bundle) {

@@ -20,6 +20,9 @@ bool ly_bundle_is_file(const ly_safetensor *tensor);
 
 bool ly_bundle_is_quantized(const ly_safetensor *tensor);
 
+/* As ly_safetensors_is_sound. In a bundle with no checksum, it looks for rows that have been zeroed. */
+bool ly_bundle_is_sound(const ly_safetensors *file);
+
 /* Views a quantized tensor, if it has this shape, and gives the tensor of its scales. */
 layac_status ly_bundle_view(const ly_safetensors *file, const ly_safetensor *stored, size_t rows,
                             size_t columns, ly_tensor *view, const ly_safetensor **scales);

@@ -171,7 +171,8 @@ static layac_status write_result(ly_arena *scratch, const recipe *from, ly_dtype
 
 static layac_status write_results(const merger *merge, const char *path) {
     ly_safetensors_writer writer;
-    LY_TRY(ly_safetensors_create(path, merge->results, merge->count, NULL, &writer));
+    LY_TRY(ly_safetensors_create(path, merge->results, merge->count, "{" LY_SAFETENSORS_CHECKSUM_MEMBER "}",
+                                 &writer));
     layac_status status = LAYAC_OK;
     for (size_t i = 0; status == LAYAC_OK && i < merge->count; i++) {
         ly_arena scratch = {0};

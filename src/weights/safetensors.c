@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_MODEL, __VA_ARGS__)
 
@@ -171,7 +172,25 @@ layac_status ly_safetensors_parse(ly_arena *arena, ly_span contents, ly_safetens
     qsort(tensors, count, sizeof *tensors, by_name);
     file->tensors = tensors;
     file->count = count;
+    file->data = data;
     return LAYAC_OK;
+}
+
+uint64_t ly_safetensors_checksum(ly_span data) {
+    const size_t piece_bytes = (size_t)16 << 20; /* Stored files depend on it. */
+    uint64_t hash = 0;
+    for (size_t at = 0; at < data.bytes; at += piece_bytes) {
+        const size_t bytes = ly_min(piece_bytes, data.bytes - at);
+        hash = ly_hash(data.data + at, bytes, hash);
+        ly_mapping_evict(data.data + at, bytes);
+    }
+    return hash;
+}
+
+bool ly_safetensors_is_sound(const ly_safetensors *file) {
+    const ly_json *checksum = ly_json_get(file->metadata, LY_SAFETENSORS_CHECKSUM);
+    return !checksum || (checksum->type == LY_JSON_STRING &&
+                         strtoull(checksum->text.data, NULL, 16) == ly_safetensors_checksum(file->data));
 }
 
 const ly_safetensor *ly_safetensors_find(const ly_safetensors *file, const char *name) {

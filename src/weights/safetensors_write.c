@@ -1,11 +1,17 @@
 /* Writing safetensors files as a stream, so that no tensor needs to be in memory whole. */
 #include "weights/safetensors.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "base/error.h"
 #include "base/half.h"
 
 /* Tensors whose sizes are multiples of this start on a cache line. */
 enum { DATA_ALIGNMENT = 64 };
+
+enum { CHECKSUM_DIGITS = 16 };
 
 static layac_status write_header(ly_buffer *out, const ly_safetensor *tensors, size_t count,
                                  const char *metadata, size_t *data_bytes) {
@@ -34,21 +40,26 @@ static layac_status write_header(ly_buffer *out, const ly_safetensor *tensors, s
     return LAYAC_OK;
 }
 
-layac_status ly_safetensors_create(const char *path, const ly_safetensor *tensors, size_t count,
-                                   const char *metadata, ly_safetensors_writer *writer) {
+layac_status ly_safetensors_begin(ly_safetensors_writer *writer, const ly_safetensor *tensors, size_t count,
+                                  const char *metadata) {
     ly_buffer header = {0};
     layac_status status = write_header(&header, tensors, count, metadata, &writer->bytes_left);
     if (status == LAYAC_OK) {
-        status = ly_new_file_create(path, &writer->file);
-    }
-    if (status == LAYAC_OK) {
+        const char *member = strstr(header.data + sizeof(uint64_t), LY_SAFETENSORS_CHECKSUM_MEMBER);
+        const size_t within = strlen(LY_SAFETENSORS_CHECKSUM_MEMBER) - strlen("\"") - CHECKSUM_DIGITS;
+        writer->checksum_start = member ? (size_t)(member - header.data) + within : 0;
+        writer->data_start = header.bytes;
         status = ly_new_file_write(&writer->file, header.data, header.bytes);
-        if (status != LAYAC_OK) {
-            ly_new_file_finish(&writer->file, status);
-        }
     }
     ly_buffer_free(&header);
     return status;
+}
+
+layac_status ly_safetensors_create(const char *path, const ly_safetensor *tensors, size_t count,
+                                   const char *metadata, ly_safetensors_writer *writer) {
+    LY_TRY(ly_new_file_create(path, &writer->file));
+    const layac_status status = ly_safetensors_begin(writer, tensors, count, metadata);
+    return status == LAYAC_OK ? status : ly_new_file_finish(&writer->file, status);
 }
 
 layac_status ly_safetensors_append(ly_safetensors_writer *writer, const void *data, size_t bytes) {
@@ -77,10 +88,27 @@ layac_status ly_safetensors_append_floats(ly_safetensors_writer *writer, ly_dtyp
     return LAYAC_OK;
 }
 
-layac_status ly_safetensors_finish(ly_safetensors_writer *writer, layac_status status) {
-    if (status == LAYAC_OK && writer->bytes_left > 0) {
-        status = ly_fail(LAYAC_ERROR_ARGUMENT, "%s lacks the last %zu bytes of its tensors",
-                         writer->file.path.text, writer->bytes_left);
+layac_status ly_safetensors_end(ly_safetensors_writer *writer) {
+    if (writer->bytes_left > 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s lacks the last %zu bytes of its tensors",
+                       writer->file.path.text, writer->bytes_left);
     }
-    return ly_new_file_finish(&writer->file, status);
+    if (writer->checksum_start == 0) {
+        return LAYAC_OK;
+    }
+    ly_mapping written;
+    LY_TRY(ly_mapping_open(writer->file.temporary.text, &written));
+    const ly_span data = {written.contents.data + writer->data_start,
+                          written.contents.bytes - writer->data_start};
+    char digits[CHECKSUM_DIGITS + 1];
+    snprintf(digits, sizeof digits, "%016" PRIx64, ly_safetensors_checksum(data));
+    ly_mapping_close(&written);
+    if (pwrite(writer->file.fd, digits, CHECKSUM_DIGITS, (off_t)writer->checksum_start) != CHECKSUM_DIGITS) {
+        return ly_file_fail("write", writer->file.path.text);
+    }
+    return LAYAC_OK;
+}
+
+layac_status ly_safetensors_finish(ly_safetensors_writer *writer, layac_status status) {
+    return ly_new_file_finish(&writer->file, status == LAYAC_OK ? ly_safetensors_end(writer) : status);
 }

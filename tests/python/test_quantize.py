@@ -66,6 +66,7 @@ def test_the_file_stands_alone_and_moves_as_reported(layac, original, tmp_path, 
         json.loads(layac("info", m, "--json", *ON_CPU).stdout)["model"] for m in (output, original)
     )
     assert (info["precision"], info["parameters"]) == (f"int{bits}", before["parameters"])
+    assert info["hash"] == before["hash"]
     assert info["quantization"] | {"bytes": report["bytes"]} == report
 
     reference = send(layac, output, *REQUESTS, flags=("--device", "ref"))
@@ -108,7 +109,7 @@ def test_refusals_come_first_and_lose_nothing(layac, original, tmp_path):
     weights = (original / "model.safetensors").read_bytes()
     out = tmp_path / "q"
     for model, output, flags, requests, status, words in [
-        (original, original / "model.safetensors", (), REQUESTS, USAGE, "is not a quantized model"),
+        (original, original / "model.safetensors", (), REQUESTS, USAGE, "would be lost"),
         (original, original, (), REQUESTS, USAGE, "is a folder"),
         (original, tmp_path / "no/q", (), REQUESTS, FAILED, "No such file"),
         (original, out, ("--bits", 5), REQUESTS, USAGE, "8 or 4"),
@@ -121,6 +122,26 @@ def test_refusals_come_first_and_lose_nothing(layac, original, tmp_path):
     assert "-o PATH" in layac("quantize", original, status=USAGE).stderr
     assert (original / "model.safetensors").read_bytes() == weights
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+@pytest.mark.parametrize("flags", [ON_CPU, EXACT, ("--device", "ref")])
+def test_zeroed_weights_are_refused(layac, original, tmp_path, has_checksum, flags):
+    """The stored file of version 1 has no checksum. With one, a single byte is noticed."""
+    path = tmp_path / "model.q"
+    if has_checksum:
+        quantize(layac, original, path)
+    else:
+        shutil.copy(STORED / "model.q4", path)
+    logits(layac, path, flags=flags)
+    data = bytearray(path.read_bytes())
+    start = 8 + struct.unpack_from("<Q", data)[0]
+    start += json.loads(data[8:start])["encoder.layers.0.mlp.Wi.weight"]["data_offsets"][0]
+    count = 1 if has_checksum else 4096
+    assert any(data[start : start + count])
+    data[start : start + count] = bytes(count)
+    path.write_bytes(data)
+    assert "is damaged" in layac("info", path, *flags, status=FAILED).stderr
 
 
 def test_weights_that_are_not_finite_are_named(layac, original, tmp_path):

@@ -5,6 +5,7 @@ The samples in tests/data/starter/v1, and the answers here, come from a release 
 
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -85,10 +86,20 @@ def test_a_server_follows_its_taught_file_to_the_newest(layac, starter, tmp_path
         assert_answers(server.ask(REQUEST, model="starter"), expected)
 
 
+def write_as_first_released(path):
+    """The starter that the stored jobs began on had no checksum in its header."""
+    data = path.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = re.sub(rb'"__metadata__": {.*?}, ', b"", data[8:start].rstrip(), count=1)
+    header += b" " * (-(8 + len(header)) % 64)
+    path.write_bytes(len(header).to_bytes(8, "little") + header + data[start:])
+
+
 @pytest.mark.parametrize(("name", "model"), [("single", "starter"), ("routed", "english=starter")])
 def test_a_job_ends_on_the_version_that_it_began_with(layac, tmp_path, name, model):
     folder = tmp_path / "layac/starter/v1"
     shutil.copytree(layac("pull", "starter@v1").stdout.strip(), folder)
+    write_as_first_released(folder / "model.safetensors")
     os.utime(folder / "model.safetensors", (1700000000, 1700000000))  # A journal counts the weights' date.
     shutil.copy(SAMPLES / f"{name}.jsonl.resume", tmp_path)
     output = tmp_path / f"{name}.jsonl"
@@ -118,6 +129,19 @@ def test_a_calibration_brings_its_version_to_an_agent(starter, tmp_path):
     assert_answers(agent.predict(TEXT, ASKED), 0.4245)
     agent.load_calibration(tmp_path / "newest.json")
     assert Path(agent.info["path"]) == starter
+
+
+def test_a_damaged_starter_never_answers(layac, tmp_path):
+    env = {"HF_ASSETS_CACHE": tmp_path}
+    folder = Path(layac("pull", "starter", *EXACT, env=env).stdout.strip())
+    expected = layac("predict", TEXT, "--noul", "A refund?", "-m", "starter", *EXACT, env=env).stdout
+    with (folder / "model.safetensors").open("r+b") as weights:
+        weights.seek(60 << 20)
+        weights.write(bytes(1 << 20))
+    assert "is damaged" in layac("info", folder, *EXACT, status=FAILED).stderr
+    run = layac("predict", TEXT, "--noul", "A refund?", "-m", "starter", *EXACT, env=env)
+    assert "repairing" in run.stderr and run.stdout == expected
+    shutil.rmtree(folder)
 
 
 def test_the_table_has_the_hash_of_each_version(layac, tmp_path):

@@ -1,7 +1,10 @@
-/* The files that the library writes. */
+/* The files that the library writes, and those that change while it reads them. */
 #include "support/unit.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/checkpoint.h"
 #include "support/tiny_model.h"
@@ -28,36 +31,55 @@ static void a_message_cannot_steer_a_display(void **state) {
     assert_fails(ly_mapping_open(path_of(name).text, &file), LAYAC_ERROR_NOT_FOUND, "/a? ????\u00E9: ");
 }
 
-static ly_mapping quantized(const char *folder, const char *name, bool detached) {
-    static const char request[] = "{\"state\": \"a\"}";
-    const layac_model_options model = {sizeof model, .threads = 1, .cache_dir = "", .detached = detached};
-    const layac_quantize_options options = {sizeof options, 8, request, strlen(request), &model};
-    ly_mapping file;
-    assert_ok(layac_quantize(folder, path_of(name).text, &options, NULL));
-    assert_ok(ly_mapping_open(path_of(name).text, &file));
-    return file;
+typedef struct overwriting {
+    ly_path weights;
+    bool truncate;
+    bool done;
+} overwriting;
+
+static bool overwrite_once(void *user, const char *task, uint64_t done, uint64_t total) {
+    (void)task, (void)done, (void)total;
+    overwriting *self = user;
+    if (!self->done) {
+        const int fd = open(self->weights.text, O_WRONLY | (self->truncate ? O_TRUNC : 0));
+        assert_int_equal(pwrite(fd, "other weights", 13, self->truncate ? 0 : 100000), 13);
+        close(fd);
+    }
+    self->done = true;
+    return true;
 }
 
-static void detaching_does_not_change_a_quantized_file(void **state) {
+static void weights_that_are_overwritten_while_they_are_packed_are_refused(void **state) {
     (void)state;
-    const ly_path folder = path_of("narrow");
-    test_checkpoint shapes = test_checkpoint_tiny();
-    shapes.embedder = true;
-    shapes.width = shapes.inner_width = 16;
-    shapes.heads = shapes.layers = 1;
-    assert_ok(test_checkpoint_write(&shapes, folder.text));
-    ly_mapping plain = quantized(folder.text, "plain.q8", false);
-    ly_mapping detached = quantized(folder.text, "detached.q8", true);
-    assert_true(ly_span_equal(plain.contents, detached.contents));
-    ly_mapping_close(&plain);
-    ly_mapping_close(&detached);
+    const ly_path folder = path_of("overwritten");
+    const ly_path cache = path_of("cache");
+    const test_checkpoint shapes = test_checkpoint_tiny();
+    struct sigaction before;
+    struct sigaction after;
+    sigaction(SIGBUS, NULL, &before);
+    for (int truncate = 0; truncate < 2; truncate++) {
+        assert_ok(test_checkpoint_write(&shapes, folder.text));
+        overwriting how = {.weights = path_of("overwritten/model.safetensors"), .truncate = truncate};
+        const layac_model_options options = {.size = sizeof options,
+                                             .device = "cpu",
+                                             .precision = "int8",
+                                             .threads = 2,
+                                             .cache_dir = cache.text,
+                                             .progress = overwrite_once,
+                                             .progress_user = &how};
+        layac_model *model = NULL;
+        assert_fails(layac_model_open(folder.text, &options, &model), LAYAC_ERROR_IO, "was overwritten");
+        assert_null(model);
+    }
+    sigaction(SIGBUS, NULL, &after);
+    assert_true(before.sa_handler == after.sa_handler);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_regular_file_is_replaced),
         cmocka_unit_test(a_message_cannot_steer_a_display),
-        cmocka_unit_test(detaching_does_not_change_a_quantized_file),
+        cmocka_unit_test(weights_that_are_overwritten_while_they_are_packed_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

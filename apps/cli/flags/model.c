@@ -115,7 +115,6 @@ layac_model_options cli_model_options(const cli_model *settings) {
     options.threads = settings->threads;
     options.isa = settings->isa;
     options.kernels = settings->kernels;
-    options.detached = settings->detached;
     options.progress = cli_progress_report;
     options.progress_user = &packing;
     options.notice = pass_notice;

@@ -16,7 +16,6 @@ typedef struct cli_model {
     const char *isa;
     int threads;
     char kernels[256];   /* Those that each --plugin registered, with commas. */
-    bool detached;       /* As in layac_model_options. No flag sets it. */
     const char *starter; /* As in layac_hub_options. No flag sets it. */
     layac_hub_kind kind; /* Likewise. */
 

@@ -170,7 +170,6 @@ static layac_status serve(serve_settings *given, server_settings *server) {
     LY_TRY(read_flags(given, server));
     LY_TRY(cli_fallback_open(&given->fallback));
     server->fallback = given->fallback.fallback;
-    given->served.model.detached = true; /* A new model may well be copied over the old one. */
     LY_TRY(cli_served_read(&given->served, &server->source));
     if (given->review) {
         layac_review_options options = LAYAC_REVIEW_OPTIONS_INIT;

@@ -23,6 +23,7 @@ class Worker {
         pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
         sigset_t all, before; /* Signals are the application's, so the thread starts with all blocked. */
         sigfillset(&all);
+        sigdelset(&all, SIGBUS); /* See base/guard.h. */
         pthread_sigmask(SIG_SETMASK, &all, &before);
         pthread_t thread;
         const int error = pthread_create(&thread, &attributes, serve, this);
