@@ -132,6 +132,45 @@ void ly_chart_risk(const ly_json *report, ly_buffer *out) {
     ly_html(out, "</g></svg>\n");
 }
 
+/* Ends a plot with a curve for each class that has one. A few get colours and a legend; many are faint. */
+static void close_with_classes(const ly_json *question, const char *x_key, const char *y_key,
+                               const char *area_key, ly_buffer *out) {
+    const ly_json classes = ly_html_list(question, "classes");
+    const bool are_few = classes.count <= LY_MATRIX_SMALL;
+    ly_buffer legend = {0};
+    for (size_t i = 0; i < classes.count; i++) {
+        const ly_json *each = &classes.items[i];
+        const double hue = 215 + 360 * (double)i / (double)classes.count;
+        const double area = ly_json_get_number(each, area_key);
+        if (isnan(area)) {
+            continue;
+        }
+        ly_html(out, are_few ? "<g style='color:hsl($0 65% 50%)'>" : "<g class='ours faint'>", hue);
+        ly_html(out, "<title>$t: area $3</title>", ly_json_get(each, "label"), area);
+        write_line(ly_html_list(each, "curve"), x_key, y_key, 1, out);
+        ly_html(out, "</g>");
+        if (are_few) {
+            ly_html(&legend, "<b style='color:hsl($0 65% 50%)'>&#9632;</b>&nbsp;$t&nbsp;$3 &ensp;", hue,
+                    ly_json_get(each, "label"), area);
+        }
+    }
+    ly_html(out, "</svg><p>$s</p>\n",
+            are_few ? ly_buffer_span(&legend).data : "Point at a curve to see its class.");
+    out->failed |= legend.failed;
+    ly_buffer_free(&legend);
+}
+
+void ly_chart_roc(const ly_json *question, ly_buffer *out) {
+    open_plot("ROC curves", "False positive rate", "Recall", 1, out);
+    ly_html(out, "<path class='ideal' d='M$1 $1L$1 $1'/>", x_of(0), y_of(0), x_of(1), y_of(1));
+    close_with_classes(question, "false_positive_rate", "recall", "roc_auc", out);
+}
+
+void ly_chart_precision(const ly_json *question, ly_buffer *out) {
+    open_plot("Precision-recall curves", "Recall", "Precision", 1, out);
+    close_with_classes(question, "recall", "precision", "average_precision", out);
+}
+
 /* ---- The confusion matrix ---- */
 
 enum { LABEL_LETTERS = 30 };

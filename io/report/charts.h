@@ -12,6 +12,8 @@ void ly_chart_calibration(const ly_json *report, ly_buffer *out);
 void ly_chart_risk(const ly_json *report, ly_buffer *out);
 
 /* Of one member of "questions". */
+void ly_chart_roc(const ly_json *question, ly_buffer *out);
+void ly_chart_precision(const ly_json *question, ly_buffer *out);
 void ly_chart_matrix(const ly_json *question, ly_buffer *out);
 
 #endif

@@ -111,6 +111,10 @@ static void write_tiles(const ly_json *report, ly_buffer *out) {
             number(report, "majority_baseline"));
     ly_html(out, "$sMacro F1<b>$3</b><small>Every class counts the same</small></div>", tile,
             number(report, "macro_f1"));
+    if (!isnan(number(report, "micro_f1"))) {
+        ly_html(out, "$sMicro F1<b>$3</b><small>Every tag of every text counts the same</small></div>", tile,
+                number(report, "micro_f1"));
+    }
     if (!isnan(number(report, "score_mae"))) {
         ly_html(out, "$sScore error<b>$2</b><small>Levels from the gold, on average</small></div>", tile,
                 number(report, "score_mae"));
@@ -209,6 +213,7 @@ static void write_rival(const ly_json *report, const ly_json *rival, ly_buffer *
         const char *key;
         const char *cells;
     } lines[] = {{"Accuracy", NULL, "accuracy", "<td>$p<td>$p"},
+                 {"Micro F1 of tags", NULL, "micro_f1", "<td>$3<td>$3"},
                  {"Macro F1", NULL, "macro_f1", "<td>$3<td>$3"},
                  {"Score error", NULL, "score_mae", "<td>$3<td>$3"},
                  {"Calibration error", NULL, "ece", "<td>$3<td>$3"},
@@ -305,7 +310,7 @@ static void write_class(const row *shown, ly_buffer *out) {
     ly_html(out, "<td class='text'>$w<td>$n<td>$p<td>$p<td>$3", ly_json_get(of, "label"),
             number(of, "support"), number(of, "predicted") > 0 ? number(of, "precision") : (double)NAN,
             number(of, "support") > 0 ? number(of, "recall") : (double)NAN, number(of, "f1"));
-    write_bar(number(of, "f1"), out);
+    ly_html(out, "<td>$3<td>$3", number(of, "roc_auc"), number(of, "average_precision"));
 }
 
 static void write_confusion(const row *shown, ly_buffer *out) {
@@ -319,8 +324,9 @@ static void write_question(const ly_json_member *member, ly_buffer *out) {
     const ly_json *question = &member->value;
     ly_json classes = ly_html_list(question, "classes");
     bool small = classes.count <= LY_MATRIX_SMALL;
-    const table by_class = {"<th class='text'>Class<th>Cases<th>Precision<th>Recall<th>F1", write_class,
-                            small ? NULL : "f1", 1};
+    const table by_class = {
+        "<th class='text'>Class<th>Cases<th>Precision<th>Recall<th>F1<th>ROC area<th>PR area", write_class,
+        small ? NULL : "f1", 1};
     ly_html(
         out,
         "<h2>$t <small>$k</small></h2><p>$p of $n are right. Always saying &ldquo;$t&rdquo; would get $p.",
@@ -339,15 +345,27 @@ static void write_question(const ly_json_member *member, ly_buffer *out) {
 
     write_card("Commonest confusions", "Better descriptions of these options would gain the most.",
                &confusions, ly_html_list(question, "confusions"), out);
-    if (classes.count <= LY_MATRIX_MOST) {
+    ly_html(out, "$s", small ? "</div>" : "</div><div class='row'>");
+    if (classes.count <= LY_MATRIX_MOST && !ly_json_is_text(ly_json_get(question, "type"), "tags")) {
         ly_html(out,
-                "$s<div class='card'><h3>Confusion matrix</h3><p>A row holds the cases of one gold answer. "
-                "The stronger the colour, the larger its share of the row.</p>",
-                small ? "</div>" : "</div><div class='row'>");
+                "<div class='card'><h3>Confusion matrix</h3><p>A row holds the cases of one gold answer. "
+                "The stronger the colour, the larger its share of the row.</p>");
         ly_chart_matrix(question, out);
         ly_html(out, "</div>");
     }
     ly_html(out, "</div>\n");
+    if (!isnan(number(question, "roc_auc"))) {
+        ly_html(
+            out,
+            "<div class='row'><div class='card'><h3>ROC</h3><p>Each class against the rest, as the threshold "
+            "on its probability falls. The diagonal is chance.</p>");
+        ly_chart_roc(question, out);
+        ly_html(out,
+                "</div><div class='card'><h3>Precision and recall</h3><p>For a rare class, this shows better "
+                "what finding more of it costs.</p>");
+        ly_chart_precision(question, out);
+        ly_html(out, "</div></div>\n");
+    }
 }
 
 static void write_slice(const row *shown, ly_buffer *out) {

@@ -43,6 +43,7 @@ const char *const ly_html_style[] = {
     ".plot text,.matrix .axis{fill:var(--soft)}.grid{stroke:var(--rule)}",
     ".ideal{stroke:var(--soft);stroke-dasharray:4 4}.ours{color:var(--ours)}.rival{color:var(--rival)}",
     "polyline{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round}",
+    ".faint{opacity:.3}.faint:hover{opacity:1}",
     ".rival polyline{stroke-dasharray:6 3}polygon{fill:currentColor;opacity:.12}",
     "circle{fill:currentColor;stroke:var(--card)}.whisker{stroke:currentColor;stroke-width:2;opacity:.25}",
     ".plot .ours text{fill:currentColor;font-size:11px;stroke:var(--card);stroke-width:3;paint-order:stroke}",

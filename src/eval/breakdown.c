@@ -69,7 +69,7 @@ static bool gather_by_scope(ly_arena *arena, const ly_names *names, size_t scope
 static bool gather_by_question(ly_arena *arena, const ly_eval_sample *sample, groups *made) {
     ly_buffer pairs = {0};
     for (size_t i = 0; i < sample->count; i++) {
-        add_pair(&pairs, ly_sample_item(sample, i)->wording->id, sample->items[i]);
+        add_pair(&pairs, ly_sample_item(sample, i)->id, sample->items[i]);
     }
     return gather(arena, &pairs, sample->eval->ids.count, made);
 }
@@ -130,22 +130,60 @@ typedef struct pooled {
     size_t questions;
     size_t majority;
     double macro_f1_sum;
+    tally tags;
 } pooled;
+
+static double f1_of(const tally *of) {
+    return ly_ratio(2 * (double)of->right, of->support + of->predicted);
+}
+
+static void add_tally(tally *sum, tally more) {
+    *sum = (tally){sum->support + more.support, sum->predicted + more.predicted, sum->right + more.right};
+}
+
+/* Tallies each option or tag, and each whole set of tags for the majority baseline. */
+static void count_classes(const ly_eval_sample *sample, tally *tallies) {
+    for (size_t i = 0; i < sample->count; i++) {
+        const ly_eval_item *item = ly_sample_item(sample, i);
+        tallies[item->gold].support += item->tags != NULL;
+        for (size_t place = 0; place < item->class_count; place++) {
+            const bool is_gold = ly_item_has_gold(item, place);
+            const bool is_given = ly_item_was_given(item, sample->side, place);
+            add_tally(&tallies[item->classes[place]], (tally){is_gold, is_given, is_gold && is_given});
+        }
+    }
+}
+
+static void put_majority(const ly_eval_sample *sample, const tally *tallies, pooled *sum, ly_buffer *out) {
+    size_t commonest = ly_sample_item(sample, 0)->gold;
+    for (size_t i = 0; i < sample->count; i++) {
+        const size_t gold = ly_sample_item(sample, i)->gold;
+        commonest =
+            tallies[gold].support + (gold < commonest) > tallies[commonest].support ? gold : commonest;
+    }
+    ly_json_put_bytes(out, "majority_label", sample->eval->classes.all[commonest].text);
+    ly_summary_put_figure(out, "majority_baseline",
+                          ly_ratio((double)tallies[commonest].support, sample->count));
+    sum->majority += tallies[commonest].support;
+}
 
 /* As in scikit-learn, a share of nothing is 0, and the mean leaves out a class that is never gold or given.
  */
 static void put_classes(const ly_eval_sample *sample, const size_t *classes, size_t class_count,
                         const tally *tallies, pooled *sum, ly_buffer *out) {
-    size_t commonest = classes[0];
+    const ly_eval_item *first = ly_sample_item(sample, 0);
+    tally all = {0};
     size_t present = 0;
     double f1_sum = 0;
+    size_t ranked = 0;
+    double area_sum = 0;
     ly_json_open_member(out, "classes", '[');
     for (size_t i = 0; i < class_count; i++) {
         const tally *of = &tallies[classes[i]];
-        double f1 = ly_ratio(2 * (double)of->right, ly_max(of->support + of->predicted, 1));
+        const double f1 = fmax(f1_of(of), 0);
         f1_sum += f1;
         present += of->support + of->predicted > 0;
-        commonest = of->support > tallies[commonest].support ? classes[i] : commonest;
+        add_tally(&all, *of);
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
         ly_json_put_bytes(out, "label", sample->eval->classes.all[classes[i]].text);
@@ -155,15 +193,22 @@ static void put_classes(const ly_eval_sample *sample, const size_t *classes, siz
         ly_json_put_double(out, "precision", ly_ratio((double)of->right, ly_max(of->predicted, 1)));
         ly_json_put_double(out, "recall", ly_ratio((double)of->right, ly_max(of->support, 1)));
         ly_json_put_double(out, "f1", f1);
+        /* A noul's no mirrors its yes. */
+        if (first->tags || first->wording->question.type != LY_NOUL || classes[i] == first->classes[1]) {
+            const double area = ly_summary_put_ranking(sample, classes[i], out);
+            area_sum += fmax(area, 0);
+            ranked += !isnan(area);
+        }
         ly_buffer_putc(out, '}');
     }
     ly_buffer_putc(out, ']');
     ly_summary_put_figure(out, "macro_f1", ly_ratio(f1_sum, present));
-    ly_json_put_bytes(out, "majority_label", sample->eval->classes.all[commonest].text);
-    ly_summary_put_figure(out, "majority_baseline",
-                          ly_ratio((double)tallies[commonest].support, sample->count));
+    ly_summary_put_figure(out, "roc_auc", ly_ratio(area_sum, ranked));
+    if (first->tags) {
+        ly_summary_put_figure(out, "micro_f1", f1_of(&all));
+        add_tally(&sum->tags, all);
+    }
     sum->questions++;
-    sum->majority += tallies[commonest].support;
     sum->macro_f1_sum += ly_ratio(f1_sum, present);
 }
 
@@ -175,11 +220,8 @@ void ly_summary_put_questions(const ly_eval_sample *sample, ly_buffer *out) {
     tally *tallies = ly_arena_alloc(&arena, eval->classes.count + 1, sizeof *tallies);
     bool whole = tallies && gather_by_question(&arena, sample, &items) &&
                  gather_by_scope(&arena, &eval->classes, eval->ids.count, &classes);
-    for (size_t i = 0; whole && i < sample->count; i++) {
-        const ly_eval_item *item = ly_sample_item(sample, i);
-        tallies[item->gold].support++;
-        tallies[item->gold].right += ly_item_is_right(item, sample->side);
-        tallies[item->by[sample->side].predicted].predicted += item->by[sample->side].answered;
+    if (whole) {
+        count_classes(sample, tallies);
     }
     pooled sum = {0};
     ly_buffer questions = {0};
@@ -189,20 +231,24 @@ void ly_summary_put_questions(const ly_eval_sample *sample, ly_buffer *out) {
         if (part.count == 0) {
             continue;
         }
+        const bool has_tags = ly_sample_item(&part, 0)->tags != NULL;
         const ly_question *first = &ly_sample_item(&part, 0)->wording->question;
-        ly_json_write_key(&questions, first->id);
+        ly_json_write_key(&questions, eval->ids.all[id].text);
         ly_buffer_putc(&questions, '{');
-        ly_json_put_string(&questions, "type", ly_question_type_name(first->type));
-        ly_json_put_bytes(&questions, "instructions", first->instructions);
+        ly_json_put_string(&questions, "type", has_tags ? "tags" : ly_question_type_name(first->type));
+        ly_json_put_bytes(&questions, "instructions",
+                          has_tags ? eval->ids.all[id].text : first->instructions);
         ly_summary_put_accuracy(&part, &questions);
         ly_summary_put_errors(&part, &questions);
         put_classes(&part, classes.members + classes.starts[id], classes.starts[id + 1] - classes.starts[id],
                     tallies, &sum, &questions);
+        put_majority(&part, tallies, &sum, &questions);
         put_confusions(&part, &questions);
         ly_buffer_putc(&questions, '}');
     }
     ly_summary_put_figure(out, "majority_baseline", ly_ratio((double)sum.majority, sample->count));
     ly_summary_put_figure(out, "macro_f1", ly_ratio(sum.macro_f1_sum, sum.questions));
+    ly_summary_put_figure(out, "micro_f1", f1_of(&sum.tags));
     ly_json_write_key(out, ly_span_of("questions"));
     ly_buffer_append(out, questions.data, questions.bytes);
     ly_buffer_putc(out, '}');

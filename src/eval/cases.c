@@ -1,4 +1,4 @@
-/* Reading cases and responses into the few numbers that a report needs. */
+/* Reading cases into the few numbers that a report needs. */
 #include "eval/cases.h"
 
 #include <math.h>
@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/tag.h"
 #include "base/utf8.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
@@ -84,33 +85,109 @@ static layac_status find_wording(reader *in, ly_span key, const ly_json *body, c
     return LAYAC_OK;
 }
 
-static layac_status add_items(reader *in, const ly_json *questions, const ly_json *expected, size_t *loose) {
-    for (size_t i = 0; i < expected->count; i++) {
-        if (!ly_gold_answers(expected->members[i].key, questions)) {
-            return refuse("expected: names %s, which is none of the questions",
-                          ly_quote(expected->members[i].key).text);
+/* ---- Gold answers ---- */
+
+layac_status ly_eval_number_set(layac_eval *eval, const ly_eval_item *item, ly_side side, size_t *set) {
+    ly_buffer text = {0};
+    for (size_t i = 0; i < item->class_count; i++) {
+        if (side == LY_SIDES ? item->tags[i].gold : item->tags[i].given[side]) {
+            ly_buffer_printf(&text, "%s%s", text.bytes > 0 ? ", " : "",
+                             eval->classes.all[item->classes[i]].text.data);
         }
     }
-    LY_TRY(ly_gold_check_tags(questions, expected));
-    const size_t before = ly_eval_item_count(in->eval);
+    const ly_span name = text.bytes > 0 ? ly_buffer_span(&text) : ly_span_of("(no tag)");
+    const layac_status status =
+        text.failed ? ly_fail_memory() : ly_names_number(&eval->classes, item->wording->id, name, set);
+    ly_buffer_free(&text);
+    return status;
+}
+
+/* A gold tag that no question asks about is one that the model misses. */
+static layac_status read_tags(reader *in, const ly_json *questions, const ly_json *expected, ly_span id,
+                              ly_eval_item *item) {
+    layac_eval *eval = in->eval;
+    const ly_span *strays = NULL;
+    size_t stray_count = 0;
+    LY_TRY(
+        ly_gold_find_strays(&in->arena, questions, id, ly_json_find(expected, id, 0), &strays, &stray_count));
+    size_t *classes = ly_arena_alloc(&eval->arena, questions->count + stray_count, sizeof *classes);
+    item->tags = ly_arena_alloc(&eval->arena, questions->count + stray_count, sizeof *item->tags);
+    item->classes = classes;
+    if (!classes || !item->tags) {
+        return ly_fail_memory();
+    }
+    for (const ly_json_member *each = questions->members; each < questions->members + questions->count;
+         each++) {
+        ly_span list;
+        ly_span name;
+        if (ly_tag_split(each->key, &list, &name) && ly_span_equal(list, id)) {
+            ly_eval_tag *tag = &item->tags[item->class_count];
+            ly_gold gold;
+            LY_TRY(find_wording(in, each->key, &each->value, &tag->wording));
+            LY_TRY(ly_gold_read(&tag->wording->question, expected, &gold));
+            if (tag->wording->question.type != LY_NOUL) {
+                return refuse("%s: a tag must be a noul", ly_question_path(each->key).text);
+            }
+            if (gold.missing) {
+                return LAYAC_OK;
+            }
+            tag->gold = gold.option == 1;
+            LY_TRY(ly_names_number(&eval->classes, item->id, name, &classes[item->class_count++]));
+        }
+    }
+    for (size_t i = 0; i < stray_count; i++) {
+        item->tags[item->class_count].gold = true;
+        LY_TRY(ly_names_number(&eval->classes, item->id, strays[i], &classes[item->class_count++]));
+    }
+    eval->stray_tags += stray_count;
+    item->wording = item->tags[0].wording;
+    return ly_eval_number_set(eval, item, LY_SIDES, &item->gold);
+}
+
+/* `item->wording` stays NULL if the gold answer is missing. */
+static layac_status read_item(reader *in, const ly_json *questions, const ly_json *expected, size_t index,
+                              ly_eval_item *item) {
+    const ly_span id = expected->members[index].key;
+    if (!ly_gold_answers(id, questions)) {
+        return refuse("expected: names %s, which is none of the questions", ly_quote(id).text);
+    }
+    LY_TRY(ly_names_number(&in->eval->ids, 0, id, &item->id));
+    const ly_json *body = ly_json_find(questions, id, index);
+    if (!body) {
+        return read_tags(in, questions, expected, id, item);
+    }
+    const ly_wording *wording = NULL;
+    ly_gold gold;
+    LY_TRY(find_wording(in, id, body, &wording));
+    LY_TRY(ly_gold_read(&wording->question, expected, &gold));
+    in->eval->loose_golds += gold.loose;
+    item->wording = gold.missing ? NULL : wording;
+    item->classes = wording->classes;
+    item->class_count = wording->question.option_count;
+    item->gold = wording->classes[gold.option];
+    item->level = gold.level;
+    return LAYAC_OK;
+}
+
+static layac_status add_items(reader *in, const ly_json *questions, const ly_json *expected) {
+    /* Also those with no gold: they are asked all the same. */
     for (size_t i = 0; i < questions->count; i++) {
         const ly_wording *wording = NULL;
-        ly_gold gold;
         LY_TRY(find_wording(in, questions->members[i].key, &questions->members[i].value, &wording));
-        LY_TRY(ly_gold_read(&wording->question, expected, &gold));
-        if (!gold.missing) {
-            *loose += gold.loose;
-            ly_eval_item item = {wording, ly_eval_case_count(in->eval), wording->classes[gold.option],
-                                 gold.level};
-            ly_buffer_append(&in->eval->items, &item, sizeof item);
-        }
     }
-    LY_TRY(ly_buffer_status(&in->eval->items));
-    if (expected->count > 0 && ly_eval_item_count(in->eval) == before) {
+    size_t missing = 0;
+    for (size_t i = 0; i < expected->count; i++) {
+        ly_eval_item item = {.case_index = ly_eval_case_count(in->eval)};
+        LY_TRY(read_item(in, questions, expected, i, &item));
+        ly_buffer_append(&in->eval->items, &item, item.wording ? sizeof item : 0);
+        missing += !item.wording;
+    }
+    if (missing > 0 && missing == expected->count) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "no_gold_answer", "it has no gold answer, only %s",
                           ly_describe(&expected->members[0].value).text);
     }
-    return LAYAC_OK;
+    in->eval->missing_golds += missing;
+    return ly_buffer_status(&in->eval->items);
 }
 
 /* ---- Slices ---- */
@@ -222,8 +299,7 @@ static layac_status add_case(reader *in, ly_span json) {
     ly_case made = {.line = (int64_t)ly_eval_case_count(eval) + 1, .first_item = ly_eval_item_count(eval)};
     int64_t line = 0;
     made.line = ly_json_to_integer(ly_json_get(root, "line"), &line) ? line : made.line;
-    size_t loose = 0;
-    LY_TRY(add_items(in, ly_json_get(root, "questions"), ly_json_get(root, "expected"), &loose));
+    LY_TRY(add_items(in, ly_json_get(root, "questions"), ly_json_get(root, "expected")));
     made.item_count = ly_eval_item_count(eval) - made.first_item;
     LY_TRY(read_slices(in, root, &made));
     ly_span state = {0};
@@ -232,7 +308,6 @@ static layac_status add_case(reader *in, ly_span json) {
     ly_buffer_append(&eval->cases, &made, sizeof made);
     LY_TRY(ly_buffer_status(&eval->cases));
 
-    eval->loose_golds += loose;
     uint64_t state_hash = ly_hash(state.data, state.bytes, 0);
     for (size_t i = 0; i < made.item_count; i++) {
         const ly_eval_item *item = &ly_eval_items(eval)[made.first_item + i];
@@ -251,120 +326,6 @@ layac_status ly_eval_add(layac_eval *eval, ly_span json) {
         ly_buffer_truncate(&eval->items, items_bytes);
     }
     return finish(&in, status);
-}
-
-/* ---- Outcomes ---- */
-
-static double probability_in(const ly_json *value) {
-    double number = NAN;
-    return ly_json_to_fraction(value, &number) ? number : (double)NAN;
-}
-
-/* The first likeliest option and its probability, or `option_count` if there are no probabilities. */
-static size_t likeliest(const ly_question *question, const ly_json *answer, double *top) {
-    size_t best = question->option_count;
-    for (size_t i = 0; i < question->option_count; i++) {
-        double probability =
-            probability_in(ly_json_find(ly_json_get(answer, "probabilities"), question->options[i].key, i));
-        if (!isnan(probability) && !(probability <= *top)) {
-            *top = probability;
-            best = i;
-        }
-    }
-    return best;
-}
-
-static layac_status read_answer(const ly_wording *wording, const ly_json *answer, ly_given *given) {
-    const ly_question *question = &wording->question;
-    const ly_json *value = ly_json_get(answer, ly_question_type_name(question->type));
-    double top = NAN;
-    size_t option = question->option_count;
-    ly_gold chosen;
-    if (question->type == LY_NOUL && !isnan(probability_in(value))) {
-        option = probability_in(value) >= 0.5;
-        top = fmax(probability_in(value), 1 - probability_in(value));
-    } else if (question->type == LY_SCORE && ly_json_to_double(value, &given->score) &&
-               isfinite(given->score)) {
-        option = likeliest(question, answer, &top);
-    } else if (question->type == LY_CHOICE && value &&
-               ly_gold_read(
-                   question,
-                   &(ly_json){LY_JSON_OBJECT, .count = 1, .members = &(ly_json_member){question->id, *value}},
-                   &chosen) == LAYAC_OK &&
-               !chosen.missing) {
-        likeliest(question, answer, &top);
-        option = chosen.option;
-    }
-    if (option == question->option_count) {
-        return ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_reply", "the response has no valid answer to %s",
-                          ly_quote(question->id).text);
-    }
-    double stated = probability_in(ly_json_get(answer, "answer_confidence"));
-    given->answered = true;
-    given->predicted = wording->classes[option];
-    given->confidence = ly_json_get_bool(answer, "x_one_hot") ? (double)NAN : isnan(stated) ? top : stated;
-    given->abstained = ly_json_is_text(ly_json_get(answer, "abstention"), "abstained");
-    given->threshold = probability_in(ly_json_get(answer, "abstention_threshold"));
-    return LAYAC_OK;
-}
-
-static layac_status read_response(reader *in, ly_case *which, ly_side side, ly_span response) {
-    const ly_json *root = NULL;
-    LY_TRY(ly_json_parse(&in->arena, response, &root));
-    for (size_t i = 0; i < which->item_count; i++) {
-        ly_eval_item *item = &ly_eval_items(in->eval)[which->first_item + i];
-        const ly_json *answer = ly_json_find(ly_json_get(root, "answers"), item->wording->question.id, i);
-        LY_TRY(read_answer(item->wording, answer, &item->by[side]));
-    }
-    which->by[side].truncated = ly_json_get_bool(ly_json_get(root, "usage"), "truncated");
-    const ly_json *model = ly_json_get(ly_json_get(root, "routing"), "model");
-    model = ly_json_is(model, LY_JSON_STRING) ? model : ly_json_get(root, "model");
-    return which->names_model || ly_json_is_unset(model)
-               ? LAYAC_OK
-               : number_slice(in, ly_span_of("model"), model, &which->by[side].model);
-}
-
-static const char *keep_valid(layac_eval *eval, const char *text) {
-    return ly_arena_copy(&eval->arena, (ly_span){text, ly_utf8_valid_prefix(text, strlen(text))});
-}
-
-static layac_status record_failure(layac_eval *eval, ly_case *which, ly_side side, const char *code,
-                                   const char *message) {
-    for (size_t i = 0; i < which->item_count; i++) {
-        ly_eval_items(eval)[which->first_item + i].by[side].answered = false;
-    }
-    ly_result *result = &which->by[side];
-    code = code ? code : "error";
-    result->error_message = keep_valid(eval, message ? message : code);
-    result->error_code = result->error_message ? keep_valid(eval, code) : NULL;
-    return result->error_code ? LAYAC_OK : ly_fail_memory();
-}
-
-layac_status ly_eval_record(layac_eval *eval, size_t index, const layac_eval_outcome *outcome) {
-    ly_side side = outcome->against ? LY_SIDE_AGAINST : LY_SIDE_OURS;
-    if (index >= ly_eval_case_count(eval) || ly_eval_cases(eval)[index].by[side].recorded) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "case %zu does not exist, or has its outcome already", index);
-    }
-    if (!(outcome->latency_ms >= 0) || isinf(outcome->latency_ms)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "a latency must be finite, and not negative");
-    }
-    ly_case *which = &ly_eval_cases(eval)[index];
-    which->by[side] = (ly_result){.recorded = true, .model = SIZE_MAX};
-    eval->has_rival |= outcome->against;
-    if (!outcome->response) {
-        return record_failure(eval, which, side, outcome->error_code, outcome->error_message);
-    }
-    reader in = {eval};
-    layac_status status =
-        finish(&in, read_response(&in, which, side, (ly_span){outcome->response, outcome->response_bytes}));
-    if (status == LAYAC_ERROR_REQUEST) {
-        return record_failure(eval, which, side, "invalid_reply", layac_error_message());
-    }
-    LY_TRY(status);
-    if (outcome->latency_ms > 0) {
-        ly_buffer_append(&eval->latencies_ms[side], &outcome->latency_ms, sizeof outcome->latency_ms);
-    }
-    return ly_buffer_status(&eval->latencies_ms[side]);
 }
 
 void ly_eval_clear(layac_eval *eval) {

@@ -23,11 +23,24 @@ typedef struct ly_given {
     double confidence; /* NaN if the answer has no probabilities. */
     double threshold;  /* That of its abstention, or NaN. */
     double score;
+    float *probabilities; /* For each class of its item; NULL if it has none, or there are too many. */
 } ly_given;
 
-/* One question of one case. */
+/* One tag of one case. */
+typedef struct ly_eval_tag {
+    const ly_wording *wording; /* NULL for a gold tag that no question asks about. */
+    bool gold;
+    bool given[LY_SIDES];
+} ly_eval_tag;
+
+/* One question of one case. A list of tags is one item: its gold and its answer are whole sets, which are
+ * numbered as classes of a question of their own. */
 typedef struct ly_eval_item {
-    const ly_wording *wording;
+    const ly_wording *wording; /* Of a list, its first tag's. */
+    size_t id;                 /* In `ids`. */
+    const size_t *classes;     /* Of its options or tags, in `classes`. */
+    size_t class_count;
+    ly_eval_tag *tags; /* NULL unless it is a list. */
     size_t case_index;
     size_t gold; /* In `classes`. */
     double level;
@@ -66,6 +79,8 @@ struct layac_eval {
     ly_buffer latencies_ms[LY_SIDES]; /* double, in the order that they were recorded */
     bool has_rival;
     size_t loose_golds;
+    size_t missing_golds; /* Cells such as NA, in cases that have another gold answer. */
+    size_t stray_tags;
 
     /* Sums, so that the order of the cases does not matter. */
     uint64_t data_hash;
@@ -95,5 +110,18 @@ static inline size_t ly_eval_item_count(const layac_eval *eval) {
 static inline bool ly_item_is_right(const ly_eval_item *item, ly_side side) {
     return item->by[side].answered && item->by[side].predicted == item->gold;
 }
+
+/* Whether the item's class at `place` is gold, and whether a side gave it. */
+static inline bool ly_item_has_gold(const ly_eval_item *item, size_t place) {
+    return item->tags ? item->tags[place].gold : item->classes[place] == item->gold;
+}
+
+static inline bool ly_item_was_given(const ly_eval_item *item, ly_side side, size_t place) {
+    return item->by[side].answered &&
+           (item->tags ? item->tags[place].given[side] : item->classes[place] == item->by[side].predicted);
+}
+
+/* Numbers the set of an item's tags that are gold or, if `side` is not LY_SIDES, that the side gave. */
+layac_status ly_eval_number_set(layac_eval *eval, const ly_eval_item *item, ly_side side, size_t *set);
 
 #endif

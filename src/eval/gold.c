@@ -269,28 +269,42 @@ bool ly_gold_answers(ly_span key, const ly_json *questions) {
     return ly_json_find(questions, key, 0) || has_tag(NULL, questions, key, NULL);
 }
 
-static layac_status check_tags(reader *in, const ly_json *questions, const ly_json *expected) {
-    for (size_t member = 0; member < expected->count; member++) {
-        const ly_json_member *each = &expected->members[member];
-        ly_buffer_truncate(&in->labels, 0);
-        if (!ly_json_find(questions, each->key, 0) && has_tag(in, questions, each->key, NULL)) {
-            add_labels(in, &each->value);
-        }
-        size_t count = 0;
-        const ly_span *labels = labels_of(in, &count);
-        for (size_t i = 0; i < count; i++) {
-            if (!has_tag(in, questions, each->key, &labels[i]) && !ly_text_is_missing(labels[i])) {
-                return ly_fail(LAYAC_ERROR_REQUEST, "the gold answer %s is none of the tags of %s",
-                               ly_quote(labels[i]).text, ly_quote(each->key).text);
-            }
+layac_status ly_gold_find_strays(ly_arena *arena, const ly_json *questions, ly_span id, const ly_json *value,
+                                 const ly_span **strays, size_t *stray_count) {
+    reader in = {0};
+    add_labels(&in, value);
+    size_t count = 0;
+    const ly_span *labels = labels_of(&in, &count);
+    ly_span *found = ly_arena_alloc(arena, count + 1, sizeof *found);
+    *strays = found;
+    *stray_count = 0;
+    for (size_t i = 0; found && i < count; i++) {
+        if (!has_tag(&in, questions, id, &labels[i]) && !ly_text_is_missing(labels[i])) {
+            const ly_span label = trim(labels[i]);
+            found[*stray_count] = (ly_span){ly_arena_copy(arena, label), label.bytes};
+            in.labels.failed |= !found[(*stray_count)++].data;
         }
     }
-    return LAYAC_OK;
+    return finish(&in, found ? LAYAC_OK : ly_fail_memory());
 }
 
 layac_status ly_gold_check_tags(const ly_json *questions, const ly_json *expected) {
-    reader in = {0};
-    return finish(&in, check_tags(&in, questions, expected));
+    ly_arena arena = {0};
+    layac_status status = LAYAC_OK;
+    for (size_t i = 0; status == LAYAC_OK && i < expected->count; i++) {
+        const ly_span id = expected->members[i].key;
+        const ly_span *strays = NULL;
+        size_t count = 0;
+        if (!ly_json_find(questions, id, 0) && has_tag(NULL, questions, id, NULL)) {
+            status = ly_gold_find_strays(&arena, questions, id, &expected->members[i].value, &strays, &count);
+        }
+        if (status == LAYAC_OK && count > 0) {
+            status = ly_fail(LAYAC_ERROR_REQUEST, "the gold answer %s is none of the tags of %s",
+                             ly_quote(strays[0]).text, ly_quote(id).text);
+        }
+    }
+    ly_arena_free(&arena);
+    return status;
 }
 
 /* ---- Making questions ---- */

@@ -24,7 +24,11 @@ layac_status ly_gold_read(const ly_question *question, const ly_json *expected, 
 /* Whether a member of "expected" answers one of the `questions`, an object, or a list of tags among them. */
 bool ly_gold_answers(ly_span key, const ly_json *questions);
 
-/* Refuses gold answers with a tag that none of the `questions` of its list asks about. */
+/* The tags of `value` that none of the `questions` of the list `id` asks about, in the arena. */
+layac_status ly_gold_find_strays(ly_arena *arena, const ly_json *questions, ly_span id, const ly_json *value,
+                                 const ly_span **strays, size_t *stray_count);
+
+/* Refuses an object "expected" that has such a tag. */
 layac_status ly_gold_check_tags(const ly_json *questions, const ly_json *expected);
 
 /* Writes the members of "questions" that a column of gold answers implies: a choice among its labels or, if

@@ -61,8 +61,9 @@ static layac_status check_baseline(gate *state, const ly_json *figures, const ly
     static const struct {
         const char *name;
         bool higher_is_better;
-    } metrics[] = {{"accuracy", true}, {"choice_accuracy", true}, {"noul_accuracy", true}, {"macro_f1", true},
-                   {"ece", false},     {"score_mae", false}};
+    } metrics[] = {{"accuracy", true},  {"choice_accuracy", true}, {"noul_accuracy", true},
+                   {"macro_f1", true},  {"micro_f1", true},        {"ece", false},
+                   {"score_mae", false}};
     LY_TRY(check_comparable(figures, baseline));
     if (is_upstream_report(baseline)) {
         figures = ly_json_get(figures, "overall");
@@ -165,6 +166,14 @@ void ly_judge_put_notes(const layac_eval *eval, const ly_json *figures, const ly
     if (eval->loose_golds > 0) {
         ly_warn(&notes, "case or spacing was ignored to match %zu gold answer%s to an option",
                 eval->loose_golds, eval->loose_golds == 1 ? "" : "s");
+    }
+    if (eval->missing_golds > 0) {
+        ly_warn(&notes, "the figures leave out %zu more gold answer%s such as NA", eval->missing_golds,
+                eval->missing_golds == 1 ? "" : "s");
+    }
+    if (eval->stray_tags > 0) {
+        ly_warn(&notes, "no question asks about %zu of the gold tags, which count as missed",
+                eval->stray_tags);
     }
     const ly_json *baseline = ly_json_get(settings, "baseline");
     if (is_upstream_report(baseline)) {

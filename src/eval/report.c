@@ -58,7 +58,7 @@ static void write_example(const layac_eval *eval, const ly_eval_item *item, ly_s
     const ly_case *which = &ly_eval_cases(eval)[item->case_index];
     ly_buffer_putc(out, '{');
     ly_json_put_integer(out, "line", which->line);
-    ly_json_put_bytes(out, "question", item->wording->question.id);
+    ly_json_put_bytes(out, "question", eval->ids.all[item->id].text);
     ly_json_put_bytes(out, "text", which->excerpt);
     ly_json_put_bytes(out, "gold", eval->classes.all[item->gold].text);
     ly_json_put_bytes(out, "predicted", eval->classes.all[item->by[side].predicted].text);

@@ -1,7 +1,7 @@
 /* Figures that pool the answers to all questions. */
 #include "eval/summary.h"
 
-enum { CURVE_POINTS = 200 };
+enum { CURVE_POINTS = 200, RECALL_STEPS = 50 };
 
 void ly_summary_put_count(ly_buffer *out, const char *key, size_t count) {
     ly_json_put_integer(out, key, (int64_t)count);
@@ -64,8 +64,8 @@ static totals add_up(const ly_eval_sample *sample, bool judge_scores) {
             continue;
         }
         bool right = ly_item_is_right(item, sample->side);
-        sum.of_type[type]++;
-        sum.right_of_type[type] += right;
+        sum.of_type[type] += !item->tags;
+        sum.right_of_type[type] += right && !item->tags;
         if (type == LY_SCORE) {
             double distance = fabs(given->score - item->level);
             sum.distance_sum += distance;
@@ -205,4 +205,73 @@ void ly_summary_put_curves(const ly_eval_sample *sample, ly_buffer *out) {
     }
     ly_buffer_putc(out, ']');
     put_abstention(sample, out);
+}
+
+/* ---- One class against the rest ---- */
+
+/* Fills the scratch with the class's probability in each answer, and whether it is gold. Returns how many. */
+static size_t rank(const ly_eval_sample *sample, size_t class_number) {
+    size_t count = 0;
+    for (size_t i = 0, place = 0; i < sample->count; i++) {
+        const ly_eval_item *item = ly_sample_item(sample, i);
+        const ly_given *given = &item->by[sample->side];
+        if (!given->answered || !given->probabilities) {
+            continue;
+        }
+        /* It nearly always stands where it stood in the item before. */
+        place = place < item->class_count && item->classes[place] == class_number ? place : 0;
+        while (place < item->class_count && item->classes[place] != class_number) {
+            place++;
+        }
+        if (place < item->class_count) {
+            sample->scratch[count++] =
+                (ly_verdict){(double)given->probabilities[place], ly_item_has_gold(item, place)};
+        }
+    }
+    ly_metrics_sort(sample->scratch, count);
+    return count;
+}
+
+static void write_point(ly_cut cut, ly_cut all, ly_buffer *out) {
+    const double figures[] = {cut.threshold, ly_ratio((double)cut.right, all.right),
+                              ly_ratio((double)cut.right, cut.answered),
+                              ly_ratio((double)(cut.answered - cut.right), all.answered - all.right)};
+    static const char *const keys[] = {"threshold", "recall", "precision", "false_positive_rate"};
+    ly_json_write_comma(out);
+    ly_buffer_putc(out, '{');
+    for (size_t i = 0; i < LY_COUNT(keys); i++) {
+        ly_json_put_double(out, keys[i], ly_json_round(figures[i], 6));
+    }
+    ly_buffer_putc(out, '}');
+}
+
+/* The areas are scikit-learn's: trapezoids under the ROC curve, and steps under precision and recall. */
+double ly_summary_put_ranking(const ly_eval_sample *sample, size_t class_number, ly_buffer *out) {
+    const size_t count = rank(sample, class_number);
+    const ly_cut all = ly_metrics_cut_at(sample->scratch, count, 0);
+    if (all.right == 0 || all.right == count) {
+        return NAN;
+    }
+    size_t written = 0;
+    double pairs = 0;
+    double precision_sum = 0;
+    ly_json_open_member(out, "curve", '[');
+    for (ly_cut cut = {0}, before = {0}; ly_metrics_next_cut(sample->scratch, count, &cut); before = cut) {
+        const size_t found = cut.right - before.right;
+        pairs += (double)(cut.answered - before.answered - found) * (double)(cut.right + before.right) / 2;
+        precision_sum += (double)found * ly_ratio((double)cut.right, cut.answered);
+        if (cut.right * RECALL_STEPS / all.right > before.right * RECALL_STEPS / all.right ||
+            cut.answered == count) {
+            if (before.answered > written) { /* The corner, from which the curve rises. */
+                write_point(before, all, out);
+            }
+            write_point(cut, all, out);
+            written = cut.answered;
+        }
+    }
+    ly_buffer_putc(out, ']');
+    const double area = ly_ratio(pairs, all.right * (count - all.right));
+    ly_json_put_double(out, "roc_auc", area);
+    ly_json_put_double(out, "average_precision", ly_ratio(precision_sum, all.right));
+    return area;
 }

@@ -31,11 +31,16 @@ void ly_summary_put_errors(const ly_eval_sample *sample, ly_buffer *out);
 /* "calibration", "thresholds", "risk_coverage" and "abstention". */
 void ly_summary_put_curves(const ly_eval_sample *sample, ly_buffer *out);
 
+/* "roc_auc", "average_precision" and "curve" of one class against the rest. It returns the first, which is
+ * NaN and not written unless some answers with probabilities have that gold and some do not. */
+double ly_summary_put_ranking(const ly_eval_sample *sample, size_t class_number, ly_buffer *out);
+
 /* The metrics of laya-evals, by its names and rules: it leaves out what does not apply, skips failures, and
  * holds a score to be neither right nor wrong. */
 void ly_summary_put_upstream(const ly_eval_sample *sample, ly_buffer *out);
 
-/* "questions", with the classes and confusions of each; and "majority_baseline" and "macro_f1" over them. */
+/* "questions", with the classes and confusions of each; and "majority_baseline", "macro_f1" and "micro_f1"
+ * over them. */
 void ly_summary_put_questions(const ly_eval_sample *sample, ly_buffer *out);
 
 void ly_summary_put_slices(const ly_eval_sample *sample, ly_buffer *out);

@@ -106,7 +106,7 @@ def test_the_summary_and_the_page(tmp_path, run):
         words in done.stdout for words in ("8 cases", "Majority baseline", "50.0%", "Precision", "ECE")
     )
     assert "\x1b" not in done.stdout + done.stderr
-    assert (tmp_path / "page.html").read_text().count("<svg") == 3
+    assert (tmp_path / "page.html").read_text().count("<svg") == 5
 
 
 def test_the_page_replaces_only_a_page(tmp_path, tickets, run):

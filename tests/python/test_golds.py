@@ -83,3 +83,21 @@ def test_several_tags_are_never_a_class(evaluate, tmp_path):
     rows = save_csv(tmp_path / "rows.csv", [{"body": "a text", "g": cell} for cell in ("a", "['a', 'b']")])
     done = evaluate(rows, "--text", "body", "--gold", "g", "--choice", "Which?", "a,b", status=4)
     assert "line 3: the gold answer has 2 tags" in done.stderr
+
+
+def test_tags_are_read_from_any_kind_of_cell(evaluate, tmp_path):
+    tags = [["card", "fee"], ["Fee"], [], ["loan", "card"], ["fee"]]
+
+    def counts(name, cell_of, *flags):
+        rows = [{"body": f"text {i}", "g": cell_of(each)} for i, each in enumerate(tags)]
+        path = tmp_path / name
+        if name.endswith("jsonl"):
+            path.write_text("\n".join(map(json.dumps, rows)))
+        else:
+            save_csv(path, rows)
+        done = evaluate(path, "--text", "body", "--gold", "g", *flags)
+        return json.loads(done.stdout)["answers"], supports(done)
+
+    right = (5, {"card": 2, "fee": 3, "loan": 1})
+    assert counts("a.jsonl", list) == counts("b.csv", json.dumps) == counts("c.csv", repr) == right
+    assert counts("d.csv", " | ".join, "--tag-separator", "|") == right

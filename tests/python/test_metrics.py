@@ -214,6 +214,59 @@ def test_a_missing_gold_answer_is_no_class(score, question, gold):
     assert "no gold answer" in score([case(question, gold, chose(None))], status=4)
 
 
+@settings(max_examples=20)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("abc"), st.lists(st.integers(1, 6), min_size=3, max_size=3)), min_size=1
+    )
+)
+def test_the_curves_and_their_areas_are_scikit_learns(score, rows):
+    def answer(weights):
+        shares = {
+            label: round(weight / sum(weights), 4) for label, weight in zip("abc", weights, strict=True)
+        }
+        return {
+            "response": {"answers": {"q": {"choice": max(shares, key=shares.get), "probabilities": shares}}}
+        }
+
+    cases = [case(choice(list("abc")), gold, answer(weights)) for gold, weights in rows]
+    for each in score(cases)["questions"]["q"]["classes"]:
+        truth = [gold == each["label"] for gold, _ in rows]
+        shares = [one["ours"]["response"]["answers"]["q"]["probabilities"][each["label"]] for one in cases]
+        if len(set(truth)) == 1:
+            assert "roc_auc" not in each
+            continue
+        assert each["roc_auc"] == close(metrics.roc_auc_score(truth, shares))
+        assert each["average_precision"] == close(metrics.average_precision_score(truth, shares))
+        false_rates, recalls, _ = metrics.roc_curve(truth, shares, drop_intermediate=False)
+        points = np.array([[point["false_positive_rate"], point["recall"]] for point in each["curve"]])
+        assert all(np.isclose(np.c_[false_rates, recalls], point, atol=1e-6).all(1).any() for point in points)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.sets(st.sampled_from("abcz")), st.sets(st.sampled_from("abc"))), min_size=1))
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_list_of_tags_is_one_answer(score, rows):
+    """No question asks about z."""
+    cases = [
+        {
+            "state": "text",
+            "questions": {f"q[{tag}]": NOUL for tag in "abc"},
+            "expected": {"q": sorted(gold)},
+            "ours": {
+                "response": {"answers": {f"q[{tag}]": {"noul": 0.1 + 0.8 * (tag in said)} for tag in "abc"}}
+            },
+        }
+        for gold, said in rows
+    ]
+    report = score(cases)
+    truth, said = ([[tag in row[side] for tag in "abcz"] for row in rows] for side in (0, 1))
+    assert (report["answers"], report["questions"]["q"]["type"]) == (len(rows), "tags")
+    assert report["accuracy"] == close(metrics.accuracy_score(truth, said))
+    assert (report["micro_f1"] or 0) == close(metrics.f1_score(truth, said, average="micro", zero_division=0))
+    assert report["majority_baseline"] == close(max(map(truth.count, truth)) / len(rows))
+
+
 def test_a_response_with_no_valid_answer_is_a_failure(score):
     outcomes = [chose("a"), chose("z"), {"response": {"answers": {}}}, {"response": 3}]
     cases = [case(choice(LABELS), "a", each) for each in outcomes]

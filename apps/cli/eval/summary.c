@@ -5,7 +5,7 @@
 
 #define number ly_json_get_number
 
-enum { NAME_COLUMNS = 22, LABEL_COLUMNS = 34, CLASSES_SHOWN = 12, EXAMPLES_SHOWN = 3, CONFUSIONS_SHOWN = 5 };
+enum { NAME_COLUMNS = 22, LABEL_COLUMNS = 28, CLASSES_SHOWN = 12, EXAMPLES_SHOWN = 3, CONFUSIONS_SHOWN = 5 };
 
 typedef struct writer {
     ly_buffer *out;
@@ -60,6 +60,7 @@ static void write_headline(const writer *to, const ly_json *report) {
         bool hide_zero;
     } lines[] = {{"Accuracy", NULL, "accuracy", 1, "%"},
                  {"Majority baseline", NULL, "majority_baseline", 1, "%"},
+                 {"Micro F1 of tags", NULL, "micro_f1", 3, ""},
                  {"Macro F1", NULL, "macro_f1", 3, ""},
                  {"Score error, levels", NULL, "score_mae", 3, ""},
                  {"ECE", NULL, "ece", 3, ""},
@@ -139,8 +140,8 @@ static const ly_json *next_weakest(const ly_json *classes, const ly_json *previo
 
 static void write_classes(const writer *to, const ly_json *classes) {
     bool all = classes->count <= CLASSES_SHOWN;
-    ly_buffer_printf(to->out, "%s  %-*s  Cases  Precision  Recall     F1%s\n", to->style->dim, LABEL_COLUMNS,
-                     all ? "Class" : "Weakest classes", to->style->plain);
+    ly_buffer_printf(to->out, "%s  %-*s  Cases  Precision  Recall     F1  ROC AUC  PR AUC%s\n",
+                     to->style->dim, LABEL_COLUMNS, all ? "Class" : "Weakest classes", to->style->plain);
     const ly_json *each = NULL;
     for (size_t i = 0; i < ly_min(classes->count, CLASSES_SHOWN); i++) {
         each = all ? &classes->items[i] : next_weakest(classes, each);
@@ -150,6 +151,8 @@ static void write_classes(const writer *to, const ly_json *classes) {
         write_percent(to, 11, number(each, "predicted") > 0 ? number(each, "precision") : (double)NAN);
         write_percent(to, 8, number(each, "support") > 0 ? number(each, "recall") : (double)NAN);
         write_figure(to, 7, 3, number(each, "f1"), "");
+        write_figure(to, 9, 3, number(each, "roc_auc"), "");
+        write_figure(to, 8, 3, number(each, "average_precision"), "");
         ly_buffer_putc(to->out, '\n');
     }
     if (!all) {
