@@ -1,20 +1,22 @@
 #!/usr/bin/env python3
-"""Measure layac teach on Banking77 and CLINC150.
+"""Measure layac teach on public data.
 
-    teach.py accuracy DATA [--draws N] [--tune] [--vectors FOLDER]
-    teach.py promise DATA [--draws N] [--tune] [--vectors FOLDER]
+    teach.py accuracy|promise|review|strays|tags DATA [--draws N] [--tune] [--vectors FILE] [--only NAME]
     teach.py speed DATA [--all] [FLAGS OF LAYAC...]
     teach.py label DATA LARGE [--rows N] [FLAGS OF LAYAC...]
 
 accuracy  Accuracy and calibration from 5, 10 and all examples a label, and what --max-error 0.05 answers.
-promise   How often the test error stays within --max-error 0.05, over draws of 10 and of 20 examples a label.
+promise   In how many draws the promise holds: on clean examples, with near copies, and for a rare label.
+review    The same after three rounds of review, and those against as many random labels.
+strays    Out-of-scope queries against the tutorial's three labels, without and with 5% of strays.
+tags      Micro F1 on NLU++ banking: folds 0 and 1, from the others.
 speed     The command's time to teach 770 rows of Banking77, or all, against its time to label as many.
 label     Rows a second with a taught head, against the checkpoint LARGE with all 77 options in one row.
 
-DATA holds banking77/{train,test}.csv and clinc150/data_full.json, as their authors publish them. The first
-two modes embed each text once, in int8, keep the vectors in FOLDER, and feed them to the library's own fit;
-they need the built tests. --tune leaves the test splits alone: it scores on CLINC150's validation split, and
-on a fifth of Banking77's training split.
+DATA holds banking77/{train,test}.csv, clinc150/data_full.json and nlupp/banking_fold*.json as their authors
+publish them, and classify/{ag_news,trec}/{train,test}.csv with the columns text and label. The first five
+modes embed each text once, in int8, keep the vectors in FILE, and feed them to the library's own fit; they
+need the built tests. --tune leaves the test splits alone, and scores on other rows. --only picks a data set.
 
 Run the last two on an idle machine. LAYAC_BUILD names the build folder.
 """
@@ -23,19 +25,24 @@ import argparse
 import csv
 import json
 import random
+import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
-from harness import BUILD, children_seconds, read_banking77, run
+from harness import BUILD, ROOT, Json, children_seconds, read_banking77, run
 
 Rows = list[tuple[str, str]]
 MAX_ERROR = 0.05
+MIN_RECALL = 0.9
 BINS = 15
+FIRST_EXAMPLES, ROUNDS, REVIEWED, AUDITED = 500, 3, 300, 60  # As label --review-limit 300 does it.
 EMBEDDER = "ibm-granite/granite-embedding-small-english-r2"
 REVISION = "2ab6fa8ea2d674564defd37171ae19079b864b33"
 
@@ -45,36 +52,75 @@ class Dataset:
     name: str
     train: Rows
     test: Rows
-    strangers: list[str]  # Texts that fit no label.
-    texts: list[str]  # Of every split.
+    rare: str = ""  # The labels that hold this word stand in for a rare one.
+    strangers: list[str] = field(default_factory=list)  # Texts that fit no label.
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Answer(NamedTuple):
+    pick: str
+    confidence: float
+    abstained: bool
+
+
+class Outcome(NamedTuple):
     accuracy: float
     ece: float
     answered: float
     error: float  # Among those answered.
-    strangers_abstained: float
-    seconds: float
-    bytes: int
 
 
-def read_banking(data: Path, tune: bool) -> Dataset:
-    train, test = (read_banking77(data / f"banking77/{split}.csv") for split in ("train", "test"))
-    texts = [text for text, _ in train + test]
+class Driver:
+    """A process that keeps the vectors, and teaches one draw after another."""
+
+    def __init__(self, vectors: Path) -> None:
+        from huggingface_hub import hf_hub_download
+
+        names = ("config.json", "tokenizer.json", "model.safetensors")
+        files = [hf_hub_download(EMBEDDER, name, revision=REVISION) for name in names]
+        command = [BUILD / "tests/teach_draws", Path(files[0]).parent, vectors]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.report: Json = {}
+
+    def teach(
+        self,
+        rows: Sequence[tuple[str, Any]],
+        tests: list[str],
+        reviewed: Sequence[tuple[str, str]] = (),
+        **more: Any,
+    ) -> list[Answer]:
+        assert self.process.stdin
+        assert self.process.stdout
+        examples = [
+            {"state": text, "expected": {"label": gold}, "reviewed": i >= len(rows)}
+            for i, (text, gold) in enumerate([*rows, *reviewed])
+        ]
+        request = {"examples": examples, "max_error": MAX_ERROR, "tests": tests} | more
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        self.report = json.loads(self.process.stdout.readline() or sys.exit(1))
+        return [Answer(*each) for each in self.report["answers"]]
+
+
+def read_table(path: Path) -> Rows:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [(row[0], row[1]) for row in list(csv.reader(file))[1:]]
+
+
+def read_dataset(data: Path, name: str, tune: bool) -> Dataset:
+    if name == "clinc150":
+        splits = json.loads((data / "clinc150/data_full.json").read_text(encoding="utf-8"))
+        strangers = [text for text, _ in splits["oos_val" if tune else "oos_test"]]
+        return Dataset(name, splits["train"], splits["val" if tune else "test"], strangers=strangers)
+    read, folder = (read_banking77, data) if name == "banking77" else (read_table, data / "classify")
+    train, test = (read(folder / name / f"{split}.csv") for split in ("train", "test"))
     if tune:
         train, test = [row for i, row in enumerate(train) if i % 5], train[::5]
-    return Dataset("Banking77", train, test, [], texts)
-
-
-def read_clinc(data: Path, tune: bool) -> Dataset:
-    splits = json.loads((data / "clinc150/data_full.json").read_text(encoding="utf-8"))
-    strangers = splits["oos_val"] + splits["oos_train"] if tune else splits["oos_test"]
-    texts = [text for rows in splits.values() for text, _ in rows]
     return Dataset(
-        "CLINC150", splits["train"], splits["val" if tune else "test"], [text for text, _ in strangers], texts
+        name, train, test, {"banking77": "top_up", "ag_news": "business", "trec": "location"}[name]
     )
+
+
+def texts_of(rows: Sequence[tuple[str, Any]]) -> list[str]:
+    return [text for text, _ in rows]
 
 
 def draw(rows: Rows, each: int | None, seed: int) -> Rows:
@@ -89,78 +135,190 @@ def draw(rows: Rows, each: int | None, seed: int) -> Rows:
     )
 
 
-def score(dataset: Dataset, result: dict[str, Any]) -> Outcome:
-    count = len(dataset.test)
-    answers, strangers = result["answers"][:count], result["answers"][count:]
-    right = [answer[0] == gold for answer, (_, gold) in zip(answers, dataset.test, strict=True)]
+def score(test: Rows, answers: list[Answer]) -> Outcome:
+    """The answers start with those to the test's rows."""
+    judged = [(answer, answer.pick == gold) for answer, (_, gold) in zip(answers, test, strict=False)]
     gaps = [0.0] * BINS
-    for (_, confidence, _), is_right in zip(answers, right, strict=True):
-        gaps[min(BINS - 1, int(confidence * BINS))] += confidence - is_right
-    kept = [is_right for answer, is_right in zip(answers, right, strict=True) if not answer[2]]
-    return Outcome(
-        accuracy=mean(right),
-        ece=sum(map(abs, gaps)) / count,
-        answered=len(kept) / count,
-        error=1 - mean(kept) if kept else 0,
-        strangers_abstained=mean(answer[2] for answer in strangers) if strangers else 0,
-        seconds=result["seconds"],
-        bytes=result["bytes"],
+    for answer, right in judged:
+        gaps[min(BINS - 1, int(answer.confidence * BINS))] += answer.confidence - right
+    kept = [right for answer, right in judged if not answer.abstained]
+    accuracy = mean(right for _, right in judged)
+    return Outcome(accuracy, sum(map(abs, gaps)) / len(test), len(kept) / len(test), 1 - mean(kept or [1]))
+
+
+def average(outcomes: list[Outcome]) -> str:
+    accuracy, ece, answered, error = map(mean, zip(*outcomes, strict=True))
+    return f"accuracy {accuracy:.4f}, ECE {ece:.3f}, answered {answered:.1%} with error {error:.1%}"
+
+
+def tell_promise(title: str, outcomes: list[Outcome]) -> None:
+    print(
+        f"{title}: error within {MAX_ERROR:.0%} in {sum(one.error <= MAX_ERROR for one in outcomes)} of "
+        f"{len(outcomes)} draws, at worst {max(one.error for one in outcomes):.1%}; "
+        f"no promise in {sum(one.answered == 0 for one in outcomes)}; {average(outcomes)}"
     )
 
 
-def teach(dataset: Dataset, each: int | None, seeds: range, vectors: Path) -> list[Outcome]:
-    from huggingface_hub import hf_hub_download
-
-    files = [
-        hf_hub_download(EMBEDDER, name, revision=REVISION)
-        for name in ("config.json", "tokenizer.json", "model.safetensors")
-    ]
-    tests = [text for text, _ in dataset.test] + dataset.strangers
-    vectors.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder:
-        texts, draws = Path(folder, "texts.json"), Path(folder, "draws.jsonl")
-        texts.write_text(json.dumps(sorted(set(dataset.texts))))
-        with draws.open("w") as file:
-            for seed in seeds:
-                examples = [
-                    {"state": text, "expected": {"intent": gold}}
-                    for text, gold in draw(dataset.train, each, seed)
-                ]
-                print(json.dumps({"examples": examples, "max_error": MAX_ERROR, "tests": tests}), file=file)
-        done = run(
-            BUILD / "tests/teach_draws", Path(files[0]).parent, texts, vectors / f"{dataset.name}.f32", draws
-        )
-    return [score(dataset, json.loads(line)) for line in done.stdout.splitlines()]
-
-
-def measure_accuracy(dataset: Dataset, seeds: range, vectors: Path) -> None:
+def measure_accuracy(driver: Driver, dataset: Dataset, seeds: range) -> None:
     for each in (5, 10, None):
-        draws = seeds if each else range(1)  # All is the same in every draw.
-        outcomes = teach(dataset, each, draws, vectors)
-        average = {name: mean(vars(one)[name] for one in outcomes) for name in vars(outcomes[0])}
-        strangers = (
-            f", out of scope abstained {average['strangers_abstained']:.1%}" if dataset.strangers else ""
-        )
+        outcomes, stopped = [], []
+        for seed in seeds if each else range(1):  # All is the same in every draw.
+            answers = driver.teach(
+                draw(dataset.train, each, seed), texts_of(dataset.test) + dataset.strangers
+            )
+            outcomes.append(score(dataset.test, answers))
+            stopped += [answer.abstained for answer in answers[len(dataset.test) :]]
+        strangers = f", out of scope abstained {mean(stopped):.1%}" if stopped else ""
         print(
-            f"{dataset.name}, {each or 'all'} a label: accuracy {average['accuracy']:.4f}, "
-            f"ECE {average['ece']:.3f}, answered {average['answered']:.1%} "
-            f"with error {average['error']:.1%}{strangers}; "
-            f"fit {average['seconds']:.1f} s on a core, file {average['bytes'] / 1e6:.2f} MB",
-            flush=True,
+            f"{dataset.name}, {each or 'all'} a label: {average(outcomes)}{strangers}; "
+            f"fit {driver.report['seconds']:.1f} s on a core, file {driver.report['bytes'] / 1e6:.2f} MB"
         )
 
 
-def measure_promise(dataset: Dataset, seeds: range, vectors: Path) -> None:
-    for each in (10, 20):
-        outcomes = teach(dataset, each, seeds, vectors)
-        print(
-            f"{dataset.name}, {each} a label: error within {MAX_ERROR:.0%} in "
-            f"{sum(one.error <= MAX_ERROR for one in outcomes)} of {len(outcomes)} draws, at worst "
-            f"{max(one.error for one in outcomes):.1%}; "
-            f"answered {mean(one.answered for one in outcomes):.1%}; "
-            f"no promise in {sum(one.answered == 0 for one in outcomes)}",
-            flush=True,
+def near_copies(text: str) -> list[str]:
+    """As mail and ticket systems make them."""
+    slip = random.Random(text).randrange(len(text))
+    return [
+        f"Re: {text}",
+        f"FW: Re: {text.lower().rstrip('.? ')}!!",
+        f"{text}\n\nThanks,\nSent from my phone",
+        f"[Ticket #{random.Random(text).randrange(10**5)}] {text}",
+        text[:slip] + text[slip + 1 :],
+    ]
+
+
+def measure_rare_label(driver: Driver, dataset: Dataset, seeds: range) -> None:
+    """3,000 examples, of which 2% have the label. Its texts that are not drawn join the test."""
+    recalls, costs = [], []
+    rare = [(text, "rare") for text, gold in dataset.train + dataset.test if dataset.rare in gold]
+    rest, others = (
+        [(text, "other") for text, gold in rows if dataset.rare not in gold]
+        for rows in (dataset.train, dataset.test)
+    )
+    for seed in seeds:
+        generator = random.Random(seed)
+        generator.shuffle(rare)
+        examples = rare[:60] + generator.sample(rest, 2940)
+        answers = driver.teach(
+            examples, texts_of(others + rare[60:]), max_error=0, min_recall={"rare": MIN_RECALL}
         )
+        caught = [answer.abstained or answer.pick == "rare" for answer in answers]
+        costs.append(mean(caught[: len(others)]))
+        recalls.append(mean(caught[len(others) :]))
+    print(
+        f"{dataset.name}, a rare label: recall at least {MIN_RECALL:.0%} in "
+        f"{sum(one >= MIN_RECALL for one in recalls)} of {len(recalls)} draws, at worst {min(recalls):.1%}; "
+        f"recall {mean(recalls):.1%}, at a cost of {mean(costs):.1%} of the other texts"
+    )
+
+
+def measure_promise(driver: Driver, dataset: Dataset, seeds: range) -> None:
+    clean, copied = [], []
+    pool = random.Random(0).sample(dataset.train, 1500)  # Few enough to embed all their copies.
+    for seed in seeds:
+        generator = random.Random(seed)
+        clean.append(
+            score(dataset.test, driver.teach(generator.sample(dataset.train, 1000), texts_of(dataset.test)))
+        )
+        rows = [
+            (copy, gold)
+            for text, gold in generator.sample(pool, 600)
+            for copy in [text, *generator.sample(near_copies(text), generator.randint(0, 5))]
+        ]
+        copied.append(score(dataset.test, driver.teach(rows, texts_of(dataset.test))))
+    tell_promise(f"{dataset.name}, 1,000 clean examples", clean)
+    tell_promise(f"{dataset.name}, 600 with up to five near copies each", copied)
+    measure_rare_label(driver, dataset, seeds)
+
+
+def measure_review(driver: Driver, dataset: Dataset, seeds: range) -> None:
+    looped, plain = [], []
+    for seed in seeds:
+        rows = random.Random(seed).sample(dataset.train, len(dataset.train))
+        drawn, pool = rows[:FIRST_EXAMPLES], rows[FIRST_EXAMPLES:]
+        reviewed: Rows = []
+        for _ in range(ROUNDS):
+            answers = driver.teach(drawn, texts_of(pool), reviewed)
+            doubtful = sorted(
+                (answer.confidence, i)
+                for i, answer in enumerate(answers)
+                if answer.abstained and i >= AUDITED
+            )
+            picked = {i for _, i in doubtful[: REVIEWED - AUDITED]}
+            drawn += pool[:AUDITED]
+            reviewed += [pool[i] for i in picked]
+            pool = [row for i, row in enumerate(pool) if i >= AUDITED and i not in picked]
+        looped.append(score(dataset.test, driver.teach(drawn, texts_of(dataset.test), reviewed)))
+        plain.append(score(dataset.test, driver.teach(rows[: len(drawn + reviewed)], texts_of(dataset.test))))
+    tell_promise(f"{dataset.name}, after review", looped)
+    tell_promise(f"{dataset.name}, as many random rows", plain)
+
+
+def measure_strays(driver: Driver, data: Path, seeds: range, tune: bool) -> None:
+    """A draw holds out 20 tickets. The strays are other out-of-scope queries, with any label."""
+    strangers = read_dataset(data, "clinc150", tune).strangers
+    strays = texts_of(json.loads((data / "clinc150/data_full.json").read_text(encoding="utf-8"))["oos_train"])
+    for count in (0, 5):
+        answered, stopped = [], []
+        for seed in seeds:
+            generator = random.Random(seed)
+            rows = generator.sample(read_table(ROOT / "examples/tickets.csv"), 120)
+            added = [(text, generator.choice(rows)[1]) for text in generator.sample(strays, count)]
+            answers = driver.teach(rows[20:] + added, texts_of(rows[:20]) + strangers, max_error=0.1)
+            if driver.report["met"]:
+                answered += [not answer.abstained for answer in answers[:20]]
+                stopped += [answer.abstained for answer in answers[20:]]
+        print(
+            f"100 tickets and {count} strays: promised in {len(answered) // 20} of {len(seeds)} draws; "
+            f"{mean(answered):.1%} of other tickets answered, {mean(stopped):.1%} out of scope abstained"
+        )
+
+
+def measure_tags(driver: Driver, data: Path, tune: bool) -> None:
+    folds = [
+        json.loads((data / f"nlupp/banking_fold{i}.json").read_text(encoding="utf-8")) for i in range(20)
+    ]
+    folds = folds[2:] if tune else folds
+    test, train = (
+        [(each["text"], each.get("intents", [])) for fold in part for each in fold]
+        for part in (folds[:2], folds[2:])
+    )
+    answers = iter(driver.teach(train, texts_of(test), max_error=0.1))
+    tags = driver.report["questions"]["label"]["labels"]
+    hits = total = 0
+    kept = []
+    for _, gold in test:
+        own = dict(zip(tags, answers, strict=False))
+        given = {tag for tag, answer in own.items() if answer.pick == "true"}
+        hits += len(given & set(gold))
+        total += len(given) + len(gold)
+        kept += [] if any(answer.abstained for answer in own.values()) else [given == set(gold)]
+    print(
+        f"NLU++ banking, {len(train)} examples of {len(tags)} tags: micro F1 {2 * hits / total:.3f}; with "
+        f"--max-error 0.1, {len(kept) / len(test):.1%} answered with error {1 - mean(kept or [1]):.1%}; "
+        f"fit {driver.report['seconds']:.1f} s on a core"
+    )
+
+
+def measure_fits(arguments: argparse.Namespace) -> None:
+    mode, data, tune = arguments.mode, arguments.data, arguments.tune
+    first = 1000 if tune else 0
+    seeds = range(first, first + (arguments.draws or (3 if mode == "accuracy" else 20)))
+    by_dataset: dict[str, Callable[[Driver, Dataset, range], None]] = {
+        "accuracy": measure_accuracy,
+        "promise": measure_promise,
+        "review": measure_review,
+    }
+    names = ["banking77", "clinc150"] if mode == "accuracy" else ["ag_news", "trec", "banking77"]
+    driver = Driver(arguments.vectors)
+    with driver.process:
+        if mode == "strays":
+            measure_strays(driver, data, seeds, tune)
+        elif mode == "tags":
+            measure_tags(driver, data, tune)
+        else:
+            for name in [arguments.only] if arguments.only else names:
+                by_dataset[mode](driver, read_dataset(data, name, tune), seeds)
 
 
 def save(path: Path, rows: Rows) -> Path:
@@ -212,15 +370,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
-    parser.add_argument("mode", choices=["accuracy", "promise", "speed", "label"])
+    parser.add_argument("mode", choices=["accuracy", "promise", "review", "strays", "tags", "speed", "label"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--draws", type=int)
     parser.add_argument("--tune", action="store_true")
     parser.add_argument("--vectors", type=Path, default=BUILD / "teach-vectors")
+    parser.add_argument("--only", choices=["ag_news", "trec", "banking77", "clinc150"])
     parser.add_argument("--all", action="store_true")
     parser.add_argument("--rows", type=int, default=8)
     arguments, flags = parser.parse_known_args()
-    banking = read_banking(arguments.data, arguments.tune)
+    banking = read_dataset(arguments.data, "banking77", arguments.tune)
     with tempfile.TemporaryDirectory() as folder:
         if arguments.mode == "speed":
             measure_speed(Path(folder), draw(banking.train, None if arguments.all else 10, 0), flags)
@@ -231,10 +390,7 @@ def main() -> None:
         elif flags:
             parser.error(f"{arguments.mode} takes no {flags[0]}")
         else:
-            measure, draws = (measure_accuracy, 3) if arguments.mode == "accuracy" else (measure_promise, 20)
-            first = 1000 if arguments.tune else 0
-            for dataset in (banking, read_clinc(arguments.data, arguments.tune)):
-                measure(dataset, range(first, first + (arguments.draws or draws)), arguments.vectors)
+            measure_fits(arguments)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,32 @@ LAYAC_API layac_status layac_taught_info(const layac_taught *taught, char **json
 LAYAC_API layac_status layac_taught_check(layac_taught *taught, layac_registry *registry,
                                           const layac_model *model);
 
+/* ---- Drift ----------------------------------------------------------------------------------- */
+
+/* A taught file's promise is about texts like its examples. A layac_drift compares the answers that the file
+ * gives with those on its held-out examples. Any number of threads may share one. */
+typedef struct layac_drift layac_drift;
+
+/* It remembers about the last `window` answers to each question; all, for 0. */
+LAYAC_API layac_status layac_drift_create(layac_taught *taught, size_t window, layac_drift **drift);
+LAYAC_API void layac_drift_free(layac_drift *drift);
+
+/* Counts one answer that the file gave: the option that it picked, from 0. Another question is ignored. */
+LAYAC_API void layac_drift_add(layac_drift *drift, const char *id, size_t option, double confidence,
+                               bool unfamiliar);
+
+typedef struct layac_drift_reading {
+    const char *id;     /* Of a question, or of a group of tags. It lives as long as the layac_drift. */
+    bool texts;         /* Clearly more texts are unfamiliar, or get a low confidence. */
+    bool answers;       /* Some label is clearly given more or less often. */
+    double unfamiliar;  /* The share of the texts. */
+    double label_shift; /* The largest change in a label's share of the answers. */
+    char message[512];  /* A sentence for a person, or "" if nothing has drifted. */
+} layac_drift_reading;
+
+/* False past the last question. */
+LAYAC_API bool layac_drift_read(layac_drift *drift, size_t index, layac_drift_reading *reading);
+
 /* ---- Teaching and calibrating ---------------------------------------------------------------- */
 
 typedef struct layac_teach_options {

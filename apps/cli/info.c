@@ -4,6 +4,7 @@
 #include "cli/common/terminal.h"
 #include "cli/flags/model.h"
 #include "layac_io.h"
+#include "layac_teach.h"
 #include "json/json.h"
 
 enum { KEY_COLUMNS = 26 };
@@ -92,7 +93,7 @@ static void write_known_models(const ly_json *models, ly_buffer *out) {
 
 static void write_report(const ly_json *root, ly_buffer *out) {
     static const char *const sections[][2] = {
-        {"system", "Machine"}, {"hub", "Downloads"}, {"model", "Model"}};
+        {"system", "Machine"}, {"hub", "Downloads"}, {"model", "Model"}, {"taught", "Taught file"}};
     cli_style style = cli_style_of(stdout);
     ly_buffer_printf(out, "layac %s\n", layac_version());
     for (size_t i = 0; i < LY_COUNT(sections); i++) {
@@ -108,7 +109,9 @@ static void write_report(const ly_json *root, ly_buffer *out) {
                 write_member(ly_span_of("path"), ly_json_get(root, "path"), 2, out);
             }
         }
-        write_members(section, models ? models : ly_json_get(section, "version"), 2, out);
+        const ly_json *version =
+            section == ly_json_get(root, "taught") ? NULL : ly_json_get(section, "version");
+        write_members(section, models ? models : version, 2, out);
         if (models) {
             ly_buffer_printf(out, "\n%sModels%s\n", style.bold, style.plain);
             write_known_models(models, out);
@@ -127,10 +130,34 @@ static layac_status put_part(ly_buffer *out, const char *key, layac_status statu
     return status;
 }
 
+static bool is_taught_file(const char *path) {
+    static const char start[] = "layac taught ";
+    char found[sizeof start] = "";
+    FILE *file = path ? fopen(path, "rb") : NULL;
+    const bool is_taught = file && fgets(found, sizeof found, file) && strcmp(found, start) == 0;
+    if (file) {
+        fclose(file);
+    }
+    return is_taught;
+}
+
+static layac_status put_taught(const char *path, ly_buffer *out) {
+    layac_taught *taught = NULL;
+    char *json = NULL;
+    LY_TRY(layac_taught_open(path, &taught));
+    const layac_status status = put_part(out, "taught", layac_taught_info(taught, &json), &json);
+    layac_taught_release(taught);
+    ly_buffer_puts(out, "}\n");
+    return status == LAYAC_OK ? ly_buffer_status(out) : status;
+}
+
 static layac_status gather(cli_model *model, ly_buffer *out) {
     char *json = NULL;
     ly_buffer_putc(out, '{');
     ly_json_put_string(out, "version", layac_version());
+    if (is_taught_file(model->name)) {
+        return put_taught(model->name, out);
+    }
     LY_TRY(put_part(out, "system", layac_system_info(&json), &json));
     if (model->name) {
         LY_TRY(cli_model_open(model, false));
@@ -166,10 +193,10 @@ static cli_exit run(void *user, cli_operands operands) {
 const cli_command cli_info_command = {
     .name = "info",
     .summary = "Describe this machine, and the known models or one model",
-    .usage = "[MODEL] [FLAGS]",
+    .usage = "[MODEL | TAUGHT_FILE] [FLAGS]",
     .description =
         "Describes this machine and lists the known models, with no download. With MODEL, it opens "
-        "that model and describes it.",
+        "that model and describes it. Of a taught file it shows the questions, methods, models and promises.",
     .examples = "layac info\nlayac info starter --json",
     .most_operands = 1,
     .settings_bytes = sizeof(info_settings),

@@ -49,7 +49,9 @@ static layac_status take_piece(ly_receiver *receiver, const ly_row *row, const l
 
 layac_status ly_gist_start(ly_gist *gist, layac_model *embedder, const ly_json *state, ly_outbox *outbox) {
     const ly_model_traits *traits = ly_model_traits_of(embedder);
-    *gist = (ly_gist){.receiver = {take_piece}, .vector = calloc(2 * traits->embedding_width, sizeof(float))};
+    *gist = (ly_gist){.receiver = {take_piece},
+                      .state = state,
+                      .vector = calloc(2 * traits->embedding_width, sizeof(float))};
     ly_buffer text = {0};
     ly_gist_write_text(&text, state);
     layac_status status =

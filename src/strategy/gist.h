@@ -12,6 +12,7 @@ typedef struct ly_gist {
     size_t rows_out;
     size_t tokens; /* In its rows. */
     float *vector; /* Of length 1, once no rows are out. */
+    const ly_json *state;
 
     /* Private. */
     ly_buffer ids;

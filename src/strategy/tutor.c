@@ -186,8 +186,8 @@ layac_status ly_tutor_revise(const ly_tutor *tutor, const ly_request *request, s
                              const layac_model *model, const ly_gist *gist, ly_arena *arena,
                              ly_answer *answer) {
     if (tutor->lessons && tutor->lessons[question]) {
-        return ly_lesson_answer(tutor->lessons[question], &request->questions[question], gist->vector, arena,
-                                answer);
+        return ly_lesson_answer(tutor->lessons[question], &request->questions[question], gist->vector,
+                                gist->state, arena, answer);
     }
     if (tutor->calibration) {
         ly_calibration_apply(tutor->calibration, model, &request->questions[question], answer);

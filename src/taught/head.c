@@ -8,7 +8,7 @@
 /* Only the linear layer's favourites are compared with their exemplars. The others get the least of those. */
 enum { FAVOURITES = 8 };
 
-/* Among many options, a low best logit means that none fits. Among few, it means only that two are close. */
+/* With so many options, the familiarity of version 1 includes the logit. */
 enum { MANY_OPTIONS = 10 };
 
 /* Brings a cosine to the scale of a logit. */
@@ -21,9 +21,9 @@ void ly_vector_normalize(float *vector, size_t width) {
     }
 }
 
-void ly_head_centre(const ly_head *head, const float *gist, float *centred) {
+void ly_head_centre(const ly_head *head, const float *vector, float *centred) {
     for (size_t i = 0; i < head->width; i++) {
-        centred[i] = gist[i] - head->mean[i];
+        centred[i] = vector[i] - head->mean[i];
     }
     ly_vector_normalize(centred, head->width);
 }
@@ -44,18 +44,32 @@ static size_t find_favourites(const float *linear, size_t options, size_t favour
     return count;
 }
 
-static float nearest_cosine(const ly_head *head, size_t option, const float *centred) {
+static float nearest_cosine(const ly_head *head, const float *all, size_t option, const float *vector) {
     float nearest = 0;
     for (size_t i = head->starts[option]; i < head->starts[option + 1]; i++) {
-        nearest = fmaxf(nearest, ly_embedding_dot(head->exemplars + i * head->width, centred, head->width));
+        nearest = fmaxf(nearest, ly_embedding_dot(all + i * head->width, vector, head->width));
     }
     return nearest;
 }
 
-float ly_head_read(const ly_head *head, const float *centred, float *linear, float *near) {
+/* Without the mean, a text on another subject would point anywhere, and so often at some centre. */
+float ly_head_familiarity(const ly_head *head, const ly_features *text, size_t option) {
+    return nearest_cosine(head, head->centres, option, text->vector);
+}
+
+float ly_head_logit(const ly_head *head, const ly_features *text, size_t option) {
+    const float *weights = head->weights + option * (head->width + 1);
+    float words = 0;
+    for (size_t i = 0; i < text->words.count; i++) {
+        words += head->word_weights[text->words.indices[i] * head->options + option];
+    }
+    return ly_embedding_dot(weights, text->centred, head->width) + weights[head->width] +
+           text->words.value * words;
+}
+
+float ly_head_read(const ly_head *head, const ly_features *text, float *linear, float *near) {
     for (size_t option = 0; option < head->options; option++) {
-        const float *weights = head->weights + option * (head->width + 1);
-        linear[option] = ly_embedding_dot(weights, centred, head->width) + weights[head->width];
+        linear[option] = ly_head_logit(head, text, option);
     }
     size_t favourites[FAVOURITES];
     float cosines[FAVOURITES];
@@ -63,7 +77,7 @@ float ly_head_read(const ly_head *head, const float *centred, float *linear, flo
     float familiarity = -INFINITY;
     const size_t count = find_favourites(linear, head->options, favourites);
     for (size_t i = 0; i < count; i++) {
-        cosines[i] = nearest_cosine(head, favourites[i], centred);
+        cosines[i] = nearest_cosine(head, head->exemplars, favourites[i], text->centred);
         least = fminf(least, cosines[i]);
     }
     for (size_t option = 0; option < head->options; option++) {
@@ -72,7 +86,9 @@ float ly_head_read(const ly_head *head, const float *centred, float *linear, flo
     for (size_t i = 0; i < count; i++) {
         const size_t option = favourites[i];
         near[option] = NEAR_SCALE * cosines[i];
-        familiarity = fmaxf(familiarity, near[option] + (head->options >= MANY_OPTIONS ? linear[option] : 0));
+        const float of_version_1 = near[option] + (head->options >= MANY_OPTIONS ? linear[option] : 0);
+        familiarity =
+            fmaxf(familiarity, head->centres ? ly_head_familiarity(head, text, option) : of_version_1);
     }
     return familiarity;
 }

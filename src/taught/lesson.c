@@ -42,8 +42,16 @@ void ly_opinion_of_answer(const ly_question *question, const ly_answer *answer, 
     }
 }
 
-layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked, const float *gist,
-                              ly_arena *arena, ly_answer *answer) {
+bool ly_lesson_guards(const ly_lesson *lesson, const double *probabilities, size_t pick) {
+    bool guards = false;
+    for (size_t i = 0; i < lesson->question.option_count; i++) {
+        guards |= i != pick && lesson->min_recall[i] > 0 && probabilities[i] >= lesson->review_from[i];
+    }
+    return guards;
+}
+
+layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked, const float *vector,
+                              const ly_json *state, ly_arena *arena, ly_answer *answer) {
     const size_t options = asked->option_count;
     float *scratch = ly_arena_alloc(arena, LY_OPINIONS * options + lesson->head.width, sizeof *scratch);
     double *probabilities = ly_arena_alloc(arena, options, sizeof *probabilities);
@@ -57,9 +65,17 @@ layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked,
     ly_vetting vetting = {.has_threshold = lesson->max_error > 0,
                           .threshold = lesson->threshold,
                           .unreachable = lesson->unreachable};
-    if (lesson->head.width > 0) {
-        ly_head_centre(&lesson->head, gist, centred);
-        vetting.unfamiliar = ly_head_read(&lesson->head, centred, linear, near) < lesson->least_familiarity;
+    const ly_head *head = &lesson->head;
+    if (head->width > 0) {
+        ly_features text = {.vector = vector, .centred = centred};
+        ly_head_centre(head, vector, centred);
+        LY_TRY(ly_vocabulary_find(&head->vocabulary, state, arena, &text.words));
+        if (head->is_tags) {
+            linear[1] = ly_head_logit(head, &text, lesson->tag);
+        }
+        const float familiarity =
+            head->is_tags ? ly_head_familiarity(head, &text, 0) : ly_head_read(head, &text, linear, near);
+        vetting.unfamiliar = familiarity < lesson->least_familiarity;
     }
     const bool asked_model = lesson->method != LY_METHOD_EMBEDDER;
     if (asked_model) {
@@ -68,5 +84,6 @@ layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked,
     ly_mix_apply(&lesson->mix, (const float *const[]){linear, near, model}, options, probabilities);
     *answer = (ly_answer){asked, probabilities, asked_model ? answer->act_probability : 1,
                           ly_question_bucket(asked), vetting};
+    answer->vetting.recall = ly_lesson_guards(lesson, probabilities, ly_answer_best(answer));
     return LAYAC_OK;
 }

@@ -32,20 +32,47 @@ void ly_mix_apply(const ly_mix *mix, const float *const opinions[LY_OPINIONS], s
 /* The decision model's opinion on each option of `question`, from an answer that may cover only some. */
 void ly_opinion_of_answer(const ly_question *question, const ly_answer *answer, float *opinion);
 
+/* The share of texts like the examples that are taken for unfamiliar, if no example is a stray. */
+#define LY_UNFAMILIAR_SHARE 0.04
+
+/* The share of the held-out answers that lie below a profile's `low_confidence`, at most. */
+#define LY_LOW_CONFIDENCE_SHARE 0.25
+
+/* How the held-out examples were answered. A file of version 1 has none: `held_out` is 0. */
+typedef struct ly_profile {
+    size_t held_out;
+    double accuracy;
+    double answered;
+    double unfamiliar;
+    double low_confidence;
+    double *shares; /* Of the answers, for each option. */
+} ly_profile;
+
+/* Each tag is a noul with a lesson of its own. The lessons of a group follow one another and share one head,
+ * which has an option for each. */
 typedef struct ly_lesson {
     ly_question question;
     ly_method method;
     ly_mix mix;
     ly_head head; /* Its width is 0 if there is none. Every method uses it to spot unfamiliar text. */
+    size_t tag;   /* Its option in a head of tags. */
     float least_familiarity;
-    double max_error; /* 0: there is no threshold. */
+    double max_error; /* 0: there is no threshold. For a tag, it is about its group's whole set. */
     double threshold;
     bool unreachable; /* No threshold meets max_error. */
+    /* For each option: the recall that is promised, or 0. If it is promised, an answer abstains when it picks
+     * another option although this one has at least the probability `review_from`. */
+    double *min_recall;
+    double *review_from;
+    ly_profile profile;
 } ly_lesson;
 
+/* Whether a promised recall sends an answer to review. */
+bool ly_lesson_guards(const ly_lesson *lesson, const double *probabilities, size_t pick);
+
 /* Replaces an answer with the lesson's, which lives in the arena. `answer` comes in as the decision model's
- * unless the method is LY_METHOD_EMBEDDER. `gist` is needed if the lesson has a head. */
-layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked, const float *gist,
-                              ly_arena *arena, ly_answer *answer);
+ * unless the method is LY_METHOD_EMBEDDER. The state and its vector are needed if the lesson has a head. */
+layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked, const float *vector,
+                              const ly_json *state, ly_arena *arena, ly_answer *answer);
 
 #endif

@@ -1,4 +1,5 @@
-/* The format: a line that names it, a line of JSON, the numbers of each head, and a checksum of all that. */
+/* The format: a line that names it, a line of JSON, the numbers of each head, the filter, and a checksum of
+ * all that. */
 #include "taught/taught.h"
 
 #include <math.h>
@@ -31,8 +32,24 @@ static void put_need(ly_buffer *out, const char *key, ly_need need) {
     }
 }
 
+static void put_shares(ly_buffer *out, const char *key, const double *shares, size_t count) {
+    ly_json_open_member(out, key, '[');
+    for (size_t i = 0; i < count; i++) {
+        ly_json_write_comma(out);
+        ly_json_write_double(out, shares[i]);
+    }
+    ly_buffer_putc(out, ']');
+}
+
+static void put_profile(ly_buffer *out, const ly_profile *profile) {
+    ly_json_put_integer(out, "held_out", (int64_t)profile->held_out);
+    put_rounded(out, "accuracy", profile->accuracy);
+    put_rounded(out, "answered", profile->answered);
+}
+
 static void put_lesson(ly_buffer *out, const ly_lesson *lesson) {
     const ly_head *head = &lesson->head;
+    const size_t options = lesson->question.option_count;
     ly_json_write_key(out, lesson->question.id);
     ly_buffer_putc(out, '{');
     ly_json_put_string(out, "method", ly_method_name(lesson->method));
@@ -43,13 +60,24 @@ static void put_lesson(ly_buffer *out, const ly_lesson *lesson) {
     put_rounded(out, "threshold", lesson->threshold);
     ly_json_put_bool(out, "unreachable", lesson->unreachable);
     put_rounded(out, "least_familiarity", lesson->least_familiarity);
-    ly_json_put_integer(out, "width", (int64_t)head->width);
-    ly_json_open_member(out, "exemplars", '[');
-    for (size_t i = 0; head->width > 0 && i < head->options; i++) {
-        ly_json_write_comma(out);
-        ly_json_write_integer(out, (int64_t)(head->starts[i + 1] - head->starts[i]));
+    put_shares(out, "min_recall", lesson->min_recall, options);
+    put_shares(out, "review_from", lesson->review_from, options);
+    put_profile(out, &lesson->profile);
+    put_rounded(out, "unfamiliar", lesson->profile.unfamiliar);
+    put_rounded(out, "low_confidence", lesson->profile.low_confidence);
+    put_shares(out, "shares", lesson->profile.shares, options);
+    if (lesson->tag == 0) {
+        ly_json_put_integer(out, "width", (int64_t)head->width);
+        ly_json_put_integer(out, "tags", head->is_tags ? (int64_t)head->options : 0);
+        ly_json_put_integer(out, "words", (int64_t)head->vocabulary.count);
+        ly_json_open_member(out, "centres", '[');
+        for (size_t i = 0; head->width > 0 && i < head->options; i++) {
+            ly_json_write_comma(out);
+            ly_json_write_integer(out, (int64_t)(head->starts[i + 1] - head->starts[i]));
+        }
+        ly_buffer_putc(out, ']');
     }
-    ly_buffer_puts(out, "]}");
+    ly_buffer_putc(out, '}');
 }
 
 /* NULL stands for zeros. */
@@ -60,26 +88,15 @@ static void write_halves(ly_buffer *out, const float *values, size_t count) {
     }
 }
 
-/* Its length is 1, so it needs no scale. */
-static void write_exemplar(ly_buffer *out, const float *values, size_t width) {
-    float most = 1e-20F;
-    for (size_t i = 0; i < width; i++) {
-        most = fmaxf(most, fabsf(values[i]));
-    }
-    for (size_t i = 0; i < width; i++) {
-        ly_buffer_putc(out, (char)lroundf(values[i] / most * INT8_MAX));
-    }
-}
-
 static void write_numbers(ly_buffer *out, const ly_lesson *lesson) {
     const ly_head *head = &lesson->head;
     write_halves(out, lesson->mix.biases, lesson->question.option_count);
-    if (head->width > 0) {
+    if (head->width > 0 && lesson->tag == 0) {
         write_halves(out, head->mean, head->width);
         write_halves(out, head->weights, head->options * (head->width + 1));
-        for (size_t i = 0; i < head->starts[head->options]; i++) {
-            write_exemplar(out, head->exemplars + i * head->width, head->width);
-        }
+        write_halves(out, head->centres, head->starts[head->options] * head->width);
+        write_halves(out, head->word_weights, head->vocabulary.count * head->options);
+        ly_buffer_append(out, head->vocabulary.hashes, head->vocabulary.count * sizeof(uint32_t));
     }
 }
 
@@ -93,6 +110,7 @@ void ly_taught_write(const ly_syllabus *syllabus, ly_buffer *out) {
     ly_json_put_bool(out, "english", syllabus->english);
     put_need(out, "embedder", syllabus->embedder);
     put_need(out, "model", syllabus->model);
+    ly_json_put_integer(out, "filter_bytes", (int64_t)syllabus->filter.bytes);
     ly_json_open_member(out, "lessons", '{');
     for (size_t i = 0; i < syllabus->questions->count; i++) {
         put_lesson(out, &syllabus->lessons[i]);
@@ -101,6 +119,7 @@ void ly_taught_write(const ly_syllabus *syllabus, ly_buffer *out) {
     for (size_t i = 0; i < syllabus->questions->count; i++) {
         write_numbers(out, &syllabus->lessons[i]);
     }
+    ly_buffer_append(out, syllabus->filter.data, syllabus->filter.bytes);
     const uint64_t checksum = ly_hash(ly_buffer_span(out).data, out->bytes, 0);
     ly_buffer_append(out, &checksum, sizeof checksum);
 }
@@ -109,27 +128,36 @@ void ly_taught_write(const ly_syllabus *syllabus, ly_buffer *out) {
 
 typedef struct reader {
     ly_arena *arena;
+    int version;
     ly_span rest; /* The numbers that have not been read. */
 } reader;
 
-static layac_status take(reader *in, size_t count, size_t item_bytes, const char **bytes, float **values) {
+/* Copies the next items to aligned memory. */
+static layac_status take(reader *in, size_t count, size_t item_bytes, void **items) {
     if (count > in->rest.bytes / item_bytes) {
         return refuse("its numbers end early");
     }
-    *bytes = in->rest.data;
+    *items = ly_arena_alloc(in->arena, count + 1, item_bytes);
+    if (!*items) {
+        return ly_fail_memory();
+    }
+    memcpy(*items, in->rest.data, count * item_bytes);
     in->rest = (ly_span){in->rest.data + count * item_bytes, in->rest.bytes - count * item_bytes};
-    *values = ly_arena_alloc(in->arena, count + 1, sizeof **values);
-    return *values ? LAYAC_OK : ly_fail_memory();
+    return LAYAC_OK;
 }
 
-static layac_status read_halves(reader *in, size_t count, float **values) {
-    const char *bytes = NULL;
-    LY_TRY(take(in, count, sizeof(uint16_t), &bytes, values));
+/* F16, or int8 if an item is one byte. */
+static layac_status read_floats(reader *in, size_t count, size_t item_bytes, float **values) {
+    void *items = NULL;
+    LY_TRY(take(in, count, item_bytes, &items));
+    *values = ly_arena_alloc(in->arena, count + 1, sizeof **values);
+    if (!*values) {
+        return ly_fail_memory();
+    }
     bool finite = true;
     for (size_t i = 0; i < count; i++) {
-        uint16_t half = 0;
-        memcpy(&half, bytes + i * sizeof half, sizeof half);
-        (*values)[i] = ly_f16_to_float(half);
+        (*values)[i] = item_bytes == 1 ? (float)((const int8_t *)items)[i]
+                                       : ly_f16_to_float(((const uint16_t *)items)[i]);
         finite &= isfinite((*values)[i]) != 0;
     }
     return finite ? LAYAC_OK : refuse("it holds a number that is not finite");
@@ -148,9 +176,31 @@ static layac_status read_truth(const ly_json *object, const char *key, bool *tru
     return ly_json_is(value, LY_JSON_BOOL) ? LAYAC_OK : refuse("\"%s\" is no boolean", key);
 }
 
-static layac_status read_exemplars(reader *in, const ly_json *counts, ly_head *head) {
+static layac_status read_count(const ly_json *object, const char *key, size_t most, size_t *count) {
+    double number = 0;
+    LY_TRY(read_number(object, key, 0, (double)most, &number));
+    *count = (size_t)number;
+    return LAYAC_OK;
+}
+
+/* Version 1 has none of these lists, and gets zeros. */
+static layac_status read_shares(reader *in, const ly_json *object, const char *key, size_t count,
+                                double **shares) {
+    const ly_json *list = ly_json_get(object, key);
+    *shares = ly_arena_alloc(in->arena, count, sizeof **shares);
+    if (!*shares) {
+        return ly_fail_memory();
+    }
+    bool valid = in->version == 1 || (ly_json_is(list, LY_JSON_LIST) && list->count == count);
+    for (size_t i = 0; valid && in->version > 1 && i < count; i++) {
+        valid = ly_json_to_fraction(&list->items[i], &(*shares)[i]);
+    }
+    return valid ? LAYAC_OK : refuse("\"%s\" does not fit the question", key);
+}
+
+static layac_status read_starts(reader *in, const ly_json *counts, ly_head *head) {
     if (!ly_json_is(counts, LY_JSON_LIST) || counts->count != head->options) {
-        return refuse("\"exemplars\" does not fit the question");
+        return refuse("the counts of a head's centres do not fit the question");
     }
     size_t *starts = ly_arena_alloc(in->arena, head->options + 1, sizeof *starts);
     if (!starts) {
@@ -159,47 +209,88 @@ static layac_status read_exemplars(reader *in, const ly_json *counts, ly_head *h
     for (size_t i = 0; i < head->options; i++) {
         int64_t count = 0;
         if (!ly_json_to_integer(&counts->items[i], &count) || count < 0 || count > UINT16_MAX) {
-            return refuse("\"exemplars\" holds a bad count");
+            return refuse("a head has a bad count of centres");
         }
         starts[i + 1] = starts[i] + (size_t)count;
     }
-    const char *bytes = NULL;
-    float *values = NULL;
-    LY_TRY(take(in, starts[head->options] * head->width, 1, &bytes, &values));
-    for (size_t i = 0; i < starts[head->options] * head->width; i++) {
-        values[i] = (int8_t)bytes[i];
-    }
-    for (size_t i = 0; i < starts[head->options]; i++) {
-        ly_vector_normalize(values + i * head->width, head->width);
-    }
     head->starts = starts;
-    head->exemplars = values;
+    return LAYAC_OK;
+}
+
+/* Version 1 holds single examples, less the mean, in int8. */
+static layac_status read_centres(reader *in, const ly_json *object, ly_head *head) {
+    const bool is_old = in->version == 1;
+    LY_TRY(read_starts(in, ly_json_get(object, is_old ? "exemplars" : "centres"), head));
+    const size_t size = head->starts[head->options] * head->width;
+    float *stored = NULL;
+    LY_TRY(read_floats(in, size, is_old ? 1 : 2, &stored));
+    float *exemplars = is_old ? stored : ly_arena_alloc(in->arena, size + 1, sizeof *exemplars);
+    if (!exemplars) {
+        return ly_fail_memory();
+    }
+    for (size_t at = 0; at < size; at += head->width) {
+        ly_vector_normalize(stored + at, head->width);
+        if (!is_old) {
+            ly_head_centre(head, stored + at, exemplars + at);
+        }
+    }
+    head->centres = is_old ? NULL : stored;
+    head->exemplars = exemplars;
+    return LAYAC_OK;
+}
+
+static layac_status read_words(reader *in, ly_head *head) {
+    float *weights = NULL;
+    void *hashes = NULL;
+    LY_TRY(read_floats(in, head->vocabulary.count * head->options, 2, &weights));
+    LY_TRY(take(in, head->vocabulary.count, sizeof(uint32_t), &hashes));
+    head->word_weights = weights;
+    head->vocabulary.hashes = hashes;
     return LAYAC_OK;
 }
 
 static layac_status read_head(reader *in, const ly_json *object, size_t options, ly_head *head) {
-    double width = 0;
-    LY_TRY(read_number(object, "width", 0, LY_HEAD_WIDTH_MOST, &width));
-    *head = (ly_head){(size_t)width, options};
+    size_t tags = 0;
+    LY_TRY(read_count(object, "width", LY_HEAD_WIDTH_MAX, &head->width));
     if (head->width == 0) {
         return LAYAC_OK;
     }
+    if (in->version > 1) {
+        LY_TRY(read_count(object, "tags", LY_LESSONS_MOST, &tags));
+        LY_TRY(read_count(object, "words", LY_HEAD_WORDS_MAX, &head->vocabulary.count));
+    }
+    head->is_tags = tags > 0;
+    head->options = head->is_tags ? tags : options;
     float *mean = NULL;
     float *weights = NULL;
-    LY_TRY(read_halves(in, head->width, &mean));
-    LY_TRY(read_halves(in, options * (head->width + 1), &weights));
+    LY_TRY(read_floats(in, head->width, 2, &mean));
+    LY_TRY(read_floats(in, head->options * (head->width + 1), 2, &weights));
     head->mean = mean;
     head->weights = weights;
-    return read_exemplars(in, ly_json_get(object, "exemplars"), head);
+    LY_TRY(read_centres(in, object, head));
+    return read_words(in, head);
 }
 
-static layac_status read_lesson(reader *in, const ly_json *object, ly_lesson *lesson) {
+static layac_status read_profile(reader *in, const ly_json *object, size_t options, ly_profile *profile) {
+    if (in->version > 1) {
+        LY_TRY(read_count(object, "held_out", UINT32_MAX, &profile->held_out));
+        LY_TRY(read_number(object, "accuracy", 0, 1, &profile->accuracy));
+        LY_TRY(read_number(object, "answered", 0, 1, &profile->answered));
+        LY_TRY(read_number(object, "unfamiliar", 0, 1, &profile->unfamiliar));
+        LY_TRY(read_number(object, "low_confidence", 0, 1, &profile->low_confidence));
+    }
+    return read_shares(in, object, "shares", options, &profile->shares);
+}
+
+/* `previous` is NULL for the first. */
+static layac_status read_lesson(reader *in, const ly_json *object, const ly_lesson *previous,
+                                ly_lesson *lesson) {
     const size_t options = lesson->question.option_count;
     while (lesson->method < LY_METHODS &&
            !ly_json_is_text(ly_json_get(object, "method"), ly_method_name(lesson->method))) {
         lesson->method++;
     }
-    if (lesson->method == LY_METHODS || options > LY_HEAD_OPTIONS_MOST) {
+    if (lesson->method == LY_METHODS || options > LY_HEAD_OPTIONS_MAX) {
         return refuse("a lesson has an unknown method or too many options");
     }
     double number = 0;
@@ -212,8 +303,17 @@ static layac_status read_lesson(reader *in, const ly_json *object, ly_lesson *le
     LY_TRY(read_number(object, "max_error", 0, 1, &lesson->max_error));
     LY_TRY(read_number(object, "threshold", 0, 1, &lesson->threshold));
     LY_TRY(read_truth(object, "unreachable", &lesson->unreachable));
-    LY_TRY(read_halves(in, options, &lesson->mix.biases));
-    return read_head(in, object, options, &lesson->head);
+    LY_TRY(read_shares(in, object, "min_recall", options, &lesson->min_recall));
+    LY_TRY(read_shares(in, object, "review_from", options, &lesson->review_from));
+    LY_TRY(read_profile(in, object, options, &lesson->profile));
+    LY_TRY(read_floats(in, options, 2, &lesson->mix.biases));
+    if (previous && previous->head.is_tags && previous->tag + 1 < previous->head.options) {
+        lesson->head = previous->head;
+        lesson->tag = previous->tag + 1;
+    } else {
+        LY_TRY(read_head(in, object, options, &lesson->head));
+    }
+    return lesson->head.is_tags && lesson->question.type != LY_NOUL ? refuse("a tag is no noul") : LAYAC_OK;
 }
 
 static layac_status read_need(const ly_json *header, const char *key, bool needed, ly_need *need) {
@@ -246,7 +346,7 @@ static layac_status read_syllabus(reader *in, const ly_json *header, ly_warnings
     bool needs_model = false;
     for (size_t i = 0; i < stored->count; i++) {
         LY_TRY(ly_question_read(in->arena, &questions->members[i], warnings, &lessons[i].question));
-        LY_TRY(read_lesson(in, &stored->members[i].value, &lessons[i]));
+        LY_TRY(read_lesson(in, &stored->members[i].value, i > 0 ? &lessons[i - 1] : NULL, &lessons[i]));
         if (lessons[i].method == LY_METHOD_EMBEDDER && lessons[i].head.width == 0) {
             return refuse("a lesson lacks its head");
         }
@@ -262,10 +362,13 @@ static layac_status read_syllabus(reader *in, const ly_json *header, ly_warnings
     LY_TRY(read_truth(header, "english", &syllabus->english));
     LY_TRY(read_need(header, "embedder", needs_embedder, &syllabus->embedder));
     LY_TRY(read_need(header, "model", needs_model, &syllabus->model));
-    return in->rest.bytes == 0 ? LAYAC_OK : refuse("it has more numbers than its lessons use");
+    syllabus->filter = in->rest;
+    return (double)in->rest.bytes == ly_json_get_double(header, "filter_bytes")
+               ? LAYAC_OK
+               : refuse("its numbers do not fit its lessons");
 }
 
-static layac_status check_frame(ly_span file, ly_span *contents) {
+static layac_status check_frame(ly_span file, int *version, ly_span *contents) {
     ly_span line = {0};
     *contents = file;
     if (file.bytes < strlen(MAGIC) || memcmp(file.data, MAGIC, strlen(MAGIC)) != 0) {
@@ -275,8 +378,8 @@ static layac_status check_frame(ly_span file, ly_span *contents) {
         return refuse("it is larger than the limit of %d MiB", LY_TAUGHT_BYTES_MOST >> 20);
     }
     ly_span_next_line(contents, &line);
-    const int version = line.bytes > strlen(MAGIC) ? line.data[strlen(MAGIC)] - '0' : 0;
-    if (version > LY_TAUGHT_VERSION && version <= 9) {
+    *version = line.bytes > strlen(MAGIC) ? line.data[strlen(MAGIC)] - '0' : 0;
+    if (*version > LY_TAUGHT_VERSION && *version <= 9) {
         return refuse("it is of a later version than layac %s reads; upgrade layac", LAYAC_VERSION);
     }
     uint64_t checksum = 0;
@@ -284,7 +387,8 @@ static layac_status check_frame(ly_span file, ly_span *contents) {
         contents->bytes -= sizeof checksum;
         memcpy(&checksum, contents->data + contents->bytes, sizeof checksum);
     }
-    if (!ly_span_is(line, MAGIC "1") || checksum != ly_hash(file.data, file.bytes - sizeof checksum, 0)) {
+    if (*version < 1 || *version > LY_TAUGHT_VERSION ||
+        checksum != ly_hash(file.data, file.bytes - sizeof checksum, 0)) {
         return refuse("it is damaged or cut short, since its checksum is wrong; copy it again as a binary "
                       "file, or teach again");
     }
@@ -294,13 +398,19 @@ static layac_status check_frame(ly_span file, ly_span *contents) {
 static layac_status read_into(layac_taught *taught, ly_span file) {
     reader in = {&taught->arena};
     ly_span line = {"", 0};
-    LY_TRY(check_frame(file, &in.rest));
+    LY_TRY(check_frame(file, &in.version, &in.rest));
+    taught->version = in.version;
     taught->file = (ly_span){ly_arena_copy(in.arena, file), file.bytes};
+    if (!taught->file.data) {
+        return ly_fail_memory();
+    }
+    in.rest.data = taught->file.data + (in.rest.data - file.data); /* The filter points into the copy. */
     ly_span_next_line(&in.rest, &line);
     ly_warnings unheard = {0};
-    layac_status status =
-        taught->file.data ? ly_json_parse(in.arena, line, &taught->header) : ly_fail_memory();
-    status = status == LAYAC_OK ? read_syllabus(&in, taught->header, &unheard, &taught->syllabus) : status;
+    layac_status status = ly_json_parse(in.arena, line, &taught->header);
+    if (status == LAYAC_OK) {
+        status = read_syllabus(&in, taught->header, &unheard, &taught->syllabus);
+    }
     ly_warnings_free(&unheard);
     return status == LAYAC_OK || status == LAYAC_ERROR_MEMORY
                ? status
@@ -334,12 +444,51 @@ void ly_taught_release(layac_taught *taught) {
     }
 }
 
+const ly_lesson *ly_taught_find(const layac_taught *taught, ly_span id) {
+    const ly_syllabus *syllabus = &taught->syllabus;
+    for (size_t i = 0; i < syllabus->questions->count; i++) {
+        if (ly_span_equal(syllabus->lessons[i].question.id, id)) {
+            return &syllabus->lessons[i];
+        }
+    }
+    return NULL;
+}
+
+ly_promise ly_taught_promise(const layac_taught *taught, ly_span id) {
+    const ly_lesson *lesson = ly_taught_find(taught, id);
+    return lesson ? (ly_promise){lesson->unreachable ? 0 : lesson->max_error, lesson->min_recall}
+                  : (ly_promise){0};
+}
+
+static void describe_lesson(const ly_lesson *lesson, ly_buffer *out) {
+    ly_json_write_key(out, lesson->question.id);
+    ly_buffer_putc(out, '{');
+    ly_json_put_string(out, "method", ly_method_name(lesson->method));
+    if (lesson->max_error > 0) {
+        ly_json_put_double(out, "max_error", lesson->max_error);
+        ly_json_put_bool(out, "met", !lesson->unreachable);
+        ly_json_put_double(out, "threshold", lesson->threshold);
+    }
+    ly_json_open_member(out, "min_recall", '{');
+    for (size_t i = 0; i < lesson->question.option_count; i++) {
+        if (lesson->min_recall[i] > 0) {
+            ly_json_write_key(out, ly_option_name(&lesson->question, i));
+            ly_json_write_double(out, lesson->min_recall[i]);
+        }
+    }
+    ly_buffer_putc(out, '}');
+    if (lesson->profile.held_out > 0) {
+        put_profile(out, &lesson->profile);
+    }
+    ly_buffer_putc(out, '}');
+}
+
 void ly_taught_describe(const layac_taught *taught, ly_buffer *out) {
     const ly_syllabus *syllabus = &taught->syllabus;
     uint64_t checksum = 0;
     memcpy(&checksum, taught->file.data + taught->file.bytes - sizeof checksum, sizeof checksum);
     ly_buffer_putc(out, '{');
-    ly_json_put_integer(out, "version", LY_TAUGHT_VERSION);
+    ly_json_put_integer(out, "version", taught->version);
     ly_json_put_string(out, "hash", ly_digest_of(checksum).text);
     ly_json_put_integer(out, "bytes", (int64_t)taught->file.bytes);
     ly_json_put_value(out, "questions", syllabus->questions);
@@ -348,17 +497,8 @@ void ly_taught_describe(const layac_taught *taught, ly_buffer *out) {
     put_need(out, "embedder", syllabus->embedder);
     put_need(out, "model", syllabus->model);
     ly_json_open_member(out, "lessons", '{');
-    for (const ly_lesson *each = syllabus->lessons; each < syllabus->lessons + syllabus->questions->count;
-         each++) {
-        ly_json_write_key(out, each->question.id);
-        ly_buffer_putc(out, '{');
-        ly_json_put_string(out, "method", ly_method_name(each->method));
-        if (each->max_error > 0) {
-            ly_json_put_double(out, "max_error", each->max_error);
-            ly_json_put_bool(out, "met", !each->unreachable);
-            ly_json_put_double(out, "threshold", each->threshold);
-        }
-        ly_buffer_putc(out, '}');
+    for (size_t i = 0; i < syllabus->questions->count; i++) {
+        describe_lesson(&syllabus->lessons[i], out);
     }
     ly_buffer_puts(out, "}}");
 }

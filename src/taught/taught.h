@@ -7,7 +7,7 @@
 #include "layac_teach.h"
 #include "taught/lesson.h"
 
-enum { LY_TAUGHT_VERSION = 1, LY_LESSONS_MOST = 256, LY_TAUGHT_BYTES_MOST = 1 << 30 };
+enum { LY_TAUGHT_VERSION = 2, LY_LESSONS_MOST = 256, LY_TAUGHT_BYTES_MOST = 1 << 30 };
 
 /* A model that the lessons need. */
 typedef struct ly_need {
@@ -24,11 +24,13 @@ typedef struct ly_syllabus {
     ly_need embedder;
     ly_need model;
     const char *state_key; /* The model read each text as {state_key: text}, unless this is "". */
+    ly_span filter;        /* Each example's fingerprint sets one of its bits. Version 1 has none. */
 } ly_syllabus;
 
 struct layac_taught {
     atomic_size_t references;
     ly_arena arena;
+    int version;
     ly_span file;
     const ly_json *header;
     ly_syllabus syllabus;
@@ -41,6 +43,27 @@ layac_status ly_taught_read(ly_span file, layac_taught **taught);
 
 void ly_taught_retain(layac_taught *taught);
 void ly_taught_release(layac_taught *taught);
+
+/* NULL if no question has this id. */
+const ly_lesson *ly_taught_find(const layac_taught *taught, ly_span id);
+
+typedef struct ly_promise {
+    double max_error;         /* 0 if there is none. For a tag, it is about its group's whole set. */
+    const double *min_recall; /* For each option, where 0 is none. NULL for an id that was not taught. */
+} ly_promise;
+
+ly_promise ly_taught_promise(const layac_taught *taught, ly_span id);
+
+/* Makes the filter of some states, in the arena. It has too few bits to confirm a guess at any one text. */
+layac_status ly_taught_make_filter(const ly_json *states, size_t count, ly_arena *arena, ly_span *filter);
+
+/* True for each example's state as it was given, whatever its case and punctuation; and for about one other
+ * state in nine. */
+bool ly_taught_may_know(const layac_taught *taught, const ly_json *state);
+
+/* If ly_taught_may_know was true for `hits` of `count` states: the share of them that are examples, or 0
+ * unless that is clearly a tenth or more. */
+double ly_taught_known_share(const layac_taught *taught, size_t hits, size_t count);
 
 /* The object of layac_taught_info. */
 void ly_taught_describe(const layac_taught *taught, ly_buffer *out);

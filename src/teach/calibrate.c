@@ -26,6 +26,9 @@ typedef struct record {
     bool right;
     size_t bucket;
     size_t fold;
+    const ly_dataset *dataset;
+    bool is_commonest;
+    double held_out_confidence; /* At a temperature that was fitted without it. */
 } record;
 
 typedef struct bucket_fit {
@@ -42,7 +45,8 @@ typedef struct calibrating {
     ly_arena *arena;
     const ly_model_traits *traits;
     ly_calibration before;
-    const ly_course *course; /* That is being asked. */
+    ly_dataset *datasets; /* For each question. */
+    const ly_dataset *asked;
     record *records;
     size_t count;
     bool failed;
@@ -52,11 +56,15 @@ typedef struct calibrating {
 
 static void take_answer(void *user, size_t index, const ly_answer *answer) {
     calibrating *self = user;
-    const ly_example *example = &self->course->examples[index];
+    const ly_example *example = &self->asked->examples[index];
     const ly_question *shown = answer->question;
     const size_t best = ly_answer_best(answer);
-    record made = {ly_arena_alloc(self->arena, shown->option_count, sizeof(double)), shown->option_count,
-                   .bucket = answer->bucket, .fold = example->fold};
+    record made = {ly_arena_alloc(self->arena, shown->option_count, sizeof(double)),
+                   shown->option_count,
+                   .bucket = answer->bucket,
+                   .fold = example->fold,
+                   .dataset = self->asked,
+                   .is_commonest = example->gold == self->asked->commonest};
     if (!made.logits) {
         self->failed = true;
         return;
@@ -67,7 +75,7 @@ static void take_answer(void *user, size_t index, const ly_answer *answer) {
         const double odds = fmax(answer->probabilities[i], 1e-300) / answer->probabilities[best];
         made.logits[i] = log(odds) * self->traits->temperatures[made.bucket];
         mean += made.logits[i] / (double)made.count;
-        gold = ly_span_equal(shown->options[i].key, self->course->question->options[example->gold].key)
+        gold = ly_span_equal(shown->options[i].key, self->asked->labels->question.options[example->gold].key)
                    ? i
                    : gold;
     }
@@ -145,16 +153,54 @@ static void cross_validate(const calibrating *self, size_t bucket) {
         const double temperature = fit_temperature(self, bucket, bucket + 1, fold);
         double bins[BINS];
         fit_bins(self, bucket, temperature, fold, bins);
-        for (const record *each = self->records; each < self->records + self->count; each++) {
+        for (record *each = self->records; each < self->records + self->count; each++) {
             if (each->bucket == bucket && each->fold == fold) {
                 const double before = ly_calibration_binned(
                     &self->before, bucket, confidence_at(each, self->before.temperatures[bucket]));
                 const double confidence = confidence_at(each, temperature);
+                each->held_out_confidence = confidence;
                 self->verdicts[BEFORE][count] = (ly_verdict){before, each->right};
                 self->verdicts[TEMPERED][count] = (ly_verdict){confidence, each->right};
                 self->verdicts[BINNED][count++] =
                     (ly_verdict){bins[ly_calibration_bin(confidence, BINS)], each->right};
             }
+        }
+    }
+}
+
+static ly_guarantee guarantee_of(const calibrating *self, const bucket_fit *fit, const ly_dataset *set) {
+    ly_verdict *verdicts = self->verdicts[TEMPERED];
+    ly_baseline baseline = {0};
+    for (const record *each = self->records; each < self->records + self->count; each++) {
+        if (each->dataset == set && !set->is_biased) {
+            const double confidence = each->held_out_confidence;
+            verdicts[baseline.count] =
+                (ly_verdict){fit->is_binned ? fit->bins[ly_calibration_bin(confidence, BINS)]
+                                            : ly_response_round(confidence),
+                             each->right};
+            ly_baseline_add(&baseline, each->right, each->is_commonest);
+        }
+    }
+    const double max_error = fit->has_target ? self->teacher->options->max_error : LY_USUAL_MAX_ERROR;
+    ly_guarantee guarantee = ly_guarantee_find(verdicts, baseline.count, baseline.count, max_error);
+    ly_guarantee_compare(&guarantee, &baseline);
+    return guarantee;
+}
+
+static bool is_in(const ly_dataset *set, size_t bucket) {
+    return set->measured > 0 && ly_question_bucket(&set->labels->question) == bucket;
+}
+
+/* The threshold must hold for each of the bucket's questions, so the strictest counts. */
+static void find_threshold(calibrating *self, size_t bucket) {
+    bucket_fit *fit = &self->fits[bucket];
+    fit->has_target = self->teacher->options->max_error > 0;
+    fit->guarantee.met = true;
+    for (size_t i = 0; fit->guarantee.met && i < self->teacher->examples.questions->count; i++) {
+        if (is_in(&self->datasets[i], bucket)) {
+            const ly_guarantee own = guarantee_of(self, fit, &self->datasets[i]);
+            fit->guarantee =
+                !own.met || own.cut.threshold >= fit->guarantee.cut.threshold ? own : fit->guarantee;
         }
     }
 }
@@ -183,16 +229,11 @@ static void fit_bucket(calibrating *self, size_t bucket, ly_buffer *out) {
     ly_summary_put_figure(out, "ece",
                           ly_metrics_ece(self->verdicts[fit->is_binned ? BINNED : TEMPERED], count));
     size_t right = 0;
-    for (ly_verdict *each = tempered; each < tempered + count; each++) {
-        each->confidence = fit->is_binned ? fit->bins[ly_calibration_bin(each->confidence, BINS)]
-                                          : ly_response_round(each->confidence);
-        right += each->right;
+    for (size_t i = 0; i < count; i++) {
+        right += tempered[i].right;
     }
     ly_summary_put_figure(out, "accuracy", ly_ratio((double)right, count));
-    const double max_error = self->teacher->options->max_error;
-    fit->guarantee =
-        ly_guarantee_find(tempered, count, count, max_error > 0 ? max_error : LY_USUAL_MAX_ERROR);
-    fit->has_target = max_error > 0;
+    find_threshold(self, bucket);
     ly_guarantee_put(&fit->guarantee, fit->has_target, out);
     ly_buffer_putc(out, '}');
 }
@@ -278,10 +319,10 @@ static void put_questions(const calibrating *self, size_t bucket, ly_buffer *out
     const ly_examples *examples = &self->teacher->examples;
     ly_json_open_member(out, ly_bucket_name(bucket), '[');
     for (size_t i = 0; i < examples->questions->count; i++) {
-        const ly_course *course = &examples->courses[i];
-        if (course->count > 0 && ly_question_bucket(course->question) == bucket) {
+        if (is_in(&self->datasets[i], bucket)) {
             ly_json_write_comma(out);
-            ly_json_write_string(out, ly_span_of(ly_calibration_question_digest(course->question).text));
+            ly_json_write_string(
+                out, ly_span_of(ly_calibration_question_digest(&examples->labels[i].question).text));
         }
     }
     ly_buffer_putc(out, ']');
@@ -308,13 +349,17 @@ static void put_by_bucket(const calibrating *self, const char *key,
 /* ---- The steps ---- */
 
 /* Before any model is loaded. Gives the number of records. */
-static layac_status check_counts(const calibrating *self, size_t *total) {
+static layac_status check_counts(calibrating *self, size_t *total) {
     ly_examples *examples = &self->teacher->examples;
     size_t counts[LY_BUCKETS] = {0};
-    for (const ly_course *each = examples->courses; each < examples->courses + examples->questions->count;
-         each++) {
-        counts[ly_question_bucket(each->question)] += each->count;
-        *total += each->count;
+    self->datasets = ly_arena_alloc(self->arena, examples->questions->count, sizeof *self->datasets);
+    if (!self->datasets) {
+        return ly_fail_memory();
+    }
+    for (size_t i = 0; i < examples->questions->count; i++) {
+        LY_TRY(ly_dataset_make(examples, i, 0, &self->datasets[i]));
+        counts[ly_question_bucket(&examples->labels[i].question)] += self->datasets[i].measured;
+        *total += self->datasets[i].measured;
     }
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         if (counts[bucket] > 0 && counts[bucket] < RECORDS_LEAST) {
@@ -351,9 +396,9 @@ static layac_status gather(calibrating *self) {
         self->failed |= !self->verdicts[i];
     }
     for (size_t i = 0; !self->failed && i < examples->questions->count; i++) {
-        const ly_course *course = self->course = &examples->courses[i];
-        LY_TRY(ly_teacher_try(
-            teacher, &(ly_trial){course->question, course->examples, 0, course->count, take_answer, self}));
+        const ly_dataset *set = self->asked = &self->datasets[i];
+        LY_TRY(ly_teacher_try(teacher, &(ly_trial){&set->labels->question, set->examples, 0, set->measured,
+                                                   take_answer, self}));
     }
     return self->failed ? ly_fail_memory() : LAYAC_OK;
 }
@@ -361,10 +406,12 @@ static layac_status gather(calibrating *self) {
 layac_status ly_calibrate(ly_teacher *teacher, ly_buffer *file, ly_buffer *report) {
     calibrating self = {teacher, &teacher->examples.arena};
     LY_TRY(gather(&self));
+    bool met = true;
     ly_buffer_puts(report, "{\"buckets\": {");
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         if (is_fitted(&self, bucket)) {
             fit_bucket(&self, bucket, report);
+            met &= !self.fits[bucket].has_target || self.fits[bucket].guarantee.met;
         }
     }
     ly_buffer_putc(file, '{');
@@ -376,6 +423,7 @@ layac_status ly_calibrate(ly_teacher *teacher, ly_buffer *file, ly_buffer *repor
     put_by_bucket(&self, "fitted_questions", put_questions, file);
     ly_buffer_puts(file, "}\n");
     ly_buffer_putc(report, '}');
+    ly_json_put_bool(report, "met", met);
     ly_warnings_put(report, "notes", &teacher->examples.notes);
     ly_buffer_putc(report, '}');
     return LAYAC_OK;

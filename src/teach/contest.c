@@ -24,18 +24,28 @@ typedef struct judge {
     double *probabilities;
 } judge;
 
+static bool is_right(const ly_contest *contest, ly_method method, size_t row) {
+    const float *all = contest->candidates[method].probabilities + row * contest->held.options;
+    size_t best = 0;
+    for (size_t i = 1; i < contest->held.options; i++) {
+        best = all[i] > all[best] ? i : best;
+    }
+    return best == contest->held.examples[row].gold;
+}
+
 size_t ly_contest_right(const ly_contest *contest, ly_method method, size_t count) {
     size_t right = 0;
     for (size_t i = 0; i < count; i++) {
-        right += contest->candidates[method].attempts[i].answer == contest->held.examples[i].gold;
+        right += is_right(contest, method, i);
     }
     return right;
 }
 
 double ly_contest_loss(const ly_contest *contest, ly_method method, size_t count) {
+    const float *all = contest->candidates[method].probabilities;
     double loss = 0;
     for (size_t i = 0; i < count; i++) {
-        loss -= log(fmax(contest->candidates[method].attempts[i].gold_probability, 1e-12));
+        loss -= log(fmax(all[i * contest->held.options + contest->held.examples[i].gold], 1e-12));
     }
     return loss / (double)count;
 }
@@ -47,10 +57,22 @@ static void attempt(const judge *self, ly_method method, const ly_mix *mix, ly_s
     for (size_t row = 0; row < selection.count; row++) {
         if (ly_selection_has(selection, held, row)) {
             ly_mix_apply_to(mix, held, row, self->probabilities);
-            const size_t best = ly_answer_best(&(ly_answer){self->question, self->probabilities});
-            candidate->attempts[row] =
-                (ly_attempt){best, self->probabilities[best], self->probabilities[held->examples[row].gold]};
+            for (size_t i = 0; i < held->options; i++) {
+                candidate->probabilities[row * held->options + i] = (float)self->probabilities[i];
+            }
         }
+    }
+}
+
+static void attempt_tags(const judge *self, const ly_mix *mix) {
+    const ly_held_out *held = &self->contest->held;
+    ly_candidate *candidate = &self->contest->candidates[LY_METHOD_EMBEDDER];
+    candidate->count = held->count;
+    for (size_t i = 0; i < held->count * held->options; i++) {
+        const float linear[2] = {0, held->opinions[LY_OPINION_LINEAR][i]};
+        ly_mix_apply(mix, (const float *const[LY_OPINIONS]){[LY_OPINION_LINEAR] = linear}, 2,
+                     self->probabilities);
+        candidate->probabilities[i] = (float)self->probabilities[1];
     }
 }
 
@@ -69,11 +91,9 @@ static double lead_over_head(const ly_contest *contest, ly_method method) {
     double wins = 0;
     double losses = 0;
     for (size_t i = 0; i < contest->compared; i++) {
-        const size_t gold = contest->held.examples[i].gold;
-        const bool is_right = contest->candidates[method].attempts[i].answer == gold;
-        const bool head_is_right = contest->candidates[LY_METHOD_EMBEDDER].attempts[i].answer == gold;
-        wins += is_right && !head_is_right;
-        losses += head_is_right && !is_right;
+        const int lead = is_right(contest, method, i) - is_right(contest, LY_METHOD_EMBEDDER, i);
+        wins += lead > 0;
+        losses += lead < 0;
     }
     return (wins - losses) / sqrt(fmax(1, wins + losses));
 }
@@ -133,20 +153,21 @@ static layac_status allocate(judge *self, ly_arena *arena, float **biases) {
     bool has_all = *biases && self->probabilities && held->opinions[LY_OPINION_MODEL];
     for (size_t method = 0; method < LY_METHODS; method++) {
         ly_candidate *candidate = &self->contest->candidates[method];
-        candidate->attempts =
-            ly_arena_alloc(arena, method == LY_METHOD_EMBEDDER ? held->count : tried, sizeof(ly_attempt));
-        has_all &= candidate->attempts != NULL;
+        candidate->probabilities = ly_arena_alloc(
+            arena, (method == LY_METHOD_EMBEDDER ? held->count : tried) * held->options, sizeof(float));
+        has_all &= candidate->probabilities != NULL;
     }
     return has_all ? LAYAC_OK : ly_fail_memory();
 }
 
-layac_status ly_contest_run(ly_teacher *teacher, const ly_course *course, ly_arena *arena, ly_lesson *lesson,
-                            ly_contest *contest) {
+layac_status ly_contest_run(ly_teacher *teacher, const ly_dataset *dataset, ly_arena *arena,
+                            ly_lesson *lesson, ly_contest *contest) {
     const bool has_head = lesson->head.width > 0;
     if (!has_head) {
-        contest->held = (ly_held_out){course->examples, course->count, course->question->option_count};
+        contest->held = (ly_held_out){
+            .examples = dataset->examples, .count = dataset->measured, .options = dataset->options};
     }
-    judge self = {course->question, contest};
+    judge self = {.question = &dataset->labels->question, .contest = contest};
     float *biases = NULL;
     LY_TRY(allocate(&self, arena, &biases));
     self.priors[LY_METHOD_MODEL] = (ly_mix){{[LY_OPINION_MODEL] = 1}};
@@ -154,10 +175,12 @@ layac_status ly_contest_run(ly_teacher *teacher, const ly_course *course, ly_are
     self.priors[LY_METHOD_BLEND] = (ly_mix){
         {lesson->mix.weights[LY_OPINION_LINEAR], lesson->mix.weights[LY_OPINION_NEAR], 0.5F}, biases};
     lesson->method = LY_METHOD_EMBEDDER;
-    if (has_head) {
+    if (dataset->tags > 0) {
+        attempt_tags(&self, &lesson->mix);
+    } else if (has_head) {
         attempt(&self, LY_METHOD_EMBEDDER, &lesson->mix, (ly_selection){contest->held.count, LY_ALL_FOLDS});
     }
-    if (!teacher->model) {
+    if (!teacher->model || dataset->tags > 0) {
         contest->compared = contest->held.count;
         return LAYAC_OK;
     }

@@ -5,15 +5,9 @@
 #include "teach/mixing.h"
 #include "teach/teacher.h"
 
-/* What a method made of an example that it had not seen. */
-typedef struct ly_attempt {
-    size_t answer;
-    double confidence;
-    double gold_probability;
-} ly_attempt;
-
+/* What a method made of examples that it had not seen: the first `count` of the held-out ones. */
 typedef struct ly_candidate {
-    ly_attempt *attempts; /* For the first `count` of the held-out examples. */
+    float *probabilities; /* [count, options]; for tags, of each yes. */
     size_t count;         /* 0 if it was not tried. */
 } ly_candidate;
 
@@ -24,11 +18,11 @@ typedef struct ly_contest {
 } ly_contest;
 
 /* Sets the lesson's method and mix. If the lesson has a head, `contest->held` holds its opinions; else it is
- * {0}. The decision model competes if the teacher has one. All lives in the arena. */
-layac_status ly_contest_run(ly_teacher *teacher, const ly_course *course, ly_arena *arena, ly_lesson *lesson,
-                            ly_contest *contest);
+ * {0}. The decision model competes if the teacher has one, but not for tags. All lives in the arena. */
+layac_status ly_contest_run(ly_teacher *teacher, const ly_dataset *dataset, ly_arena *arena,
+                            ly_lesson *lesson, ly_contest *contest);
 
-/* Of the first `count` attempts. */
+/* Of the first `count` examples. Not for tags. */
 size_t ly_contest_right(const ly_contest *contest, ly_method method, size_t count);
 double ly_contest_loss(const ly_contest *contest, ly_method method, size_t count);
 

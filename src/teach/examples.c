@@ -2,10 +2,10 @@
 #include "teach/examples.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/tag.h"
 #include "base/utf8.h"
 #include "decision/limits.h"
 #include "eval/gold.h"
@@ -24,9 +24,8 @@ typedef struct reader {
     ly_examples *out;
     ly_expansion expansion;
     ly_names ids;       /* Of the gold answers. */
-    ly_names spellings; /* The scope is 2 * course for a gold answer, and one more for an option. */
+    ly_names spellings; /* The scope is 2 * question for a gold answer, and one more for an option. */
     ly_buffer text;
-    uint64_t *hashes; /* Of each state. */
 } reader;
 
 ly_phrase ly_examples_source(const ly_examples *examples, size_t state) {
@@ -54,6 +53,10 @@ static layac_status read_example(reader *in, size_t index, ly_json *state) {
         return refuse("%s: needs a \"state\", and an object \"expected\" of question id to gold answer",
                       ly_examples_source(in->out, index).text);
     }
+    const ly_json *reviewed = ly_json_get(example, "reviewed");
+    if (!ly_json_is_unset(reviewed) && reviewed->type != LY_JSON_BOOL) {
+        return refuse("%s: \"reviewed\" must be true or false", ly_examples_source(in->out, index).text);
+    }
     *state = *ly_json_get(example, "state");
     for (size_t i = 0; i < expected->count; i++) {
         size_t number = 0;
@@ -74,14 +77,14 @@ static layac_status read_states(reader *in) {
                       LY_STATES_MOST);
     }
     ly_json *states = ly_arena_alloc(&out->arena, list->count, sizeof *states);
-    in->hashes = ly_arena_alloc(&out->arena, list->count, sizeof *in->hashes);
-    if (!states || !in->hashes) {
+    out->hashes = ly_arena_alloc(&out->arena, list->count, sizeof *out->hashes);
+    if (!states || !out->hashes) {
         return ly_fail_memory();
     }
     for (size_t i = 0; i < list->count; i++) {
         LY_TRY(read_example(in, i, &states[i]));
     }
-    out->states = states;
+    out->given = out->states = states;
     LY_TRY(ly_expansion_prepare_states(&out->arena, &in->expansion, &out->states, list->count));
     out->clean_mail = in->expansion.mails != NULL;
     out->state_key = ly_state_key_of(out->states);
@@ -89,7 +92,7 @@ static layac_status read_states(reader *in) {
         out->state_key = strcmp(out->state_key, ly_state_key_of(&out->states[i])) == 0 ? out->state_key : "";
         ly_buffer_truncate(&in->text, 0);
         ly_gist_write_text(&in->text, &out->states[i]);
-        in->hashes[i] = ly_hash(ly_buffer_span(&in->text).data, in->text.bytes, 0);
+        out->hashes[i] = ly_hash(ly_buffer_span(&in->text).data, in->text.bytes, 0);
     }
     return ly_buffer_status(&in->text);
 }
@@ -213,7 +216,7 @@ static layac_status note_alike_options(reader *in, size_t index, const ly_questi
 }
 
 static layac_status note_spelling(reader *in, size_t index, size_t state, ly_span spelling, size_t option) {
-    const ly_question *question = in->out->courses[index].question;
+    const ly_question *question = &in->out->labels[index].question;
     const size_t known = in->spellings.count;
     size_t number = 0;
     LY_TRY(ly_names_number(&in->spellings, 2 * index, spelling, &number));
@@ -226,77 +229,16 @@ static layac_status note_spelling(reader *in, size_t index, size_t state, ly_spa
     return LAYAC_OK;
 }
 
-/* ---- Courses ---- */
+/* ---- Gold answers ---- */
 
-static int by_hash(const void *left, const void *right) {
-    const ly_example *a = left;
-    const ly_example *b = right;
-    if (a->hash != b->hash) {
-        return a->hash < b->hash ? -1 : 1;
-    }
-    if (a->gold != b->gold) {
-        return a->gold < b->gold ? -1 : 1;
-    }
-    return a->state < b->state ? -1 : 1;
-}
-
-static void drop_repeats(ly_examples *out, ly_course *course) {
-    size_t kept = 0;
-    for (const ly_example *each = course->examples; each < course->examples + course->count; each++) {
-        const ly_example *last =
-            kept > 0 && course->examples[kept - 1].hash == each->hash ? &course->examples[kept - 1] : NULL;
-        if (!last || last->gold != each->gold) {
-            course->counts[each->gold]++;
-            course->examples[kept++] = *each;
-        }
-    }
-    if (kept < course->count) {
-        ly_warn(&out->notes, "%s: %zu of the examples repeat another's text and answer, and were left out",
-                ly_question_path(course->question->id).text, course->count - kept);
-    }
-    course->count = kept;
-}
-
-/* Each option deals its examples round the folds, from where the option before it stopped. */
-static layac_status deal(ly_examples *out, ly_course *course) {
-    enum { CONFLICTS_NAMED_MOST = 10 };
-    const ly_question *question = course->question;
-    size_t *next = ly_arena_alloc(&out->arena, question->option_count, sizeof *next);
-    if (!next) {
-        return ly_fail_memory();
-    }
-    for (size_t option = 1; option < question->option_count; option++) {
-        next[option] = next[option - 1] + course->counts[option - 1];
-    }
-    size_t conflicts = 0;
-    for (ly_example *each = course->examples; each < course->examples + course->count; each++) {
-        const bool is_twin = each > course->examples && each[-1].hash == each->hash;
-        each->fold = is_twin ? each[-1].fold : next[each->gold]++ % LY_FOLDS;
-        if (is_twin && conflicts++ < CONFLICTS_NAMED_MOST) {
-            ly_warn(&out->notes, "%s: the same text is %s at %s and %s at %s",
-                    ly_question_path(question->id).text,
-                    ly_quote(ly_option_name(question, each[-1].gold)).text,
-                    ly_examples_source(out, each[-1].state).text,
-                    ly_quote(ly_option_name(question, each->gold)).text,
-                    ly_examples_source(out, each->state).text);
-        }
-    }
-    if (conflicts > CONFLICTS_NAMED_MOST) {
-        ly_warn(&out->notes, "%s: %zu more texts have two answers", ly_question_path(question->id).text,
-                conflicts - CONFLICTS_NAMED_MOST);
-    }
-    return LAYAC_OK;
-}
-
-static layac_status read_course(reader *in, size_t index) {
+static layac_status read_labels(reader *in, size_t index) {
     ly_examples *out = in->out;
-    ly_course *course = &out->courses[index];
-    ly_question *question = ly_arena_alloc(&out->arena, 1, sizeof *question);
-    LY_TRY(question ? ly_question_read(&out->arena, &out->questions->members[index], &out->notes, question)
-                    : ly_fail_memory());
-    *course = (ly_course){question, ly_arena_alloc(&out->arena, out->list->count, sizeof *course->examples),
-                          0, ly_arena_alloc(&out->arena, question->option_count, sizeof *course->counts)};
-    if (!course->examples || !course->counts) {
+    ly_labels *labels = &out->labels[index];
+    const ly_question *question = &labels->question;
+    LY_TRY(ly_question_read(&out->arena, &out->questions->members[index], &out->notes, &labels->question));
+    labels->golds = ly_arena_alloc(&out->arena, out->list->count, sizeof *labels->golds);
+    labels->min_recall = ly_arena_alloc(&out->arena, question->option_count, sizeof *labels->min_recall);
+    if (!labels->golds || !labels->min_recall) {
         return ly_fail_memory();
     }
     LY_TRY(note_alike_options(in, index, question));
@@ -308,12 +250,10 @@ static layac_status read_course(reader *in, size_t index) {
         if (status != LAYAC_OK) {
             return ly_fail_within(status, "%s", ly_examples_source(out, state).text);
         }
-        if (!gold.missing) {
-            LY_TRY(gold.loose && ly_json_is(value, LY_JSON_STRING)
-                       ? note_spelling(in, index, state, value->text, gold.option)
-                       : LAYAC_OK);
-            course->examples[course->count++] = (ly_example){in->hashes[state], state, gold.option};
-        } else if (!ly_json_is_unset(value) && missing++ < MISSING_NAMED_MAX) {
+        labels->golds[state] = gold.missing ? LY_NO_GOLD : (uint32_t)gold.option;
+        if (!gold.missing && gold.loose && ly_json_is(value, LY_JSON_STRING)) {
+            LY_TRY(note_spelling(in, index, state, value->text, gold.option));
+        } else if (gold.missing && !ly_json_is_unset(value) && missing++ < MISSING_NAMED_MAX) {
             ly_warn(&out->notes, "%s: %s is set aside: it has no gold answer, only %s",
                     ly_question_path(question->id).text, ly_examples_source(out, state).text,
                     ly_describe(value).text);
@@ -323,9 +263,70 @@ static layac_status read_course(reader *in, size_t index) {
         ly_warn(&out->notes, "%s: %zu examples have no gold answer in all",
                 ly_question_path(question->id).text, missing);
     }
-    qsort(course->examples, course->count, sizeof *course->examples, by_hash);
-    drop_repeats(out, course);
-    return deal(out, course);
+    return LAYAC_OK;
+}
+
+/* The option that a key of "min_recall" names: LABEL, or ID=LABEL. A tag's name stands for its yes. */
+static bool find_label(const ly_question *question, ly_span key, size_t *option) {
+    ly_span id = question->id;
+    ly_span tag = {0};
+    const bool is_tag = question->type == LY_NOUL && ly_tag_split(id, &id, &tag);
+    if (key.bytes > id.bytes && key.data[id.bytes] == '=' && memcmp(key.data, id.data, id.bytes) == 0) {
+        key = (ly_span){key.data + id.bytes + 1, key.bytes - id.bytes - 1};
+    }
+    const ly_json_member member = {question->id, {.type = LY_JSON_STRING, .text = key}};
+    const ly_json expected = {.type = LY_JSON_OBJECT, .count = 1, .members = &member};
+    ly_gold gold = {.option = 1};
+    const bool found = is_tag ? ly_span_equal(key, tag)
+                              : ly_gold_read(question, &expected, &gold) == LAYAC_OK && !gold.missing;
+    *option = gold.option;
+    return found;
+}
+
+static layac_status read_min_recall(const ly_examples *out, const ly_json *wishes) {
+    if (!ly_json_is_unset(wishes) && wishes->type != LY_JSON_OBJECT) {
+        return refuse("min_recall: is %s; give an object of label to share", ly_json_type_name(wishes));
+    }
+    for (size_t i = 0; !ly_json_is_unset(wishes) && i < wishes->count; i++) {
+        const ly_json_member *wish = &wishes->members[i];
+        double share = 0;
+        if (!ly_json_to_fraction(&wish->value, &share) || share == 0 || share == 1) {
+            return refuse("min_recall: %s needs a share above 0 and below 1, such as 0.9",
+                          ly_quote(wish->key).text);
+        }
+        bool found = false;
+        for (const ly_labels *each = out->labels; each < out->labels + out->questions->count; each++) {
+            size_t option = 0;
+            if (find_label(&each->question, wish->key, &option)) {
+                each->min_recall[option] = share;
+                found = true;
+            }
+        }
+        if (!found) {
+            return refuse("min_recall: %s is no label of any question", ly_quote(wish->key).text);
+        }
+    }
+    return LAYAC_OK;
+}
+
+static bool joins_group(const ly_examples *examples, const ly_labels *first, const ly_labels *other) {
+    ly_span names[2];
+    ly_span tag;
+    bool joins = other->question.type == LY_NOUL && ly_tag_split(first->question.id, &names[0], &tag) &&
+                 ly_tag_split(other->question.id, &names[1], &tag) && ly_span_equal(names[0], names[1]);
+    for (size_t state = 0; joins && state < examples->list->count; state++) {
+        joins = (first->golds[state] == LY_NO_GOLD) == (other->golds[state] == LY_NO_GOLD);
+    }
+    return joins;
+}
+
+size_t ly_examples_count_tags(const ly_examples *examples, size_t first) {
+    size_t end = first;
+    while (end < examples->questions->count &&
+           joins_group(examples, &examples->labels[first], &examples->labels[end])) {
+        end++;
+    }
+    return end - first > 1 ? end - first : 0;
 }
 
 static layac_status read_all(reader *in, ly_span text, const char *lang) {
@@ -334,10 +335,14 @@ static layac_status read_all(reader *in, ly_span text, const char *lang) {
     LY_TRY(read_states(in));
     LY_TRY(find_language(in, lang));
     LY_TRY(settle_questions(in));
-    out->courses = ly_arena_alloc(&out->arena, out->questions->count, sizeof *out->courses);
-    for (size_t i = 0; i < out->questions->count; i++) {
-        LY_TRY(out->courses ? read_course(in, i) : ly_fail_memory());
+    out->labels = ly_arena_alloc(&out->arena, out->questions->count, sizeof *out->labels);
+    if (!out->labels) {
+        return ly_fail_memory();
     }
+    for (size_t i = 0; i < out->questions->count; i++) {
+        LY_TRY(read_labels(in, i));
+    }
+    LY_TRY(read_min_recall(out, ly_json_get(in->expansion.root, "min_recall")));
     return ly_buffer_status(&in->text);
 }
 

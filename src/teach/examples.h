@@ -1,36 +1,29 @@
-/* Labelled examples, checked and sorted by question. */
-#ifndef LY_LEARN_TEACH_EXAMPLES_H
-#define LY_LEARN_TEACH_EXAMPLES_H
+/* Labelled examples, read and checked. */
+#ifndef LY_TEACH_EXAMPLES_H
+#define LY_TEACH_EXAMPLES_H
 
 #include "decision/request.h"
 
-enum { LY_FOLDS = 5 };
+#define LY_NO_GOLD UINT32_MAX
 
-typedef struct ly_example {
-    uint64_t hash; /* Of its text. */
-    size_t state;
-    size_t gold;
-    size_t fold; /* Each has its share of every option. Examples with the same text are in the same one. */
-} ly_example;
-
-/* One question's examples, in an order that looks random and does not depend on the input's. An example that
- * repeats both text and answer is there once, or it would vouch for itself. */
-typedef struct ly_course {
-    const ly_question *question;
-    ly_example *examples;
-    size_t count;
-    size_t *counts; /* For each option. */
-} ly_course;
+/* A question, with its gold answers. */
+typedef struct ly_labels {
+    ly_question question;
+    uint32_t *golds;    /* For each state: an option, or LY_NO_GOLD. */
+    double *min_recall; /* For each option; 0 if none is asked for. */
+} ly_labels;
 
 /* Start from {0}. */
 typedef struct ly_examples {
     ly_arena arena;
     ly_warnings notes;
     const ly_json *list;      /* "examples" */
-    const ly_json *states;    /* One for each of those. */
-    const ly_json *questions; /* An object with a member for each course. */
-    ly_course *courses;
-    const char *state_key; /* That which all states share, or "". */
+    const ly_json *given;     /* The state of each of those. */
+    const ly_json *states;    /* The same, as a model reads them. */
+    uint64_t *hashes;         /* Of their texts. */
+    const ly_json *questions; /* An object. */
+    ly_labels *labels;        /* For each question. */
+    const char *state_key;    /* That which all states share, or "". */
     bool clean_mail;
     bool english;
 } ly_examples;
@@ -41,5 +34,8 @@ void ly_examples_free(ly_examples *examples);
 
 /* Where an example came from: its "source", or else its JSON path. */
 ly_phrase ly_examples_source(const ly_examples *examples, size_t state);
+
+/* How many questions, from `first` on, are tags of one group with the same examples; 0 if fewer than two. */
+size_t ly_examples_count_tags(const ly_examples *examples, size_t first);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/percentile.h"
 #include "decision/response.h"
 
 static const double RISK = 0.05;
@@ -57,6 +58,43 @@ ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t exampl
     return found;
 }
 
+void ly_baseline_add(ly_baseline *baseline, bool right, bool is_commonest) {
+    baseline->count++;
+    baseline->right += right;
+    baseline->wins += right && !is_commonest;
+    baseline->losses += is_commonest && !right;
+}
+
+double ly_baseline_accuracy(const ly_baseline *baseline) {
+    return ly_ratio((double)(baseline->right - baseline->wins + baseline->losses), baseline->count);
+}
+
+/* McNemar's exact test, one-sided. */
+void ly_guarantee_compare(ly_guarantee *guarantee, const ly_baseline *baseline) {
+    if (ly_metrics_binomial_tail(baseline->losses, baseline->wins + baseline->losses, 0.5) > RISK) {
+        *guarantee = (ly_guarantee){.max_error = guarantee->max_error,
+                                    .examples = guarantee->examples,
+                                    .unbeaten_baseline = ly_baseline_accuracy(baseline)};
+    }
+}
+
+/* An order statistic is a tolerance limit. The reserve is kept only if the examples are enough for it. */
+ly_recall ly_recall_find(double *scores, size_t count, double min_recall) {
+    ly_recall found = {.min_recall = min_recall, .examples = count};
+    found.met = count > 0 && ly_metrics_binomial_tail(0, count, 1 - min_recall) <= RISK;
+    if (found.met) {
+        size_t missed = 0;
+        while (ly_metrics_binomial_tail(missed + 1, count, (1 - RESERVE) * (1 - min_recall)) <= RISK) {
+            missed++;
+        }
+        ly_sort_doubles(scores, count);
+        found.threshold = scores[missed];
+    }
+    return found;
+}
+
+/* ---- In words ---- */
+
 /* Without printf's floating point, which follows the locale. */
 static ly_phrase percent_of(double share, int decimals) {
     const long hundredths = lround(100 * ly_json_round(100 * share, decimals));
@@ -67,12 +105,17 @@ static ly_phrase percent_of(double share, int decimals) {
     return phrase;
 }
 
-static void write_failure(const ly_guarantee *guarantee, bool applied, ly_buffer *out) {
+static void write_failure(const ly_guarantee *guarantee, ly_buffer *out) {
     const size_t fewest = fewest_answers(guarantee->max_error);
-    ly_buffer_printf(
-        out, "An error of at most %s cannot be promised%s: ", percent_of(guarantee->max_error, 2).text,
-        applied ? ", so every answer will abstain" : "");
-    if (guarantee->examples < 2 * fewest) {
+    ly_buffer_printf(out,
+                     "An error of at most %s cannot be promised: ", percent_of(guarantee->max_error, 2).text);
+    if (guarantee->unbeaten_baseline > 0 && guarantee->examples >= fewest) {
+        ly_buffer_printf(out,
+                         "the answers are not clearly better than always giving the commonest label, which "
+                         "is right for %s. Add examples of the other labels, or use teach --min-recall to "
+                         "send a rare label's texts to review",
+                         percent_of(guarantee->unbeaten_baseline, 1).text);
+    } else if (guarantee->examples < 2 * fewest) {
         ly_buffer_printf(
             out,
             "%zu examples are too few. Showing it takes %zu confident answers with none wrong, and in "
@@ -110,7 +153,34 @@ void ly_guarantee_put(const ly_guarantee *guarantee, bool applied, ly_buffer *ou
             percent_of(answered, 1).text, applied ? "will be" : "could be", percent_of(1 - answered, 1).text,
             percent_of(guarantee->max_error, 2).text, percent_of(error, 1).text);
     } else {
-        write_failure(guarantee, applied, &sentence);
+        write_failure(guarantee, &sentence);
+    }
+    ly_json_put_string(out, "summary", ly_buffer_span(&sentence).data);
+    ly_buffer_putc(out, '}');
+    out->failed |= sentence.failed;
+    ly_buffer_free(&sentence);
+}
+
+void ly_recall_put(const ly_recall *recall, ly_span label, ly_buffer *out) {
+    const ly_phrase target = percent_of(recall->min_recall, 2);
+    ly_buffer sentence = {0};
+    ly_json_write_key(out, label);
+    ly_buffer_putc(out, '{');
+    ly_json_put_double(out, "min_recall", recall->min_recall);
+    ly_json_put_bool(out, "met", recall->met);
+    if (recall->met) {
+        ly_json_put_double(out, "threshold", recall->threshold);
+        ly_json_put_double(out, "cost", ly_response_round(recall->cost));
+        ly_buffer_printf(&sentence,
+                         "With 95%% confidence, at least %s of the texts that are %s get that label or go to "
+                         "review. So do %s of the other texts.",
+                         target.text, ly_quote(label).text, percent_of(recall->cost, 1).text);
+    } else {
+        ly_buffer_printf(&sentence,
+                         "A recall of %s cannot be promised for %s: showing it takes %zu held-out examples "
+                         "of that label, and there are %zu.",
+                         target.text, ly_quote(label).text,
+                         (size_t)fmin(1e15, ceil(log(RISK) / log(recall->min_recall))), recall->examples);
     }
     ly_json_put_string(out, "summary", ly_buffer_span(&sentence).data);
     ly_buffer_putc(out, '}');

@@ -92,12 +92,13 @@ typedef struct fitting {
     size_t columns;
     size_t shard_count;
     shard shards[SHARDS_MOST];
-    const float *point; /* [features, columns] */
+    const float *point; /* [features + words, columns] */
+    float *residuals;   /* [count, options], if there are words. */
     float *gradient;
 } fitting;
 
 /* Turns logits into the loss's gradient by them, and returns the loss. */
-static double differentiate(float *logits, size_t options, size_t gold) {
+static double differentiate_choice(float *logits, size_t options, size_t gold) {
     float top = logits[0];
     for (size_t i = 1; i < options; i++) {
         top = logits[i] > top ? logits[i] : top;
@@ -115,6 +116,37 @@ static double differentiate(float *logits, size_t options, size_t gold) {
     return shortfall + log((double)sum);
 }
 
+static double differentiate_tags(float *logits, size_t options, const bool *tags) {
+    double loss = 0;
+    for (size_t i = 0; i < options; i++) {
+        const float against = fmaxf(-30, fminf(30, tags[i] ? -logits[i] : logits[i]));
+        const float odds = expf(against);
+        loss += log1pf(odds);
+        logits[i] = (tags[i] ? -odds : odds) / (1 + odds);
+    }
+    return loss;
+}
+
+/* The logits come in without the words' part. */
+static double differentiate(const fitting *self, size_t index, float *logits) {
+    const ly_logistic_row *row = &self->problem->rows[index];
+    const ly_word_features *words = &row->features.words;
+    const size_t options = self->problem->options;
+    for (size_t word = 0; word < words->count; word++) {
+        ly_vector_add(logits, words->value,
+                      self->point + (self->features + words->indices[word]) * self->columns, options);
+    }
+    const double loss = row->tags ? differentiate_tags(logits, options, row->tags)
+                                  : differentiate_choice(logits, options, row->gold);
+    for (size_t i = 0; i < options; i++) {
+        logits[i] *= row->weight;
+    }
+    if (self->residuals) {
+        memcpy(self->residuals + index * options, logits, options * sizeof *logits);
+    }
+    return row->weight * loss;
+}
+
 static void run_shard(void *user, size_t index, size_t thread) {
     (void)thread;
     fitting *self = user;
@@ -128,7 +160,7 @@ static void run_shard(void *user, size_t index, size_t thread) {
     for (size_t first = index * problem->count / self->shard_count; first < end; first += BLOCK_ROWS) {
         const size_t rows = ly_min(BLOCK_ROWS, end - first);
         for (size_t row = 0; row < rows; row++) {
-            memcpy(own->block + row * features, problem->vectors[first + row],
+            memcpy(own->block + row * features, problem->rows[first + row].features.centred,
                    problem->width * sizeof(float));
             own->block[row * features + problem->width] = CONSTANT;
         }
@@ -136,7 +168,7 @@ static void run_shard(void *user, size_t index, size_t thread) {
         add_product(&(product){own->logits, own->block, self->point, ly_round_up(rows, TILE_ROWS), columns,
                                features, features, 1});
         for (size_t row = 0; row < rows; row++) {
-            loss += differentiate(own->logits + row * columns, problem->options, problem->golds[first + row]);
+            loss += differentiate(self, first + row, own->logits + row * columns);
         }
         add_product(&(product){own->gradient, own->block, own->logits, features, columns, rows, 1, features});
     }
@@ -159,6 +191,22 @@ static void gather_feature(void *user, size_t feature, size_t thread) {
     }
 }
 
+/* A text has few words, so one thread is enough. */
+static void gather_words(const fitting *self) {
+    const ly_logistic *problem = self->problem;
+    const size_t start = self->features * self->columns;
+    for (size_t i = start; i < start + problem->words * self->columns; i++) {
+        self->gradient[i] = self->point[i] / (float)problem->variance;
+    }
+    for (size_t row = 0; row < problem->count; row++) {
+        const ly_word_features *words = &problem->rows[row].features.words;
+        for (size_t word = 0; word < words->count; word++) {
+            ly_vector_add(self->gradient + start + words->indices[word] * self->columns, words->value,
+                          self->residuals + row * problem->options, problem->options);
+        }
+    }
+}
+
 static double evaluate(void *user, const float *point, float *gradient) {
     fitting *self = user;
     self->point = point;
@@ -166,8 +214,9 @@ static double evaluate(void *user, const float *point, float *gradient) {
     const size_t threads = ly_min(self->problem->threads, self->shard_count);
     ly_pool_run(threads, self->shard_count, run_shard, self);
     ly_pool_run(threads, self->features, gather_feature, self);
+    gather_words(self);
     double loss = 0;
-    for (size_t i = 0; i < self->features * self->columns; i++) {
+    for (size_t i = 0; i < (self->features + self->problem->words) * self->columns; i++) {
         loss += (double)point[i] * point[i];
     }
     loss /= 2 * self->problem->variance;
@@ -177,34 +226,44 @@ static double evaluate(void *user, const float *point, float *gradient) {
     return loss;
 }
 
-static layac_status fit(ly_arena *arena, const ly_logistic *problem, float *weights) {
+static layac_status fit(ly_arena *arena, const ly_logistic *problem, float *weights, float *word_weights) {
     const size_t width = problem->width;
     fitting self = {problem, ly_round_up(width + 1, TILE_ROWS), ly_round_up(problem->options, TILE_COLUMNS),
                     ly_min(SHARDS_MOST, ly_max(1, problem->count / SHARD_ROWS_LEAST))};
     const size_t size = self.features * self.columns;
-    float *point = ly_arena_alloc(arena, size, sizeof *point);
+    const size_t all = size + problem->words * self.columns;
+    float *point = ly_arena_alloc(arena, all, sizeof *point);
+    if (problem->words > 0) {
+        self.residuals = ly_arena_alloc(arena, problem->count * problem->options, sizeof(float));
+    }
+    if (!point || (problem->words > 0 && !self.residuals)) {
+        return ly_fail_memory();
+    }
     for (shard *each = self.shards; each < self.shards + self.shard_count; each++) {
         each->gradient =
             ly_arena_alloc(arena, size + BLOCK_ROWS * (self.features + self.columns), sizeof(float));
-        if (!point || !each->gradient) {
+        if (!each->gradient) {
             return ly_fail_memory();
         }
         each->block = each->gradient + size;
         each->logits = each->block + BLOCK_ROWS * self.features;
     }
-    LY_TRY(ly_minimize(&(ly_objective){evaluate, &self, size, .steps_most = 60, .tolerance = 2e-3}, point));
+    LY_TRY(ly_minimize(&(ly_objective){evaluate, &self, all, .steps_most = 60, .tolerance = 2e-3}, point));
     for (size_t option = 0; option < problem->options; option++) {
         for (size_t i = 0; i <= width; i++) {
             weights[option * (width + 1) + i] =
                 point[i * self.columns + option] * (i == width ? CONSTANT : 1);
         }
+        for (size_t i = 0; i < problem->words; i++) {
+            word_weights[i * problem->options + option] = point[size + i * self.columns + option];
+        }
     }
     return LAYAC_OK;
 }
 
-layac_status ly_logistic_fit(const ly_logistic *problem, float *weights) {
+layac_status ly_logistic_fit(const ly_logistic *problem, float *weights, float *word_weights) {
     ly_arena arena = {0};
-    const layac_status status = fit(&arena, problem, weights);
+    const layac_status status = fit(&arena, problem, weights, word_weights);
     ly_arena_free(&arena);
     return status;
 }

@@ -1,20 +1,28 @@
-/* Multinomial logistic regression. The result is the same bits for any thread count. */
+/* Logistic regression, on one of several options or on each of several tags. The result is the same bits for
+ * any thread count. */
 #ifndef LY_LEARN_TEACH_LOGISTIC_H
 #define LY_LEARN_TEACH_LOGISTIC_H
 
-#include "layac.h"
+#include "taught/head.h"
+
+typedef struct ly_logistic_row {
+    ly_features features; /* It reads `centred`, which has a length of 1 at most, and `words`. */
+    size_t gold;
+    const bool *tags; /* In place of `gold`: whether it has each option. NULL in every row, or in none. */
+    float weight;
+} ly_logistic_row;
 
 typedef struct ly_logistic {
-    const float *const *vectors; /* [count][width], each of length 1 at most. */
-    const size_t *golds;
+    const ly_logistic_row *rows;
     size_t count;
     size_t width;
+    size_t words;
     size_t options;
     double variance; /* Of the weights' prior: scikit-learn's C. */
     size_t threads;
 } ly_logistic;
 
-/* Writes [options, width + 1]: the last of a row is its bias. */
-layac_status ly_logistic_fit(const ly_logistic *problem, float *weights);
+/* Writes both as a head has them. */
+layac_status ly_logistic_fit(const ly_logistic *problem, float *weights, float *word_weights);
 
 #endif

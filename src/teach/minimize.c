@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "decision/embedding.h"
+#include "taught/head.h"
 
 enum { HISTORY = 6, HALVINGS_MOST = 20 };
 
@@ -22,12 +23,6 @@ typedef struct descent {
     size_t steps;
 } descent;
 
-static void add_scaled(float *restrict sum, float factor, const float *restrict values, size_t size) {
-    for (size_t i = 0; i < size; i++) {
-        sum[i] += factor * values[i];
-    }
-}
-
 static void find_direction(descent *self) {
     const size_t size = self->size;
     const size_t known = ly_min(self->steps, HISTORY);
@@ -37,7 +32,7 @@ static void find_direction(descent *self) {
     for (size_t age = 1; age <= known; age++) {
         const size_t i = (self->steps - age) % HISTORY;
         shares[i] = ly_embedding_dot(self->moves[i], direction, size) / self->curvatures[i];
-        add_scaled(direction, -shares[i], self->turns[i], size);
+        ly_vector_add(direction, -shares[i], self->turns[i], size);
     }
     const size_t last = (self->steps + HISTORY - 1) % HISTORY;
     const float scale =
@@ -49,7 +44,7 @@ static void find_direction(descent *self) {
     for (size_t age = known; age > 0; age--) {
         const size_t i = (self->steps - age) % HISTORY;
         const float back = ly_embedding_dot(self->turns[i], direction, size) / self->curvatures[i];
-        add_scaled(direction, shares[i] - back, self->moves[i], size);
+        ly_vector_add(direction, shares[i] - back, self->moves[i], size);
     }
 }
 
@@ -63,7 +58,7 @@ static bool take_step(descent *self) {
     for (int halvings = 0; halvings < HALVINGS_MOST && slope > 0; halvings++) {
         const float length = ldexpf(1, -halvings);
         memcpy(point, self->point, size * sizeof *point);
-        add_scaled(point, -length, self->direction, size);
+        ly_vector_add(point, -length, self->direction, size);
         const double value = self->objective->evaluate(self->objective->user, point, gradient);
         if (value <= self->value - 1e-4 * length * slope) {
             for (size_t i = 0; i < size; i++) {

@@ -126,3 +126,45 @@ layac_status ly_mix_fit(const ly_held_out *held, ly_selection selection, ly_mix 
     ly_arena_free(&arena);
     return status;
 }
+
+/* ---- Tags ---- */
+
+typedef struct tagging {
+    const ly_dataset *dataset;
+    const ly_held_out *held;
+    ly_selection selection;
+} tagging;
+
+/* The point is the weight and the bias. */
+static double evaluate_tags(void *user, const float *point, float *gradient) {
+    const tagging *self = user;
+    const ly_held_out *held = self->held;
+    double sums[2] = {WEIGHT_PRECISION * (point[0] - 1), BIAS_PRECISION * point[1]};
+    double loss = (sums[0] * (point[0] - 1) + sums[1] * point[1]) / 2;
+    for (size_t row = 0; row < self->selection.count; row++) {
+        for (size_t tag = 0; ly_selection_has(self->selection, held, row) && tag < held->options; tag++) {
+            const double opinion = held->opinions[LY_OPINION_LINEAR][row * held->options + tag];
+            const double yes = 1 / (1 + exp(-(point[0] * opinion + point[1])));
+            const bool has = ly_dataset_has(self->dataset, &held->examples[row], tag);
+            loss -= log((has ? yes : 1 - yes) + 1e-300);
+            sums[0] += (yes - has) * opinion;
+            sums[1] += yes - has;
+        }
+    }
+    gradient[0] = (float)sums[0];
+    gradient[1] = (float)sums[1];
+    return loss;
+}
+
+layac_status ly_mix_fit_tags(const ly_dataset *dataset, const ly_held_out *held, ly_selection selection,
+                             ly_mix *mix, double *loss) {
+    tagging self = {dataset, held, selection};
+    float point[4] = {1, 0}; /* Then its gradient. */
+    LY_TRY(ly_minimize(&(ly_objective){evaluate_tags, &self, 2, .steps_most = 50, .tolerance = 1e-5}, point));
+    *mix = (ly_mix){.weights = {[LY_OPINION_LINEAR] = fmaxf(point[0], WEIGHT_LEAST)}, .biases = mix->biases};
+    mix->biases[1] = point[1];
+    if (loss) {
+        *loss = evaluate_tags(&self, point, point + 2);
+    }
+    return LAYAC_OK;
+}

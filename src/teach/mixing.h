@@ -3,10 +3,10 @@
 #define LY_LEARN_TEACH_MIXING_H
 
 #include "taught/lesson.h"
-#include "teach/examples.h"
+#include "teach/dataset.h"
 
 typedef struct ly_held_out {
-    ly_example *examples; /* In the course's order, so that the first few are a fair sample. */
+    ly_example *examples; /* In the dataset's order, so that the first few are a fair sample. */
     size_t count;
     size_t options;
     float *opinions[LY_OPINIONS]; /* [count, options], or NULL. The model's has only its trial's rows. */
@@ -30,5 +30,9 @@ void ly_mix_apply_to(const ly_mix *mix, const ly_held_out *held, size_t row, dou
 /* `mix` comes in as the prior. It fits the weights that are not 0 there, and the biases if there are any.
  * `loss` may be NULL; it receives the mean log loss. */
 layac_status ly_mix_fit(const ly_held_out *held, ly_selection selection, ly_mix *mix, double *loss);
+
+/* The same for tags, which all share one weight and one bias for their yes. `mix` has two biases. */
+layac_status ly_mix_fit_tags(const ly_dataset *dataset, const ly_held_out *held, ly_selection selection,
+                             ly_mix *mix, double *loss);
 
 #endif

@@ -1,8 +1,9 @@
 /* From examples to a taught file and a report. For each question in turn:
  *
- *     training.c    cross-validates a head on the embedder, with logistic.c, and fits it to all examples
- *     contest.c     tries the decision model against it, with mixing.c, and picks the method
- *     guarantee.c   picks the threshold from the winner's held-out answers */
+ *     dataset.c      deals its examples into folds, with copies.c
+ *     training.c     cross-validates a head on the embedder, with logistic.c and centres.c, and fits it to
+ * all contest.c      tries the decision model against it, with mixing.c, and picks the method assessment.c
+ * picks the thresholds from the winner's held-out answers, with guarantee.c */
 #ifndef LY_LEARN_TEACH_TEACH_H
 #define LY_LEARN_TEACH_TEACH_H
 

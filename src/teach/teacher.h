@@ -3,7 +3,7 @@
 #define LY_LEARN_TEACH_TEACHER_H
 
 #include "strategy/tutor.h"
-#include "teach/examples.h"
+#include "teach/dataset.h"
 
 /* Start from {0}, and set the first members. */
 typedef struct ly_teacher {

@@ -1,4 +1,4 @@
-/* An option's own text counts as one more example of it, in every fold. */
+/* An option's own text counts as one more example of it, in every fold. So do the reviewed examples. */
 #include "teach/training.h"
 
 #include <math.h>
@@ -6,45 +6,159 @@
 #include "base/error.h"
 #include "base/percentile.h"
 #include "base/pool.h"
+#include "teach/centres.h"
 #include "teach/logistic.h"
 
 enum {
     HELD_OUT_ENOUGH = 20000, /* Further folds would barely tighten the bound, */
     SEARCH_ENOUGH = 1500,    /* or change the choice of prior. */
-    EXEMPLARS = 1024,        /* Shared among the options, within these limits for each: */
-    EXEMPLARS_LEAST = 32,
-    EXEMPLARS_MOST = 256
+    WORD_EXAMPLES_MIN = 4,   /* A rarer word teaches little, and could tell of one example's text. */
+    MANY_OPTIONS = 10        /* Among so many, a stray is hardly ever answered right by chance. */
 };
 
 /* Clean labels like the first. Each further one is tried while the last was clearly better. */
 static const double VARIANCES[] = {30, 5, 1, 0.2};
 static const double CLEAR_GAIN = 0.005;
 
-/* The share of texts like the examples that may be taken for unfamiliar. */
-static const double UNFAMILIAR_SHARE = 0.04;
+/* An example whose familiarity is so many standard deviations below the median counts as a stray. */
+static const double STRAY_DEVIATIONS = 2.5;
+static const double STRAY_SHARE_MAX = 0.05;
 
-static const ly_mix USUAL_MIX = {{[LY_OPINION_LINEAR] = 1, [LY_OPINION_NEAR] = 0.5F}};
+static const ly_mix USUAL_MIX = {.weights = {[LY_OPINION_LINEAR] = 1, [LY_OPINION_NEAR] = 0.5F}};
 
 typedef struct trainer {
     const ly_training *order;
+    const ly_dataset *set;
     ly_arena scratch;
     ly_head head;
-    float *weights; /* The head's. */
+    float *weights; /* These five are the head's. */
+    float *word_weights;
+    float *centres;
     float *exemplars;
     size_t *starts;
-    size_t *filled;
-    size_t exemplars_each;
 
-    float *centred;        /* The course's examples, then a place for each option's name. */
-    const float **vectors; /* Those of one fit. */
-    size_t *golds;
-    const float **held_vectors;
+    ly_logistic_row *rows; /* The examples, then the names. */
+    size_t row_count;
+    ly_logistic_row *chosen; /* Those of one fit. */
+    ly_point *points;
+    const ly_features **held_features;
     size_t fits;
 
     /* Of the fold that is being read. */
     ly_held_out *held;
     size_t fold;
 } trainer;
+
+/* ---- Features ---- */
+
+static int by_value(const void *left, const void *right) {
+    const uint32_t a = *(const uint32_t *)left;
+    const uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Keeps the hashes that occur at least so often in a sorted list, once each. `kept` may be NULL. */
+static size_t keep_frequent(const uint32_t *sorted, size_t count, size_t least, uint32_t *kept) {
+    size_t found = 0;
+    for (size_t i = 0, run = 0; i < count; i++) {
+        run = i > 0 && sorted[i] == sorted[i - 1] ? run + 1 : 1;
+        if (run == least && kept) {
+            kept[found] = sorted[i];
+        }
+        found += run == least;
+    }
+    return found;
+}
+
+static layac_status choose_words(trainer *self, ly_arena *arena) {
+    ly_buffer points = {0};
+    ly_buffer hashes = {0};
+    for (size_t i = 0; i < self->set->distinct; i++) {
+        ly_words_read(&self->order->states[self->set->examples[i].state], &points);
+        ly_words_hash(&points, &hashes);
+    }
+    uint32_t *all = (uint32_t *)(void *)hashes.data;
+    const size_t count = hashes.bytes / sizeof *all;
+    if (count > 0) {
+        qsort(all, count, sizeof *all, by_value);
+    }
+    size_t least = WORD_EXAMPLES_MIN;
+    while (keep_frequent(all, count, least, NULL) > LY_HEAD_WORDS_MAX) {
+        least += least / 4;
+    }
+    uint32_t *kept = ly_arena_alloc(arena, LY_HEAD_WORDS_MAX, sizeof *kept);
+    self->head.vocabulary = (ly_vocabulary){kept, keep_frequent(all, count, least, kept)};
+    const layac_status status = kept ? ly_buffer_status(&hashes) : ly_fail_memory();
+    ly_buffer_free(&points);
+    ly_buffer_free(&hashes);
+    return status;
+}
+
+static layac_status read_example(trainer *self, const ly_example *example, ly_logistic_row *row) {
+    const ly_training *order = self->order;
+    *row = (ly_logistic_row){.features.vector = order->vectors + example->state * order->width,
+                             .gold = example->gold,
+                             .weight = example->weight};
+    if (self->set->tags > 0) {
+        bool *tags = ly_arena_alloc(&self->scratch, self->set->tags, sizeof *tags);
+        if (!tags) {
+            return ly_fail_memory();
+        }
+        for (size_t i = 0; i < self->set->tags; i++) {
+            tags[i] = ly_dataset_has(self->set, example, i);
+        }
+        row->tags = tags;
+    }
+    return ly_vocabulary_find(&self->head.vocabulary, &order->states[example->state], &self->scratch,
+                              &row->features.words);
+}
+
+/* The weights of a label or tag with one example would be that example's vector. */
+static bool is_lone(const ly_dataset *set, const ly_example *example) {
+    bool lone = false;
+    for (size_t option = 0; option < set->options; option++) {
+        lone |= set->counts[option] == 1 && ly_dataset_has(set, example, option);
+    }
+    return lone;
+}
+
+static layac_status make_rows(trainer *self, ly_arena *arena) {
+    const ly_training *order = self->order;
+    const ly_dataset *set = self->set;
+    const size_t room = set->count + set->options;
+    self->rows = ly_arena_alloc(&self->scratch, room, sizeof *self->rows);
+    float *centred = ly_arena_alloc(&self->scratch, room * order->width, sizeof *centred);
+    float *mean = ly_arena_alloc(arena, order->width, sizeof *mean);
+    if (!self->rows || !centred || !mean) {
+        return ly_fail_memory();
+    }
+    double total = 0;
+    for (const ly_example *each = set->examples; each < set->examples + set->count; each++) {
+        ly_logistic_row *row = &self->rows[self->row_count++];
+        LY_TRY(read_example(self, each, row));
+        row->weight = is_lone(set, each) ? 0 : row->weight;
+        total += row->weight;
+    }
+    for (size_t option = 0; option < set->options; option++) {
+        if (order->names[option]) {
+            self->rows[self->row_count++] =
+                (ly_logistic_row){.features.vector = order->names[option], .gold = option, .weight = 1};
+            total++;
+        }
+    }
+    for (const ly_logistic_row *each = self->rows; each < self->rows + self->row_count; each++) {
+        ly_vector_add(mean, (float)(each->weight / fmax(total, 1)), each->features.vector, order->width);
+    }
+    self->head.mean = mean;
+    for (ly_logistic_row *each = self->rows; each < self->rows + self->row_count;
+         each++, centred += order->width) {
+        ly_head_centre(&self->head, each->features.vector, centred);
+        each->features.centred = centred;
+    }
+    return LAYAC_OK;
+}
+
+/* ---- Fits ---- */
 
 static bool allocate_opinions(ly_arena *arena, ly_held_out *held) {
     held->opinions[LY_OPINION_LINEAR] = ly_arena_alloc(arena, held->count * held->options, sizeof(float));
@@ -54,111 +168,87 @@ static bool allocate_opinions(ly_arena *arena, ly_held_out *held) {
 }
 
 static layac_status allocate(trainer *self, ly_arena *arena, ly_held_out *held, ly_held_out *spare) {
-    const size_t width = self->order->width;
-    const size_t options = held->options;
-    const size_t rows = self->order->course->count + options;
-    ly_arena *scratch = &self->scratch;
-    self->exemplars_each = ly_min(EXEMPLARS_MOST, ly_max(EXEMPLARS_LEAST, EXEMPLARS / options));
-    self->weights = ly_arena_alloc(arena, options * (width + 1), sizeof(float));
-    self->exemplars =
-        ly_arena_alloc(arena, ly_min(rows, options * self->exemplars_each) * width, sizeof(float));
-    self->starts = ly_arena_alloc(arena, options + 1, sizeof(size_t));
-    self->filled = ly_arena_alloc(scratch, options, sizeof(size_t));
-    self->centred = ly_arena_alloc(scratch, rows * width, sizeof(float));
-    self->vectors = (const float **)ly_arena_alloc(scratch, rows, sizeof(float *));
-    self->held_vectors = (const float **)ly_arena_alloc(scratch, held->count, sizeof(float *));
-    self->golds = ly_arena_alloc(scratch, rows, sizeof(size_t));
+    ly_head *head = &self->head;
+    const size_t centres = ly_centres_room(self->set->distinct, head->is_tags ? 1 : head->options);
+    head->weights = self->weights = ly_arena_alloc(arena, head->options * (head->width + 1), sizeof(float));
+    head->word_weights = self->word_weights =
+        ly_arena_alloc(arena, head->vocabulary.count * head->options + 1, sizeof(float));
+    head->centres = self->centres = ly_arena_alloc(arena, centres * head->width, sizeof(float));
+    head->exemplars = self->exemplars = ly_arena_alloc(arena, centres * head->width, sizeof(float));
+    head->starts = self->starts = ly_arena_alloc(arena, head->options + 1, sizeof(size_t));
+    self->chosen = ly_arena_alloc(&self->scratch, self->row_count, sizeof *self->chosen);
+    self->points = ly_arena_alloc(&self->scratch, self->row_count, sizeof *self->points);
+    self->held_features =
+        (const ly_features **)ly_arena_alloc(&self->scratch, held->count, sizeof(ly_features *));
     held->examples = ly_arena_alloc(arena, held->count, sizeof *held->examples);
     *spare = *held;
-    bool has_all = self->weights && self->exemplars && self->starts && self->filled && self->centred &&
-                   self->vectors && self->held_vectors && self->golds && held->examples;
+    bool has_all = self->weights && self->word_weights && self->centres && self->exemplars && self->starts &&
+                   self->chosen && self->points && self->held_features && held->examples;
     has_all &= allocate_opinions(arena, held) && allocate_opinions(arena, spare);
-    self->head = (ly_head){width, options, NULL, self->weights, self->exemplars, self->starts};
     return has_all ? LAYAC_OK : ly_fail_memory();
 }
 
-/* NULL for the name of an option that has none. */
-static const float *gist_at(const ly_training *order, size_t row) {
-    const ly_course *course = order->course;
-    return row < course->count ? order->gists + course->examples[row].state * order->width
-                               : order->names[row - course->count];
-}
-
-static layac_status centre(trainer *self, ly_arena *arena) {
-    const ly_training *order = self->order;
-    const size_t rows = order->course->count + self->head.options;
-    float *mean = ly_arena_alloc(arena, order->width, sizeof *mean);
-    double *sums = ly_arena_alloc(&self->scratch, order->width, sizeof *sums);
-    if (!mean || !sums) {
-        return ly_fail_memory();
-    }
-    double count = 0;
-    for (size_t row = 0; row < rows; row++) {
-        const float *gist = gist_at(order, row);
-        for (size_t i = 0; gist && i < order->width; i++) {
-            sums[i] += gist[i];
+static layac_status find_centres(trainer *self, size_t fold) {
+    const ly_head *head = &self->head;
+    ly_clustering problem = {.points = self->points,
+                             .width = head->width,
+                             .labels = head->is_tags ? 1 : head->options,
+                             .names = self->order->names};
+    for (size_t i = 0; i < self->set->distinct; i++) {
+        const ly_example *example = &self->set->examples[i];
+        if (example->fold != fold && self->rows[i].weight > 0) {
+            self->points[problem.count++] = (ly_point){self->rows[i].features.vector,
+                                                       head->is_tags ? 0 : example->gold, !example->reviewed};
         }
-        count += gist != NULL;
     }
-    for (size_t i = 0; i < order->width; i++) {
-        mean[i] = (float)(sums[i] / count);
+    LY_TRY(ly_centres_find(&problem, self->centres, self->starts));
+    for (size_t i = problem.labels; i < head->options; i++) {
+        self->starts[i + 1] = self->starts[i];
     }
-    self->head.mean = mean;
-    for (size_t row = 0; row < rows; row++) {
-        if (gist_at(order, row)) {
-            ly_head_centre(&self->head, gist_at(order, row), self->centred + row * order->width);
-        }
+    for (size_t i = 0; i < self->starts[head->options]; i++) {
+        ly_head_centre(head, self->centres + i * head->width, self->exemplars + i * head->width);
     }
     return LAYAC_OK;
-}
-
-/* The first of each option, which the course's order makes a fair sample. */
-static void pick_exemplars(trainer *self, size_t count) {
-    const size_t width = self->head.width;
-    memset(self->filled, 0, self->head.options * sizeof *self->filled);
-    for (size_t i = 0; i < count; i++) {
-        self->filled[self->golds[i]]++;
-    }
-    for (size_t option = 0; option < self->head.options; option++) {
-        self->starts[option + 1] = self->starts[option] + ly_min(self->filled[option], self->exemplars_each);
-        self->filled[option] = self->starts[option];
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (self->filled[self->golds[i]] < self->starts[self->golds[i] + 1]) {
-            memcpy(self->exemplars + self->filled[self->golds[i]]++ * width, self->vectors[i],
-                   width * sizeof(float));
-        }
-    }
 }
 
 /* Fits the head to all but one fold; to all, for LY_FOLDS. */
 static layac_status fit_without(trainer *self, size_t fold, double variance) {
     const ly_training *order = self->order;
-    const ly_course *course = order->course;
     if (order->progress && !order->progress(order->progress_user, "Fitting", self->fits++, 0)) {
         return ly_fail(LAYAC_ERROR_CANCELLED, "teaching was cancelled");
     }
-    size_t count = 0;
-    for (size_t row = 0; row < course->count + self->head.options; row++) {
-        if (row < course->count ? course->examples[row].fold != fold : gist_at(order, row) != NULL) {
-            self->vectors[count] = self->centred + row * order->width;
-            self->golds[count++] = row < course->count ? course->examples[row].gold : row - course->count;
+    ly_logistic problem = {.rows = self->chosen,
+                           .width = order->width,
+                           .words = self->head.vocabulary.count,
+                           .options = self->head.options,
+                           .variance = variance,
+                           .threads = order->threads};
+    for (size_t i = 0; i < self->row_count; i++) {
+        if (i >= self->set->count || self->set->examples[i].fold != fold) {
+            self->chosen[problem.count++] = self->rows[i];
         }
     }
-    pick_exemplars(self, count);
-    const ly_logistic problem = {self->vectors,      self->golds, count,         order->width,
-                                 self->head.options, variance,    order->threads};
-    return ly_logistic_fit(&problem, self->weights);
+    LY_TRY(find_centres(self, fold));
+    return ly_logistic_fit(&problem, self->weights, self->word_weights);
 }
 
 static void read_row(void *user, size_t row, size_t thread) {
     (void)thread;
     const trainer *self = user;
-    ly_held_out *held = self->held;
-    if (held->examples[row].fold == self->fold) {
-        held->familiarity[row] = ly_head_read(&self->head, self->held_vectors[row],
-                                              held->opinions[LY_OPINION_LINEAR] + row * held->options,
-                                              held->opinions[LY_OPINION_NEAR] + row * held->options);
+    const ly_held_out *held = self->held;
+    const ly_features *text = self->held_features[row];
+    float *linear = held->opinions[LY_OPINION_LINEAR] + row * held->options;
+    if (held->examples[row].fold != self->fold) {
+        return;
+    }
+    if (self->head.is_tags) {
+        for (size_t tag = 0; tag < held->options; tag++) {
+            linear[tag] = ly_head_logit(&self->head, text, tag);
+        }
+        held->familiarity[row] = ly_head_familiarity(&self->head, text, 0);
+    } else {
+        held->familiarity[row] =
+            ly_head_read(&self->head, text, linear, held->opinions[LY_OPINION_NEAR] + row * held->options);
     }
 }
 
@@ -172,8 +262,19 @@ static layac_status hold_out(trainer *self, size_t first_fold, size_t end_fold, 
     return LAYAC_OK;
 }
 
-static size_t folds_for(const ly_course *course, size_t rows) {
-    return ly_min(LY_FOLDS, ly_ceil_div(rows * LY_FOLDS, course->count));
+static size_t folds_for(const ly_dataset *set, size_t rows) {
+    return ly_min(LY_FOLDS, ly_ceil_div(rows * LY_FOLDS, set->measured));
+}
+
+/* For tags, `mix` has room for two biases. */
+static layac_status calibrate(const trainer *self, const ly_held_out *held, size_t folds, ly_mix *mix,
+                              double *loss) {
+    const ly_selection selection = {held->count, (1U << folds) - 1};
+    if (self->head.is_tags) {
+        return ly_mix_fit_tags(self->set, held, selection, mix, loss);
+    }
+    *mix = USUAL_MIX;
+    return ly_mix_fit(held, selection, mix, loss);
 }
 
 /* Leaves the opinions of the best variance in `held`, for the folds that it tried. */
@@ -181,10 +282,10 @@ static layac_status choose_variance(trainer *self, size_t folds, ly_held_out *he
                                     double *variance) {
     double least = INFINITY;
     for (size_t i = 0; i < LY_COUNT(VARIANCES); i++) {
-        ly_mix mix = USUAL_MIX;
+        ly_mix mix = {.biases = (float[2]){0}};
         double loss = 0;
         LY_TRY(hold_out(self, 0, folds, VARIANCES[i], spare));
-        LY_TRY(ly_mix_fit(spare, (ly_selection){spare->count, (1U << folds) - 1}, &mix, &loss));
+        LY_TRY(calibrate(self, spare, folds, &mix, &loss));
         if (i > 0 && loss >= least * (1 - CLEAR_GAIN)) {
             break;
         }
@@ -197,36 +298,67 @@ static layac_status choose_variance(trainer *self, size_t folds, ly_held_out *he
     return LAYAC_OK;
 }
 
-/* The conformal quantile. If the examples are too few to have one, a text must lie well below them all. */
+/* ---- Unfamiliar text ---- */
+
+static bool is_picked(const ly_held_out *held, size_t row) {
+    const float *logits = held->opinions[LY_OPINION_LINEAR] + row * held->options;
+    bool is_best = true;
+    for (size_t i = 0; i < held->options; i++) {
+        is_best &= logits[i] <= logits[held->examples[row].gold];
+    }
+    return is_best;
+}
+
+/* The conformal quantile, among the examples that are no strays. If they are too few to have one, a text must
+ * lie well below them all. */
 static layac_status find_least_familiarity(trainer *self, const ly_held_out *held, float *least) {
-    double *sorted = ly_arena_alloc(&self->scratch, held->count, sizeof *sorted);
+    const size_t count = held->count;
+    double *sorted = ly_arena_alloc(&self->scratch, 2 * count, sizeof *sorted);
     if (!sorted) {
         return ly_fail_memory();
     }
-    for (size_t i = 0; i < held->count; i++) {
+    double *deviations = sorted + count;
+    for (size_t i = 0; i < count; i++) {
         sorted[i] = held->familiarity[i];
     }
-    ly_sort_doubles(sorted, held->count);
-    const double rank = UNFAMILIAR_SHARE * (double)(held->count + 1);
-    *least = (float)(rank >= 1 ? sorted[(size_t)rank - 1] : sorted[0] - (1 - rank) * fabs(sorted[0]) / 2);
+    ly_sort_doubles(sorted, count);
+    const double median = sorted[count / 2];
+    for (size_t i = 0; i < count; i++) {
+        deviations[i] =
+            1.48 * fabs(sorted[i] - median); /* Their median then estimates the standard deviation. */
+    }
+    ly_sort_doubles(deviations, count);
+    double strays = 0;
+    for (size_t i = 0; i < count; i++) {
+        const bool belongs = !self->head.is_tags && held->options >= MANY_OPTIONS && is_picked(held, i);
+        strays += !belongs && held->familiarity[i] < median - STRAY_DEVIATIONS * deviations[count / 2];
+    }
+    const double rank =
+        (LY_UNFAMILIAR_SHARE + fmin(STRAY_SHARE_MAX, strays / (double)count)) * (double)(count + 1);
+    *least = (float)(rank >= 1 ? sorted[(size_t)rank - 1] : sorted[0] - (1 - rank) * (1 - sorted[0]) / 2);
     return LAYAC_OK;
 }
 
+/* ---- The steps ---- */
+
 static layac_status train(trainer *self, ly_arena *arena, ly_lesson *lesson, ly_held_out *held) {
-    const ly_course *course = self->order->course;
-    const size_t folds = folds_for(course, HELD_OUT_ENOUGH);
-    const size_t searched = folds_for(course, SEARCH_ENOUGH);
-    *held = (ly_held_out){.options = course->question->option_count};
-    for (size_t i = 0; i < course->count; i++) {
-        held->count += course->examples[i].fold < folds;
+    const ly_dataset *set = self->set;
+    const size_t folds = folds_for(set, HELD_OUT_ENOUGH);
+    const size_t searched = folds_for(set, SEARCH_ENOUGH);
+    *held = (ly_held_out){.options = set->options};
+    for (size_t i = 0; i < set->measured; i++) {
+        held->count += set->examples[i].fold < folds;
+    }
+    if (self->head.is_tags) {
+        LY_TRY(choose_words(self, arena));
     }
     ly_held_out spare;
+    LY_TRY(make_rows(self, arena));
     LY_TRY(allocate(self, arena, held, &spare));
-    LY_TRY(centre(self, arena));
-    for (size_t i = 0, row = 0; i < course->count; i++) {
-        if (course->examples[i].fold < folds) {
-            held->examples[row] = course->examples[i];
-            self->held_vectors[row++] = self->centred + i * self->head.width;
+    for (size_t i = 0, row = 0; i < set->measured; i++) {
+        if (set->examples[i].fold < folds) {
+            held->examples[row] = set->examples[i];
+            self->held_features[row++] = &self->rows[i].features;
         }
     }
     double variance = VARIANCES[0];
@@ -234,14 +366,20 @@ static layac_status train(trainer *self, ly_arena *arena, ly_lesson *lesson, ly_
     LY_TRY(hold_out(self, searched, folds, variance, held));
     LY_TRY(fit_without(self, LY_FOLDS, variance));
     lesson->head = self->head;
-    lesson->mix = USUAL_MIX;
-    LY_TRY(ly_mix_fit(held, (ly_selection){held->count, LY_ALL_FOLDS}, &lesson->mix, NULL));
+    lesson->mix.biases = ly_arena_alloc(arena, 2, sizeof(float));
+    if (!lesson->mix.biases) {
+        return ly_fail_memory();
+    }
+    LY_TRY(calibrate(self, held, folds, &lesson->mix, NULL));
     return find_least_familiarity(self, held, &lesson->least_familiarity);
 }
 
 layac_status ly_training_run(const ly_training *training, ly_arena *arena, ly_lesson *lesson,
                              ly_held_out *held) {
-    trainer self = {training};
+    const ly_dataset *set = training->dataset;
+    trainer self = {.order = training,
+                    .set = set,
+                    .head = {.width = training->width, .options = set->options, .is_tags = set->tags > 0}};
     const layac_status status = train(&self, arena, lesson, held);
     ly_arena_free(&self.scratch);
     return status;

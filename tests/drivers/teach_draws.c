@@ -1,11 +1,11 @@
-/* Teaches many draws from one data set, whose texts are embedded only once. bench/teach.py drives it.
+/* Teaches many draws from data whose texts are embedded only once. bench/teach.py drives it.
  *
- * TEXTS is a JSON list. VECTORS holds their gists, and is written if it is missing. Each line of DRAWS is the
- * examples of layac_teach, with "max_error" and "tests", a list of texts. For each it writes a line with the
- * report, the seconds of processor time, and for each test [answer, confidence, abstained]. */
+ * VECTORS keeps each text, a NUL and its vector, and grows. Each line of the input is the examples of
+ * layac_teach, with "max_error" and "tests", a list of texts. For each it writes a line with the report, the
+ * seconds of processor time, and for each test and question [answer, confidence, abstained]. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "api/context.h"
 #include "base/error.h"
@@ -15,10 +15,12 @@
 #include "layac_embed.h"
 #include "teach/teach.h"
 
-static const char USAGE[] = "usage: teach_draws EMBEDDER TEXTS VECTORS DRAWS\n";
+static const char USAGE[] = "usage: teach_draws EMBEDDER VECTORS < DRAWS\n";
 
 static layac_context *context;
 static layac_model *embedder;
+static size_t vector_bytes;
+static FILE *store;
 static ly_names texts;
 static ly_buffer vectors; /* For each of `texts`. */
 
@@ -27,76 +29,84 @@ static layac_status run_job(void *user, layac_job *job) {
     return ly_context_run(context, job);
 }
 
-static layac_status embed_anew(const ly_json *states, size_t count) {
-    const ly_gist_order order = {
-        embedder, states, count,
-        .vectors = ly_buffer_extend(&vectors, count * layac_embed_width(embedder) * sizeof(float))};
+/* Embeds those that are not yet known. */
+static layac_status learn_texts(ly_arena *arena, const ly_json *states, size_t count) {
+    ly_json *unknown = ly_arena_alloc(arena, count, sizeof *unknown);
+    const size_t known = texts.count;
+    for (size_t i = 0, number = 0; i < count; i++) {
+        LY_TRY(ly_names_number(&texts, 0, states[i].text, &number));
+        if (number >= known) {
+            unknown[number - known] = states[i];
+        }
+    }
+    if (texts.count == known) {
+        return LAYAC_OK;
+    }
+    const ly_gist_order order = {embedder, unknown, texts.count - known,
+                                 .vectors = ly_buffer_extend(&vectors, (texts.count - known) * vector_bytes)};
     layac_job *job = NULL;
     LY_TRY(ly_buffer_status(&vectors));
     LY_TRY(ly_gist_job_create(&order, &job));
     const layac_status status = run_job(NULL, job);
     ly_job_free(job);
+    for (size_t i = known; status == LAYAC_OK && i < texts.count; i++) {
+        fwrite(texts.all[i].text.data, texts.all[i].text.bytes + 1, 1, store);
+        fwrite(vectors.data + i * vector_bytes, vector_bytes, 1, store);
+    }
     return status;
 }
 
-static layac_status find_gist(const ly_json *text, const float **gist) {
-    const size_t known = texts.count;
+static const float *vector_of(const ly_json *text) {
     size_t number = 0;
-    LY_TRY(ly_names_number(&texts, 0, text->text, &number));
-    LY_TRY(number == known ? embed_anew(text, 1) : LAYAC_OK);
-    *gist = (const float *)(const void *)vectors.data + number * layac_embed_width(embedder);
-    return LAYAC_OK;
+    (void)ly_names_number(&texts, 0, text->text, &number);
+    return (const float *)(const void *)(vectors.data + number * vector_bytes);
 }
 
-static layac_status embed(void *user, const ly_gist_order *order) {
-    (void)user;
-    const size_t width = layac_embed_width(embedder);
+static layac_status embed(void *arena, const ly_gist_order *order) {
+    LY_TRY(learn_texts(arena, order->states, order->count));
     for (size_t i = 0; i < order->count; i++) {
-        const float *gist = NULL;
-        LY_TRY(find_gist(&order->states[i], &gist));
-        memcpy(order->vectors + i * width, gist, width * sizeof *gist);
+        memcpy((char *)order->vectors + i * vector_bytes, vector_of(&order->states[i]), vector_bytes);
     }
     return LAYAC_OK;
 }
 
-static layac_status load_vectors(ly_arena *arena, const char *texts_path, const char *path) {
-    const ly_json *list = NULL;
-    ly_mapping json;
-    LY_TRY(ly_mapping_open(texts_path, &json));
-    const layac_status parsed = ly_json_parse(arena, json.contents, &list);
-    ly_mapping_close(&json);
-    LY_TRY(parsed);
-    for (size_t i = 0, number = 0; i < list->count; i++) {
-        LY_TRY(ly_names_number(&texts, 0, list->items[i].text, &number));
+static layac_status open_store(const char *path) {
+    store = fopen(path, "ab");
+    ly_mapping file;
+    LY_TRY(ly_mapping_open(path, &file));
+    layac_status status = store ? LAYAC_OK : ly_fail(LAYAC_ERROR_IO, "%s cannot be written", path);
+    for (size_t at = 0, number = 0; status == LAYAC_OK && at < file.contents.bytes; at += vector_bytes) {
+        const ly_span text = {file.contents.data + at,
+                              strnlen(file.contents.data + at, file.contents.bytes - at)};
+        at += text.bytes + 1;
+        if (at + vector_bytes > file.contents.bytes) {
+            status = ly_fail(LAYAC_ERROR_IO, "%s is cut short; delete it", path);
+        } else {
+            status = ly_names_number(&texts, 0, text, &number);
+            ly_buffer_append(&vectors, file.contents.data + at, vector_bytes);
+        }
     }
-    if (access(path, F_OK) != 0) {
-        LY_TRY(embed_anew(list->items, list->count));
-        LY_TRY(ly_file_write(path, ly_buffer_span(&vectors)));
-    } else {
-        ly_mapping file;
-        LY_TRY(ly_mapping_open(path, &file));
-        ly_buffer_append(&vectors, file.contents.data, file.contents.bytes);
-        ly_mapping_close(&file);
-    }
-    return vectors.bytes == texts.count * layac_embed_width(embedder) * sizeof(float)
-               ? LAYAC_OK
-               : ly_fail(LAYAC_ERROR_REQUEST, "%s does not hold one vector for each distinct text", path);
+    ly_mapping_close(&file);
+    return status;
 }
 
-static layac_status put_answers(ly_arena *arena, const ly_lesson *lesson, const ly_json *tests,
+static layac_status put_answers(ly_arena *arena, const ly_syllabus *syllabus, const ly_json *tests,
                                 ly_buffer *out) {
+    LY_TRY(learn_texts(arena, tests->items, tests->count));
     ly_json_open_member(out, "answers", '[');
-    for (size_t i = 0; i < tests->count; i++) {
-        const float *gist = NULL;
-        ly_answer answer = {0};
-        LY_TRY(find_gist(&tests->items[i], &gist));
-        LY_TRY(ly_lesson_answer(lesson, &lesson->question, gist, arena, &answer));
-        const size_t best = ly_answer_best(&answer);
-        ly_buffer_puts(out, i > 0 ? ", [" : "[");
-        ly_json_write_string(out, ly_option_name(&lesson->question, best));
-        ly_json_write_comma(out);
-        ly_json_write_double(out, ly_response_round(answer.probabilities[best]));
-        ly_buffer_puts(out, ly_response_abstains(&answer, &(ly_thresholds){0}) ? ", true]" : ", false]");
+    for (const ly_json *text = tests->items; text < tests->items + tests->count; text++) {
+        for (size_t i = 0; i < syllabus->questions->count; i++) {
+            const ly_lesson *lesson = &syllabus->lessons[i];
+            ly_answer answer = {0};
+            LY_TRY(ly_lesson_answer(lesson, &lesson->question, vector_of(text), text, arena, &answer));
+            const size_t best = ly_answer_best(&answer);
+            ly_json_write_comma(out);
+            ly_buffer_putc(out, '[');
+            ly_json_write_string(out, ly_option_name(&lesson->question, best));
+            ly_json_write_comma(out);
+            ly_json_write_double(out, ly_response_round(answer.probabilities[best]));
+            ly_buffer_puts(out, ly_response_abstains(&answer, &(ly_thresholds){0}) ? ", true]" : ", false]");
+        }
     }
     ly_buffer_putc(out, ']');
     return ly_buffer_status(out);
@@ -104,8 +114,8 @@ static layac_status put_answers(ly_arena *arena, const ly_lesson *lesson, const 
 
 static layac_status teach_draw(layac_registry *registry, ly_span line) {
     layac_teach_options options = {sizeof options, registry, .method = "embedder"};
-    ly_teacher teacher = {&options, NULL, run_job, embed};
     ly_arena arena = {0};
+    ly_teacher teacher = {&options, NULL, run_job, embed, &arena};
     ly_buffer file = {0};
     ly_buffer out = {0};
     layac_taught *taught = NULL;
@@ -120,8 +130,9 @@ static layac_status teach_draw(layac_registry *registry, ly_span line) {
         ly_buffer_truncate(&out, out.bytes - 1);
         ly_json_put_double(&out, "seconds", (double)(clock() - started) / CLOCKS_PER_SEC);
         ly_json_put_integer(&out, "bytes", (int64_t)file.bytes);
-        status = put_answers(&arena, taught->syllabus.lessons, ly_json_get(draw, "tests"), &out);
+        status = put_answers(&arena, &taught->syllabus, ly_json_get(draw, "tests"), &out);
         printf("%s}\n", out.data);
+        fflush(stdout);
     }
     layac_taught_release(taught);
     ly_teacher_close(&teacher);
@@ -131,38 +142,40 @@ static layac_status teach_draw(layac_registry *registry, ly_span line) {
     return status;
 }
 
-static layac_status teach_all(char **paths, ly_arena *arena, layac_registry **registry, ly_mapping *draws) {
+static layac_status teach_all(char **paths, layac_registry **registry) {
     const layac_model_options options = {sizeof options, "cpu", "int8", .threads = 1};
     LY_TRY(layac_model_open(paths[0], &options, &embedder));
+    vector_bytes = layac_embed_width(embedder) * sizeof(float);
     LY_TRY(layac_context_create(NULL, &context));
     LY_TRY(layac_registry_create(NULL, registry));
     LY_TRY(layac_registry_set(*registry, LAYAC_MODEL_EMBEDDER, "embedder", NULL, embedder));
-    LY_TRY(load_vectors(arena, paths[1], paths[2]));
-    LY_TRY(ly_mapping_open(paths[3], draws));
-    for (ly_span rest = draws->contents, line = {0}; ly_span_next_line(&rest, &line);) {
-        LY_TRY(teach_draw(*registry, line));
+    layac_status status = open_store(paths[1]);
+    char *line = NULL;
+    size_t room = 0;
+    while (status == LAYAC_OK && getline(&line, &room, stdin) > 0) {
+        status = teach_draw(*registry, ly_span_of(line));
     }
-    return LAYAC_OK;
+    free(line);
+    return status;
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) {
+    if (argc != 3) {
         fputs(USAGE, stderr);
         return 2;
     }
-    ly_arena arena = {0};
     layac_registry *registry = NULL;
-    ly_mapping draws = {0};
-    const layac_status status = teach_all(argv + 1, &arena, &registry, &draws);
+    const layac_status status = teach_all(argv + 1, &registry);
     if (status != LAYAC_OK) {
         fprintf(stderr, "%s\n", layac_error_message());
     }
-    ly_mapping_close(&draws);
+    if (store) {
+        fclose(store);
+    }
     layac_registry_release(registry);
     layac_context_free(context);
     layac_model_release(embedder);
     ly_names_free(&texts);
     ly_buffer_free(&vectors);
-    ly_arena_free(&arena);
     return status == LAYAC_OK ? 0 : 1;
 }

@@ -13,7 +13,9 @@ static void answer(const ly_lesson *lesson) {
     ly_answer given = {&lesson->question, ly_arena_alloc(&arena, options, sizeof(double))};
     gist[0] = 1;
     given.probabilities[0] = 1;
-    require(ly_lesson_answer(lesson, &lesson->question, gist, &arena, &given) == LAYAC_OK);
+    require(ly_lesson_answer(lesson, &lesson->question, gist,
+                             &(ly_json){.type = LY_JSON_STRING, .text = {"a b", 3}}, &arena,
+                             &given) == LAYAC_OK);
     double sum = 0;
     for (size_t i = 0; i < options; i++) {
         sum += given.probabilities[i];
@@ -48,7 +50,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ly_examples examples = {0};
     ly_calibration calibration;
     (void)ly_calibration_read(&examples.arena, text, &calibration);
-    (void)ly_examples_read(&examples, text, NULL);
+    ly_dataset dataset;
+    if (ly_examples_read(&examples, text, NULL) == LAYAC_OK && examples.questions->count > 0) {
+        require(ly_dataset_make(&examples, 0, ly_examples_count_tags(&examples, 0), &dataset) == LAYAC_OK);
+        require(dataset.measured <= dataset.distinct && dataset.distinct <= dataset.count);
+    }
     ly_examples_free(&examples);
     return 0;
 }

@@ -262,13 +262,13 @@ def test_odd_labels_are_listed(teach):
 
 
 def test_a_corrected_review_file_is_more_examples(teach, run, taught, tmp_path):
-    new = save_csv(tmp_path / "new.csv", [{"body": "01 " * i} for i in range(3, 8)])
+    new = save_csv(tmp_path / "new.csv", [{"body": f"{7**i:b}"[:12]} for i in range(9, 14)])
     run("label", new, "--text", "body", "--taught", taught, "--review", tmp_path / "review.csv")
     untouched, *doubtful = read_csv(tmp_path / "review.csv")
     save_csv(tmp_path / "review.csv", [untouched, *(row | {"correct_answer": "numbers"} for row in doubtful)])
     report = teach(examples(12), tmp_path / "review.csv", "--method", "embedder")["questions"]["team"]
     assert (report["options"], report["examples"]) == (4, 16)
-    assert "> numbers" in run("predict", "01 01 01 01 01 01 01 01", "--taught", tmp_path / "taught").stdout
+    assert "> numbers" in run("predict", "010011010111", "--taught", tmp_path / "taught").stdout
 
 
 def test_a_target_that_cannot_be_met_abstains_and_says_what_would_help(teach, ask, tmp_path):
@@ -323,7 +323,7 @@ def test_a_damaged_or_mismatched_file_is_refused(run, taught, driver, tmp_path):
     for contents, words in (
         (whole[:-1], "checksum"),
         (whole[:900] + bytes([whole[900] ^ 1]) + whole[901:], "checksum"),
-        (whole.replace(b"taught 1", b"taught 2", 1), "upgrade layac"),
+        (whole.replace(b"taught 2", b"taught 3", 1), "upgrade layac"),
         (b"", "no taught file"),
     ):
         (tmp_path / "bad").write_bytes(contents)

@@ -42,6 +42,28 @@ static void test_a_few_right_answers_prove_nothing(void **state) {
     assert_true(ly_guarantee_find(verdicts, 92, 92, 0.05).met);
 }
 
+/* Scores are uniform, so a threshold t catches 1 - t of the texts. */
+static void test_the_recall_keeps_its_promise_and_is_not_timid(void **state) {
+    (void)state;
+    enum { DRAWS = 400, EXAMPLES = 200 };
+    double scores[EXAMPLES];
+    uint64_t seed = 0;
+    size_t broken = 0;
+    double recall = 0;
+    for (size_t draw = 0; draw < DRAWS; draw++) {
+        for (size_t i = 0; i < EXAMPLES; i++) {
+            scores[i] = uniform(&seed);
+        }
+        const double caught = 1 - ly_recall_find(scores, EXAMPLES, 0.8).threshold;
+        broken += caught < 0.8;
+        recall += caught / DRAWS;
+    }
+    assert_true(broken <= DRAWS / 20);
+    assert_true(recall < 0.88);
+    assert_false(ly_recall_find(scores, 28, 0.9).met);
+    assert_true(ly_recall_find(scores, 29, 0.9).met);
+}
+
 /* The sizes fill no tile, block or shard. */
 enum { ROWS = 9001, WIDTH = 5, OPTIONS = 3 };
 
@@ -50,8 +72,7 @@ static void test_the_regression_recovers_the_truth_on_any_threads(void **state) 
     static const float truth[OPTIONS][WIDTH + 1] = {
         {4, 0, -2, 0, 0, 1}, {-4, 3, 0, 0, 0, 0}, {0, -3, 2, 0, 0, -1}};
     static float values[ROWS][WIDTH];
-    static const float *vectors[ROWS];
-    static size_t golds[ROWS];
+    static ly_logistic_row rows[ROWS];
     uint64_t seed = 0;
     for (size_t row = 0; row < ROWS; row++) {
         double best = -INFINITY;
@@ -64,17 +85,19 @@ static void test_the_regression_recovers_the_truth_on_any_threads(void **state) 
             for (size_t i = 0; i < WIDTH; i++) {
                 logit += truth[option][i] * values[row][i];
             }
-            golds[row] = logit > best ? option : golds[row];
+            rows[row].gold = logit > best ? option : rows[row].gold;
             best = logit > best ? logit : best;
         }
-        vectors[row] = values[row];
+        rows[row].features.centred = values[row];
+        rows[row].weight = 1;
     }
     float alone[OPTIONS][WIDTH + 1];
     float together[OPTIONS][WIDTH + 1];
-    ly_logistic problem = {vectors, golds, ROWS, WIDTH, OPTIONS, .variance = 30, .threads = 1};
-    assert_ok(ly_logistic_fit(&problem, *alone));
+    ly_logistic problem = {
+        .rows = rows, .count = ROWS, .width = WIDTH, .options = OPTIONS, .variance = 30, .threads = 1};
+    assert_ok(ly_logistic_fit(&problem, *alone, NULL));
     problem.threads = 3;
-    assert_ok(ly_logistic_fit(&problem, *together));
+    assert_ok(ly_logistic_fit(&problem, *together, NULL));
     assert_memory_equal(alone, together, sizeof alone);
     for (size_t option = 0; option < OPTIONS; option++) {
         for (size_t i = 0; i <= WIDTH; i++) {
@@ -97,6 +120,7 @@ static void test_a_flag_of_a_fit_must_be_a_boolean(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_threshold_keeps_its_promise_and_is_not_timid),
+        cmocka_unit_test(test_the_recall_keeps_its_promise_and_is_not_timid),
         cmocka_unit_test(test_a_few_right_answers_prove_nothing),
         cmocka_unit_test(test_the_regression_recovers_the_truth_on_any_threads),
         cmocka_unit_test(test_a_flag_of_a_fit_must_be_a_boolean),

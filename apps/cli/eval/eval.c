@@ -86,7 +86,7 @@ static layac_status check_flags(const cli_eval *eval, cli_operands operands) {
     if (!eval->report) {
         return LAYAC_OK;
     }
-    LY_TRY(cli_target_check(&sources, "--report", eval->report));
+    LY_TRY(cli_target_check(&sources, "--report", eval->report, LY_OUTPUT_PAGE));
     return ly_output_check(eval->report, LY_OUTPUT_PAGE);
 }
 

@@ -27,12 +27,13 @@ layac_status cli_target_check_is_no_input(const cli_sources *sources, const char
                     : LAYAC_OK;
 }
 
-layac_status cli_target_check(const cli_sources *sources, const char *flag, const char *path) {
+layac_status cli_target_check(const cli_sources *sources, const char *flag, const char *path,
+                              ly_output_kind kind) {
     struct stat about;
     if (!path || !*path || strcmp(path, "-") == 0 || ly_file_is_same(NULL, STDOUT_FILENO, path) ||
         (stat(path, &about) == 0 && !S_ISREG(about.st_mode))) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "name a plain file of its own with %s", flag);
     }
     LY_TRY(cli_target_check_is_no_input(sources, path));
-    return ly_file_check_writable(path);
+    return ly_output_check(path, kind);
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_TARGET_H
 #define CLI_TARGET_H
 
+#include "base/output.h"
 #include "cli/flags/pipeline.h"
 
 /* What a command reads, beside standard input. */
@@ -15,7 +16,8 @@ typedef struct cli_sources {
 
 layac_status cli_target_check_is_no_input(const cli_sources *sources, const char *path);
 
-/* The same, and that it is a plain file of its own that can be created. `path` may be NULL. */
-layac_status cli_target_check(const cli_sources *sources, const char *flag, const char *path);
+/* The same, and that it is a plain file of its own that may be written. `path` may be NULL. */
+layac_status cli_target_check(const cli_sources *sources, const char *flag, const char *path,
+                              ly_output_kind kind);
 
 #endif

@@ -1,7 +1,6 @@
 /* layac calibrate: fits the decision model's confidence to labelled examples, and writes a calibration file.
  */
 #include "base/error.h"
-#include "base/file.h"
 #include "cli/teach/report.h"
 
 static const cli_flag flags[] = {
@@ -27,10 +26,13 @@ static void write_bucket(const ly_json_member *member, const cli_style *style, l
 
 static layac_status calibrate(cli_examples *examples, cli_operands operands) {
     char *calibration = NULL;
-    LY_TRY(cli_examples_open(examples, operands));
+    LY_TRY(cli_examples_open(examples, operands, LY_OUTPUT_CALIBRATION));
     LY_TRY(layac_calibrate(examples->context, examples->model.model, examples->text.data,
                            examples->text.bytes, &examples->options, &calibration, &examples->report));
-    const layac_status status = ly_file_write(examples->output, ly_span_of(calibration));
+    const layac_status status =
+        cli_report_may_write(examples)
+            ? ly_output_write(examples->output, LY_OUTPUT_CALIBRATION, ly_span_of(calibration))
+            : LAYAC_OK;
     layac_free(calibration);
     return status;
 }

@@ -6,10 +6,11 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/tag.h"
 #include "base/utf8.h"
 #include "cli/flags/target.h"
 
-enum { SKIPPED_SAID = 5 };
+enum { SKIPPED_SAID = 5, AUDIT_FILLED_PERCENT_MIN = 90 };
 
 /* ---- Flags ---- */
 
@@ -36,12 +37,13 @@ static void release(void *settings) {
     cli_pipeline_group.release(&examples->pipeline);
     layac_free(examples->report);
     ly_buffer_free(&examples->text);
+    ly_buffer_free(&examples->min_recall);
     ly_arena_free(&examples->arena);
 }
 
 const cli_group cli_examples_group = {"Learning", flags, release};
 
-static layac_status read_max_error(const char *text, double *share) {
+layac_status cli_examples_read_share(const char *flag, const char *text, double *share) {
     char *end = NULL;
     *share = strtod(text, &end);
     if (strcmp(end, "%") == 0) {
@@ -51,11 +53,11 @@ static layac_status read_max_error(const char *text, double *share) {
     return *end == '\0' && *share >= 1e-4 && *share < 1
                ? LAYAC_OK
                : ly_fail(LAYAC_ERROR_ARGUMENT,
-                         "--max-error needs a share from 0.0001 to below 1, such as 0.05, not \"%.60s\"",
+                         "%s needs a share from 0.0001 to below 1, such as 0.05 or 90%%, not \"%.60s\"", flag,
                          text);
 }
 
-static layac_status check_flags(cli_examples *examples, cli_operands operands) {
+static layac_status check_flags(cli_examples *examples, cli_operands operands, ly_output_kind kind) {
     const cli_questions *questions = &examples->questions;
     if (questions->min_confidence || questions->max_len > 0 || questions->head_max_len > 0) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s",
@@ -66,11 +68,12 @@ static layac_status check_flags(cli_examples *examples, cli_operands operands) {
     if (!cli_model_is_single(&examples->model)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "--model asks for routing; this command takes one model");
     }
-    LY_TRY(examples->max_error ? read_max_error(examples->max_error, &examples->options.max_error)
-                               : LAYAC_OK);
+    if (examples->max_error) {
+        LY_TRY(cli_examples_read_share("--max-error", examples->max_error, &examples->options.max_error));
+    }
     /* An earlier calibration may be replaced by its update. */
     const cli_sources sources = {operands, questions, &examples->pipeline, &examples->model};
-    return cli_target_check(&sources, "-o", examples->output);
+    return cli_target_check(&sources, "-o", examples->output, kind);
 }
 
 /* ---- Tables ---- */
@@ -85,14 +88,16 @@ typedef struct loader {
     cli_rows rows;
     bool is_review;
     size_t id_column;
+    size_t answer_column;
     size_t correction_column;
+    size_t reason_column;
+    bool audit_counts; /* Its audit rows are a fair sample. */
     size_t skipped;
 } loader;
 
 static bool find_review_columns(loader *in) {
     const layac_table *table = in->rows.table;
-    size_t unused = 0;
-    return table && layac_table_find(table, "model_answer", &unused) == LAYAC_OK &&
+    return table && layac_table_find(table, "model_answer", &in->answer_column) == LAYAC_OK &&
            layac_table_find(table, "question_id", &in->id_column) == LAYAC_OK &&
            layac_table_find(table, "correct_answer", &in->correction_column) == LAYAC_OK;
 }
@@ -124,7 +129,13 @@ static layac_status open_file(loader *in, cli_operands operand) {
 /* With neither --gold nor a question, a review file says what there is to learn. */
 static bool is_asked(const loader *in, ly_span id) {
     const ly_json *all = in->examples->questions.all;
-    bool found = ly_json_get(all, id.data) || (!all && in->examples->golds.count == 0 && id.bytes > 0);
+    bool found = !all && in->examples->golds.count == 0 && id.bytes > 0;
+    for (size_t i = 0; all && i < all->count; i++) {
+        ly_span group = all->members[i].key;
+        ly_span tag;
+        ly_tag_split(group, &group, &tag);
+        found |= ly_span_equal(all->members[i].key, id) || ly_span_equal(group, id);
+    }
     for (size_t i = 0; i < in->examples->golds.count; i++) {
         found |= ly_span_equal(in->examples->golds.ids[i], id);
     }
@@ -145,15 +156,43 @@ static layac_status put_expected(const loader *in, layac_table_row *row, ly_buff
             *problem = "its question_id is none of the questions";
             return LAYAC_OK;
         }
-        correction.separator = NULL; /* A row of a review file is about one tag. */
+        const bool is_tags = cli_rows_text(row, in->answer_column).data[0] == '[';
+        const char *separator = correction.separator ? correction.separator : "|";
+        correction.separator = is_tags ? separator : NULL;
         LY_TRY(cli_golds_settle(&correction, in->examples->questions.all, (cli_gold_rows){&row, 1}));
     }
     *problem = cli_golds_put_expected(golds, row, out) ? NULL : "it has no gold answer";
     return LAYAC_OK;
 }
 
+static bool is_filled(const loader *in, const layac_table_row *row) {
+    return ly_span_trim(cli_rows_text(row, in->correction_column)).bytes > 0;
+}
+
+static bool is_audit(const loader *in, const layac_table_row *row) {
+    return !row->problem && ly_span_is(cli_rows_text(row, in->reason_column), "audit");
+}
+
+/* Someone who fills in only some of the audit rows picks them, perhaps the wrong answers alone. */
+static void check_audit(loader *in, cli_gold_rows rows) {
+    size_t drawn = 0;
+    size_t filled = 0;
+    const bool has_reasons = layac_table_find(in->rows.table, "reason", &in->reason_column) == LAYAC_OK;
+    for (size_t i = 0; has_reasons && i < rows.count; i++) {
+        drawn += is_audit(in, rows.all[i]);
+        filled += is_audit(in, rows.all[i]) && is_filled(in, rows.all[i]);
+    }
+    in->audit_counts = drawn > 0 && 100 * filled >= AUDIT_FILLED_PERCENT_MIN * drawn;
+    if (drawn > 0 && !in->audit_counts) {
+        cli_say(
+            "only %zu of the %zu audit rows of %s have a correct_answer, so they measure nothing; fill in "
+            "the right ones too",
+            filled, drawn, layac_table_describe(in->rows.table)->name);
+    }
+}
+
 static layac_status add_row(loader *in, layac_table_row *row) {
-    if (in->is_review && !row->problem && row->cells[in->correction_column].bytes == 0) {
+    if (in->is_review && !row->problem && !is_filled(in, row)) {
         return LAYAC_OK;
     }
     const char *name = layac_table_describe(in->rows.table)->name;
@@ -172,6 +211,10 @@ static layac_status add_row(loader *in, layac_table_row *row) {
         LY_TRY(put_expected(in, row, out, &problem));
     }
     ly_json_put_string(out, "source", source.text);
+    if (in->is_review && !(in->audit_counts && is_audit(in, row))) {
+        ly_json_put_bool(out, "reviewed", true);
+    }
+    in->examples->unreadable_rows += row->problem != NULL;
     ly_buffer_putc(out, '}');
     in->count += !problem;
     if (problem) {
@@ -191,7 +234,9 @@ static layac_status read_file(loader *in, cli_operands operand) {
     if (status == LAYAC_OK) {
         status = cli_gold_rows_read(in->rows.table, &all);
     }
-    if (status == LAYAC_OK && !in->is_review) {
+    if (status == LAYAC_OK && in->is_review) {
+        check_audit(in, all);
+    } else if (status == LAYAC_OK) {
         status = cli_golds_settle(&in->examples->golds, in->examples->questions.all, all);
     }
     for (size_t i = 0; status == LAYAC_OK && i < all.count; i++) {
@@ -223,7 +268,8 @@ static layac_status read_files(cli_examples *examples, cli_operands operands) {
     ly_json_write(out, questions->all);
     cli_questions_put_preset(questions, out);
     cli_questions_put_settings(questions, out);
-    ly_buffer_puts(out, ", \"examples\": [");
+    ly_buffer_printf(out, ", \"min_recall\": {%s}, \"examples\": [",
+                     examples->min_recall.bytes > 0 ? examples->min_recall.data + 1 : "");
     for (size_t i = 0; i < ly_max(operands.count, 1); i++) {
         LY_TRY(read_file(&in, (cli_operands){operands.items + i, ly_min(operands.count, 1)}));
     }
@@ -232,12 +278,12 @@ static layac_status read_files(cli_examples *examples, cli_operands operands) {
                         : ly_fail(LAYAC_ERROR_REQUEST, "no row has both a text and a gold answer");
 }
 
-layac_status cli_examples_open(cli_examples *examples, cli_operands operands) {
+layac_status cli_examples_open(cli_examples *examples, cli_operands operands, ly_output_kind kind) {
     layac_teach_options *options = &examples->options;
     cli_pipeline *pipeline = &examples->pipeline;
     *options = (layac_teach_options){sizeof *options, .lang = pipeline->lang, .progress = cli_progress_report,
                                      .progress_user = &examples->progress};
-    LY_TRY(check_flags(examples, operands));
+    LY_TRY(check_flags(examples, operands, kind));
     LY_TRY(cli_taught_read(&pipeline->taught, NULL));
     LY_TRY(read_files(examples, operands));
     pipeline->lang = NULL; /* It picks the embedder here, and does not route. */

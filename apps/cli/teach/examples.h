@@ -2,6 +2,7 @@
 #ifndef CLI_EXAMPLES_H
 #define CLI_EXAMPLES_H
 
+#include "base/output.h"
 #include "cli/common/progress.h"
 #include "cli/common/terminal.h"
 #include "cli/flags/golds.h"
@@ -12,6 +13,7 @@ enum { CLI_EXAMPLE_FILES_MOST = 256 };
 typedef struct cli_examples {
     cli_golds golds;
     const char *max_error;
+    ly_buffer min_recall; /* A JSON object, without its closing brace. */
     const char *output;
     bool json;
     cli_rows rows;
@@ -24,9 +26,11 @@ typedef struct cli_examples {
     layac_teach_options options;
     layac_context *context;
     cli_progress progress;
+    size_t unreadable_rows;
 
-    /* For the command to set. */
-    char *report;
+    char *report;          /* For the command to set. */
+    const ly_json *parsed; /* These three are cli_report_may_write's. */
+    bool keeps_old;
     ly_arena arena;
 } cli_examples;
 
@@ -34,6 +38,9 @@ extern const cli_group cli_examples_group;
 
 /* Checks the flags, reads every operand as a table of examples or a review file, and gets ready to learn. It
  * loads a model only if --model names one. */
-layac_status cli_examples_open(cli_examples *examples, cli_operands operands);
+layac_status cli_examples_open(cli_examples *examples, cli_operands operands, ly_output_kind kind);
+
+/* Reads a share such as 0.05 or 5%. */
+layac_status cli_examples_read_share(const char *flag, const char *text, double *share);
 
 #endif

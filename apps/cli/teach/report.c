@@ -1,25 +1,32 @@
 /* Showing the report of teach or calibrate. */
 #include "cli/teach/report.h"
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 
 enum { SENTENCE_COLUMNS = 96 };
 
-void cli_report_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out) {
-    const ly_json *guarantee = ly_json_get(part, "guarantee");
-    const bool applied = ly_json_get(guarantee, "applied")->boolean;
-    const bool met = ly_json_get(guarantee, "met")->boolean;
+void cli_report_write_sentence(const char *sentence, bool warns, const cli_style *style, ly_buffer *out) {
     const size_t columns = style->columns > 8 ? ly_min(style->columns - 3, SENTENCE_COLUMNS) : SIZE_MAX;
-    ly_buffer_puts(out, applied && !met ? style->warning : "");
-    for (const char *rest = ly_json_get(guarantee, "summary")->text.data; *rest; rest += *rest == ' ') {
+    ly_buffer_puts(out, warns ? style->warning : "");
+    for (const char *rest = sentence; *rest; rest += *rest == ' ') {
         size_t bytes = ly_min(strlen(rest), columns);
         while (bytes > 1 && rest[bytes] != '\0' && rest[bytes] != ' ') {
             bytes--;
         }
+        bytes = bytes > 1 ? bytes : strcspn(rest, " ");
         ly_buffer_printf(out, "  %.*s\n", (int)bytes, rest);
         rest += bytes;
     }
     ly_buffer_puts(out, style->plain);
+}
+
+void cli_report_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out) {
+    const ly_json *guarantee = ly_json_get(part, "guarantee");
+    const bool applied = ly_json_get_bool(guarantee, "applied");
+    const bool met = ly_json_get_bool(guarantee, "met");
+    cli_report_write_sentence(ly_json_get_text(guarantee, "summary").data, applied && !met, style, out);
     if (met && applied) {
         ly_buffer_printf(out, "  Answers less sure than %.4g abstain.\n",
                          ly_json_get_double(guarantee, "threshold"));
@@ -29,28 +36,29 @@ void cli_report_write_guarantee(const ly_json *part, const cli_style *style, ly_
     }
 }
 
+bool cli_report_may_write(cli_examples *examples) {
+    struct stat about;
+    (void)ly_json_parse(&examples->arena, ly_span_of(examples->report), &examples->parsed);
+    examples->keeps_old = !ly_json_get_bool(examples->parsed, "met") && stat(examples->output, &about) == 0 &&
+                          about.st_size > 0;
+    return !examples->keeps_old;
+}
+
 cli_exit cli_report_finish(cli_examples *examples, layac_status status, const char *parts,
                            void (*write)(const ly_json_member *part, const cli_style *style,
                                          ly_buffer *out)) {
     cli_status_line("");
-    const ly_json *report = NULL;
-    status =
-        status == LAYAC_OK ? ly_json_parse(&examples->arena, ly_span_of(examples->report), &report) : status;
-    if (status != LAYAC_OK) {
-        return cli_finish(status);
+    const ly_json *report = examples->parsed;
+    if (status != LAYAC_OK || !report) {
+        return cli_finish(status != LAYAC_OK ? status : LAYAC_ERROR_MEMORY);
     }
     const cli_style style = cli_style_of(stdout);
     const ly_json *all = ly_json_get(report, parts);
     ly_buffer *out = &examples->text;
-    bool met = true;
     ly_buffer_truncate(out, 0);
-    for (size_t i = 0; i < all->count; i++) {
-        met &= !examples->max_error ||
-               ly_json_get(ly_json_get(&all->members[i].value, "guarantee"), "met")->boolean;
-        if (!examples->json) {
-            ly_buffer_puts(out, i > 0 ? "\n" : "");
-            write(&all->members[i], &style, out);
-        }
+    for (size_t i = 0; !examples->json && i < all->count; i++) {
+        ly_buffer_puts(out, i > 0 ? "\n" : "");
+        write(&all->members[i], &style, out);
     }
     if (examples->json) {
         ly_buffer_printf(out, "%s\n", examples->report);
@@ -60,7 +68,17 @@ cli_exit cli_report_finish(cli_examples *examples, layac_status status, const ch
     for (size_t i = 0; i < notes->count; i++) {
         cli_say("note: %s", notes->items[i].text.data);
     }
-    cli_say("wrote %s", examples->output);
+    const bool met = ly_json_get_bool(report, "met");
+    if (examples->keeps_old) {
+        cli_say("the target was missed, so %s is left as it was", examples->output);
+    } else {
+        cli_say("wrote %s%s", examples->output,
+                met ? "" : ", whose answers abstain where the target was missed");
+    }
+    if (status == LAYAC_OK && examples->unreadable_rows > 0) {
+        status = ly_fail(LAYAC_ERROR_REQUEST, "the examples leave out %zu row%s that could not be read",
+                         examples->unreadable_rows, examples->unreadable_rows == 1 ? "" : "s");
+    }
     const cli_exit code = cli_finish(status);
     return code == CLI_EXIT_OK && !met ? CLI_EXIT_NO : code;
 }

@@ -5,11 +5,15 @@
 #include "cli/teach/examples.h"
 
 /* Shows the report, whose `parts` each have a "guarantee": as JSON, or each part by `write`. The command ends
- * with 1 if --max-error was not met. */
+ * with 1 if a promise was not met, and with 4 if a row could not be read. */
 cli_exit cli_report_finish(cli_examples *examples, layac_status status, const char *parts,
                            void (*write)(const ly_json_member *part, const cli_style *style, ly_buffer *out));
 
-/* For `write`. */
+/* Whether the output may be written: a result that misses its target never replaces a file. */
+bool cli_report_may_write(cli_examples *examples);
+
+/* For `write`. The first wraps a sentence to the terminal. */
+void cli_report_write_sentence(const char *sentence, bool warns, const cli_style *style, ly_buffer *out);
 void cli_report_write_guarantee(const ly_json *part, const cli_style *style, ly_buffer *out);
 
 #endif

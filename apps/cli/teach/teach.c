@@ -1,4 +1,6 @@
 /* layac teach: learns questions from labelled examples, and writes a taught file. */
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "cli/teach/report.h"
 
@@ -9,7 +11,25 @@ typedef struct teach_settings {
     const char *method;
 } teach_settings;
 
+static layac_status take_min_recall(void *settings, const char *const *values) {
+    ly_buffer *out = &((teach_settings *)settings)->examples.min_recall;
+    const char *sign = strrchr(values[0], '=');
+    if (!sign) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--min-recall needs LABEL=P, such as spam=0.9");
+    }
+    double share = 0;
+    LY_TRY(cli_examples_read_share("--min-recall", sign + 1, &share));
+    ly_buffer_puts(out, out->bytes == 0 ? "{" : "");
+    ly_json_write_key(out, (ly_span){values[0], (size_t)(sign - values[0])});
+    ly_json_write_double(out, share);
+    return ly_buffer_status(out);
+}
+
 static const cli_flag flags[] = {
+    {"--min-recall", "LABEL=P",
+     "Send enough rows to review that at least this share of the label's texts gets the label or is "
+     "reviewed. Exit with 1 if that cannot be promised",
+     CLI_CALL, .take = take_min_recall},
     {"--method", "NAME",
      "auto compares all methods. embedder never loads the decision model, and model needs no embedder",
      CLI_WORD, offsetof(teach_settings, method), .words = CLI_WORDS("auto", "embedder", "model")},
@@ -37,6 +57,37 @@ static void write_candidates(const ly_json *question, const cli_style *style, ly
                              ly_json_get_double(candidate, "log_loss"), style->plain);
         }
     }
+    ly_buffer_putc(out, '\n');
+}
+
+static int by_recall(const void *left, const void *right) {
+    const ly_json_member *a = left;
+    const ly_json_member *b = right;
+    const double gap = ly_json_get_double(&a->value, "recall") - ly_json_get_double(&b->value, "recall");
+    return gap != 0 ? (gap > 0) - (gap < 0) : strcmp(a->key.data, b->key.data);
+}
+
+/* The lowest first. */
+static void write_recalls(const ly_json *labels, const cli_style *style, ly_buffer *out) {
+    ly_buffer sorted = {0};
+    ly_buffer sentence = {0};
+    ly_buffer_append(&sorted, labels->members, labels->count * sizeof *labels->members);
+    ly_json_member *all = (ly_json_member *)(void *)sorted.data;
+    if (all) {
+        qsort(all, labels->count, sizeof *all, by_recall);
+    }
+    for (size_t i = 0; all && i < labels->count; i++) {
+        if (!ly_json_is_unset(ly_json_get(&all[i].value, "recall"))) {
+            ly_buffer_puts(&sentence, sentence.bytes > 0 ? ", " : "Recall: ");
+            cli_append_text(&sentence, all[i].key, LABEL_COLUMNS);
+            ly_buffer_printf(&sentence, " %.0f%%", 100 * ly_json_get_double(&all[i].value, "recall"));
+        }
+    }
+    ly_buffer_putc(&sentence, '.');
+    cli_report_write_sentence(ly_buffer_span(&sentence).data, false, style, out);
+    out->failed |= sorted.failed || sentence.failed;
+    ly_buffer_free(&sorted);
+    ly_buffer_free(&sentence);
 }
 
 static void write_suspects(const ly_json *question, const cli_style *style, ly_buffer *out) {
@@ -69,14 +120,35 @@ static void write_question(const ly_json_member *member, const cli_style *style,
     }
     ly_buffer_puts(out, style->bold);
     cli_append_text(out, member->key, LABEL_COLUMNS);
-    ly_buffer_printf(out, "%s: %s, %.0f labels, %.0f examples\n\n", style->plain,
+    ly_buffer_printf(out, "%s: %s, %.0f labels, %.0f examples", style->plain,
                      ly_json_get(question, "type")->text.data, ly_json_get_double(question, "options"),
                      ly_json_get_double(question, "examples"));
-    write_candidates(question, style, out);
+    if (ly_json_get_integer(question, "reviewed") > 0) {
+        ly_buffer_printf(out, ", of which %.0f were picked for review and only train",
+                         ly_json_get_double(question, "reviewed"));
+    }
+    ly_buffer_puts(out, "\n\n");
+    const bool is_tags = ly_json_is_text(ly_json_get(question, "type"), "tags");
+    if (is_tags) {
+        ly_buffer_printf(out,
+                         "  Micro F1 %s%.3f%s. Below, an answer is right only if its whole set of tags is.\n",
+                         style->bold, ly_json_get_double(question, "micro_f1"), style->plain);
+    } else {
+        write_candidates(question, style, out);
+    }
     ly_buffer_printf(
-        out, "\n  Accuracy %s%.1f%%%s (%.1f-%.1f%%) and calibration error %.3f, on %.0f held-out examples.\n",
+        out, "  Accuracy %s%.1f%%%s (%.1f-%.1f%%) and calibration error %.3f, on %.0f held-out examples.\n",
         style->bold, 100 * ly_json_get_double(question, "accuracy"), style->plain, 100 * bounds[0],
         100 * bounds[1], ly_json_get_double(question, "ece"), ly_json_get_double(question, "held_out"));
+    ly_buffer_printf(out, "  Baseline %.1f%%, by always giving the commonest %s.\n",
+                     100 * ly_json_get_double(question, "baseline"), is_tags ? "set" : "label");
+    write_recalls(ly_json_get(question, "labels"), style, out);
+    const ly_json *recalls = ly_json_get(question, "min_recall");
+    for (size_t i = 0; i < recalls->count; i++) {
+        const ly_json *each = &recalls->members[i].value;
+        cli_report_write_sentence(ly_json_get_text(each, "summary").data, !ly_json_get_bool(each, "met"),
+                                  style, out);
+    }
     cli_report_write_guarantee(question, style, out);
     write_suspects(question, style, out);
 }
@@ -84,12 +156,13 @@ static void write_question(const ly_json_member *member, const cli_style *style,
 static layac_status teach(teach_settings *settings, cli_operands operands) {
     cli_examples *examples = &settings->examples;
 
-    LY_TRY(cli_examples_open(examples, operands));
+    LY_TRY(cli_examples_open(examples, operands, LY_OUTPUT_TAUGHT));
     examples->options.method = settings->method;
     layac_taught *taught = NULL;
     LY_TRY(layac_teach(examples->context, examples->model.model, examples->text.data, examples->text.bytes,
                        &examples->options, &taught, &examples->report));
-    const layac_status status = layac_taught_save(taught, examples->output);
+    const layac_status status =
+        cli_report_may_write(examples) ? layac_taught_save(taught, examples->output) : LAYAC_OK;
     layac_taught_release(taught);
     return status;
 }

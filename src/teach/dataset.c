@@ -1,0 +1,190 @@
+/* No example may vouch for itself: a repeat is dropped, and near copies are held out together. */
+#include "teach/dataset.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/tag.h"
+#include "teach/copies.h"
+
+enum { CONFLICTS_NAMED_MAX = 10, RANDOM_MIN = 10 };
+
+ly_span ly_dataset_option_name(const ly_dataset *dataset, size_t option) {
+    if (dataset->tags == 0) {
+        return ly_option_name(&dataset->labels->question, option);
+    }
+    ly_span name = dataset->labels[option].question.id;
+    ly_span group;
+    ly_tag_split(name, &group, &name);
+    return name;
+}
+
+static int compare_keys(const uint64_t *a, const uint64_t *b, size_t count) {
+    size_t i = 0;
+    while (i + 1 < count && a[i] == b[i]) {
+        i++;
+    }
+    return (a[i] > b[i]) - (a[i] < b[i]);
+}
+
+/* Of the examples with one group and answer, the first stands for all. */
+static int by_group(const void *left, const void *right) {
+    const ly_example *a = left;
+    const ly_example *b = right;
+    return compare_keys((const uint64_t[]){a->group, a->gold, a->reviewed, a->hash, a->state},
+                        (const uint64_t[]){b->group, b->gold, b->reviewed, b->hash, b->state}, 5);
+}
+
+/* Those that measure come first. */
+static int by_use(const void *left, const void *right) {
+    const ly_example *a = left;
+    const ly_example *b = right;
+    return compare_keys((const uint64_t[]){a->is_copy, a->reviewed, a->hash, a->gold},
+                        (const uint64_t[]){b->is_copy, b->reviewed, b->hash, b->gold}, 4);
+}
+
+static void gather(const ly_examples *examples, ly_dataset *set) {
+    for (size_t state = 0; state < examples->list->count; state++) {
+        size_t gold = set->labels->golds[state];
+        if (gold == LY_NO_GOLD) {
+            continue;
+        }
+        for (size_t tag = 0; tag < set->tags; tag++) {
+            gold = ly_hash_word(gold + 1) + set->labels[tag].golds[state];
+        }
+        set->examples[set->count++] =
+            (ly_example){.hash = examples->hashes[state],
+                         .state = state,
+                         .gold = gold,
+                         .group = examples->hashes[state],
+                         .reviewed = ly_json_get_bool(&examples->list->items[state], "reviewed")};
+    }
+    qsort(set->examples, set->count, sizeof *set->examples, by_group);
+}
+
+static void note_conflict(ly_examples *examples, const ly_dataset *set, const ly_example *a,
+                          const ly_example *b) {
+    const ly_phrase first = {"tagged one way"};
+    const ly_phrase second = {"another way"};
+    ly_warn(&examples->notes, "%s: the same text is %s at %s and %s at %s", ly_question_path(set->name).text,
+            (set->tags > 0 ? first : ly_quote(ly_dataset_option_name(set, a->gold))).text,
+            ly_examples_source(examples, a->state).text,
+            (set->tags > 0 ? second : ly_quote(ly_dataset_option_name(set, b->gold))).text,
+            ly_examples_source(examples, b->state).text);
+}
+
+static void drop_repeats(ly_examples *examples, ly_dataset *set) {
+    const ly_phrase path = ly_question_path(set->name);
+    size_t kept = 0;
+    size_t conflicts = 0;
+    for (const ly_example *each = set->examples; each < set->examples + set->count; each++) {
+        const ly_example *last = &set->examples[kept - (kept > 0)];
+        const bool is_twin = kept > 0 && last->hash == each->hash;
+        if (is_twin && last->gold == each->gold) {
+            continue;
+        }
+        if (is_twin && conflicts++ < CONFLICTS_NAMED_MAX) {
+            note_conflict(examples, set, last, each);
+        }
+        set->examples[kept++] = *each;
+    }
+    if (kept < set->count) {
+        ly_warn(&examples->notes,
+                "%s: %zu of the examples repeat another's text and answer, and were left out", path.text,
+                set->count - kept);
+    }
+    if (conflicts > CONFLICTS_NAMED_MAX) {
+        ly_warn(&examples->notes, "%s: %zu more texts have two answers", path.text,
+                conflicts - CONFLICTS_NAMED_MAX);
+    }
+    set->count = kept;
+}
+
+/* The examples are in the order of their groups. */
+static void weigh(ly_dataset *set) {
+    size_t random = 0;
+    for (ly_example *first = set->examples, *end = first; first < set->examples + set->count; first = end) {
+        while (end < set->examples + set->count && end->group == first->group && end->gold == first->gold) {
+            end++;
+        }
+        for (ly_example *each = first; each < end; each++) {
+            each->is_copy = each > first;
+            each->weight = 1 / (float)(end - first);
+        }
+        for (size_t option = 0; option < set->options; option++) {
+            set->counts[option] += ly_dataset_has(set, first, option);
+        }
+        set->distinct++;
+        random += !first->reviewed;
+    }
+    set->is_biased = random < ly_min(RANDOM_MIN, set->distinct);
+    set->measured = set->is_biased ? set->distinct : random;
+    for (size_t i = 0; set->is_biased && i < set->count; i++) {
+        set->examples[i].reviewed = false;
+    }
+}
+
+static int by_gold(const void *left, const void *right) {
+    const ly_example *a = left;
+    const ly_example *b = right;
+    return compare_keys((const uint64_t[]){a->gold, a->group}, (const uint64_t[]){b->gold, b->group}, 2);
+}
+
+/* Each gold answer deals its measured examples round the folds, from where the answer before it stopped. */
+static layac_status deal(ly_arena *arena, ly_dataset *set) {
+    ly_example *cards = ly_arena_alloc(arena, set->measured + 1, sizeof *cards);
+    size_t *folds = ly_arena_alloc(arena, set->count + 1, sizeof *folds); /* Of each group, plus 1. */
+    if (!cards || !folds) {
+        return ly_fail_memory();
+    }
+    memcpy(cards, set->examples, set->measured * sizeof *cards);
+    qsort(cards, set->measured, sizeof *cards, by_gold);
+    for (size_t i = 0, dealt = 0, run = 0, longest = 0; i < set->measured; i++) {
+        size_t *fold = &folds[cards[i].group];
+        *fold = *fold > 0 ? *fold : 1 + dealt++ % LY_FOLDS;
+        run = i > 0 && cards[i].gold == cards[i - 1].gold ? run + 1 : 1;
+        set->commonest = run > longest ? cards[i].gold : set->commonest;
+        longest = ly_max(longest, run);
+    }
+    for (ly_example *each = set->examples; each < set->examples + set->count; each++) {
+        each->fold = folds[each->group] > 0 ? folds[each->group] - 1 : LY_NEVER_HELD_OUT;
+    }
+    return LAYAC_OK;
+}
+
+layac_status ly_dataset_make(ly_examples *examples, size_t first, size_t tags, ly_dataset *dataset) {
+    const ly_labels *labels = &examples->labels[first];
+    ly_arena *arena = &examples->arena;
+    *dataset = (ly_dataset){.name = labels->question.id,
+                            .labels = labels,
+                            .tags = tags,
+                            .options = tags > 0 ? tags : labels->question.option_count};
+    ly_span tag;
+    if (tags > 0) {
+        ly_tag_split(dataset->name, &dataset->name, &tag);
+    }
+    dataset->examples = ly_arena_alloc(arena, examples->list->count, sizeof *dataset->examples);
+    dataset->counts = ly_arena_alloc(arena, dataset->options, sizeof *dataset->counts);
+    if (!dataset->examples || !dataset->counts) {
+        return ly_fail_memory();
+    }
+    gather(examples, dataset);
+    drop_repeats(examples, dataset);
+    LY_TRY(ly_copies_group(examples->states, dataset->examples, dataset->count));
+    qsort(dataset->examples, dataset->count, sizeof *dataset->examples, by_group);
+    weigh(dataset);
+    qsort(dataset->examples, dataset->count, sizeof *dataset->examples, by_use);
+    if (dataset->distinct < dataset->count) {
+        ly_warn(&examples->notes,
+                "%s: %zu of the examples are near copies of another, and count as one with it",
+                ly_question_path(dataset->name).text, dataset->count - dataset->distinct);
+    }
+    if (dataset->is_biased) {
+        ly_warn(&examples->notes,
+                "%s: the examples are rows that a model doubted, so the figures are too low and nothing is "
+                "promised; add the first examples, or the review file's audit rows",
+                ly_question_path(dataset->name).text);
+    }
+    return deal(arena, dataset);
+}

@@ -1,0 +1,47 @@
+/* The examples of one question, or of one group of tags, dealt into folds for cross-validation. */
+#ifndef LY_TEACH_DATASET_H
+#define LY_TEACH_DATASET_H
+
+#include "teach/examples.h"
+
+enum { LY_FOLDS = 5, LY_NEVER_HELD_OUT = LY_FOLDS + 1 };
+
+typedef struct ly_example {
+    uint64_t hash; /* Of its text. */
+    size_t state;
+    size_t gold;   /* An option; for tags, a hash of the set. */
+    size_t group;  /* Near copies have the same group, and so the same fold. */
+    size_t fold;   /* Each has its share of every option. */
+    float weight;  /* Near copies with one answer share a weight of 1. */
+    bool reviewed; /* It was picked because a model doubted it, so it is no fair sample. */
+    bool is_copy;  /* Another of its group stands for it. */
+} ly_example;
+
+typedef struct ly_dataset {
+    ly_span name;
+    const ly_labels *labels; /* One, or one for each tag. */
+    size_t tags;             /* 0 for a plain question. */
+    size_t options;          /* The question's, or the tags. */
+    /* First come those that measure: drawn at random, and no copies. Their order looks random, and does not
+     * depend on the input's. The others only train. */
+    ly_example *examples;
+    size_t count;
+    size_t measured;
+    size_t distinct;  /* Those that are no copies, */
+    size_t *counts;   /* and the same for each option. */
+    size_t commonest; /* The gold answer that most of the measured have. */
+    bool is_biased;   /* Hardly any were drawn at random, so reviewed ones measure too. */
+} ly_dataset;
+
+/* `first` is a question's index. It lives in the examples' arena, and adds to their notes. */
+layac_status ly_dataset_make(ly_examples *examples, size_t first, size_t tags, ly_dataset *dataset);
+
+/* What a person calls an option, or a tag. */
+ly_span ly_dataset_option_name(const ly_dataset *dataset, size_t option);
+
+/* Whether an example has an option, or a tag. */
+static inline bool ly_dataset_has(const ly_dataset *dataset, const ly_example *example, size_t option) {
+    return dataset->tags > 0 ? dataset->labels[option].golds[example->state] == 1 : example->gold == option;
+}
+
+#endif
