@@ -155,7 +155,7 @@ static layac_status wait_for_lock(lookup *search) {
 /* Saves the entry, and trades its private memory for the shared mapping. */
 static layac_status save(const lookup *search, ly_cache_entry *entry) {
     ly_cache_sweep(search->cache->folder.text);
-    LY_TRY(ly_cache_slot_save(&search->slot, search->key, search->recipe->source, entry->contents));
+    LY_TRY(ly_cache_slot_save(&search->slot, search->key, search->recipe, entry->contents));
     ly_cache_entry shared;
     if (!ly_cache_slot_load(&search->slot, search->key, &shared)) {
         return ly_fail(LAYAC_ERROR_IO, "%s did not read back as it was written", search->slot.entry.text);
@@ -213,6 +213,8 @@ layac_status ly_cache_get(const ly_cache *cache, const ly_cache_recipe *recipe, 
         ly_cache_entry_close(entry);
     } else if (recipe->read_whole && entry->outcome != LY_CACHE_UNSAVED) {
         ly_mapping_expect(&entry->mapping, LY_MAPPING_WHOLE);
+    } else if (recipe->scattered && entry->outcome != LY_CACHE_UNSAVED) {
+        ly_mapping_expect(&entry->mapping, LY_MAPPING_SCATTERED);
     }
     return status;
 }

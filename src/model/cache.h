@@ -54,6 +54,7 @@ typedef struct ly_cache_recipe {
     uint64_t key;      /* A hash of all that shapes the entry, but for the source and this library's code. */
     const char *task;  /* For the progress callback. NULL: report nothing. */
     bool read_whole;   /* All of it is about to be read, so page it in at once. */
+    bool scattered;    /* It is large, and only bits of it will be read. */
     bool only_to_save; /* It is too slow to make for one use: with nowhere to save it, leave it empty. */
     /* Fills the entry, through ly_cache_entry_allocate or _copy. It may get entries of other kinds. */
     layac_status (*make)(void *user, ly_cache_entry *entry);

@@ -159,8 +159,18 @@ static layac_status check_room(const ly_cache_slot *slot, size_t bytes) {
     return LAYAC_OK;
 }
 
-layac_status ly_cache_slot_save(const ly_cache_slot *slot, uint64_t key, const ly_cache_source *source,
+/* A large write fills huge pages, and then to read one row would make megabytes resident. */
+static layac_status write_contents(ly_new_file *file, ly_span contents, bool scattered) {
+    const size_t piece_bytes = scattered ? 16 << 10 : contents.bytes;
+    for (size_t at = 0; at < contents.bytes; at += piece_bytes) {
+        LY_TRY(ly_new_file_write(file, contents.data + at, ly_min(piece_bytes, contents.bytes - at)));
+    }
+    return LAYAC_OK;
+}
+
+layac_status ly_cache_slot_save(const ly_cache_slot *slot, uint64_t key, const ly_cache_recipe *recipe,
                                 ly_span contents) {
+    const ly_cache_source *source = recipe->source;
     label about = {.key = key, .source_identity = source->mapping.identity};
     memcpy(about.magic, MAGIC, sizeof MAGIC);
     memcpy(about.source.text, source->path.text, strlen(source->path.text));
@@ -174,7 +184,7 @@ layac_status ly_cache_slot_save(const ly_cache_slot *slot, uint64_t key, const l
     if (file.fd < 0) {
         return ly_file_fail("create", slot->partial.text);
     }
-    layac_status status = ly_new_file_write(&file, contents.data, contents.bytes);
+    layac_status status = write_contents(&file, contents, recipe->scattered);
     if (status == LAYAC_OK) {
         status = ly_new_file_write(&file, &about, sizeof about);
     }

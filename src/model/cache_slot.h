@@ -27,7 +27,7 @@ void ly_cache_slot_unlock(ly_cache_slot *slot);
 bool ly_cache_slot_load(const ly_cache_slot *slot, uint64_t key, ly_cache_entry *entry);
 
 /* Needs the lock. */
-layac_status ly_cache_slot_save(const ly_cache_slot *slot, uint64_t key, const ly_cache_source *source,
+layac_status ly_cache_slot_save(const ly_cache_slot *slot, uint64_t key, const ly_cache_recipe *recipe,
                                 ly_span contents);
 
 /* Removes what killed processes left, and entries that are long unused or whose source has changed or gone.

@@ -73,12 +73,10 @@ layac_status ly_checkpoint_keep(ly_checkpoint *checkpoint, const ly_cache *cache
     const ly_cache_recipe recipe = {.source = &checkpoint->weights,
                                     .kind = kinds[keeping],
                                     .key = checkpoint->key,
+                                    .scattered = keeping == LY_KEEP_TABLES,
                                     .make = copy,
                                     .user = &placing};
     LY_TRY(ly_cache_get(cache, &recipe, &checkpoint->kept));
-    if (keeping == LY_KEEP_TABLES && checkpoint->kept.outcome != LY_CACHE_UNSAVED) {
-        ly_mapping_expect(&checkpoint->kept.mapping, LY_MAPPING_SCATTERED);
-    }
     placing.to_use = checkpoint->kept.contents.data;
     memcpy(&checkpoint->weights_hash, placing.to_use, sizeof checkpoint->weights_hash);
     place_all(placing);
