@@ -34,6 +34,10 @@ endif()
 
 if(APPLE)
   link_libraries(iconv) # Elsewhere it is part of the C library.
+  # Homebrew links at most one of its OpenSSLs into its prefix.
+  execute_process(COMMAND brew --prefix OUTPUT_VARIABLE brew_prefix OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  file(GLOB brewed_openssl "${brew_prefix}/opt/openssl*")
+  list(APPEND CMAKE_SYSTEM_PREFIX_PATH ${brew_prefix} ${brewed_openssl})
 endif()
 
 add_subdirectory(src)

@@ -3,6 +3,16 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+# Older ones lack the instructions of some kernels.
+set(oldest_GNU 11)
+set(oldest_Clang 13)
+set(oldest_AppleClang 14)
+set(oldest ${oldest_${CMAKE_C_COMPILER_ID}})
+if(oldest AND CMAKE_C_COMPILER_VERSION VERSION_LESS oldest)
+  message(FATAL_ERROR "layac needs GCC ${oldest_GNU}, Clang ${oldest_Clang}, Xcode ${oldest_AppleClang} or a later one, "
+                      "and ${CMAKE_C_COMPILER} is ${CMAKE_C_COMPILER_VERSION}. Run make clean, and name another in CC.")
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)

@@ -9,11 +9,14 @@ set -eu
 has_command() { command -v "$1" >/dev/null 2>&1; }
 
 has_header() {
-    prefix=$(brew --prefix 2>/dev/null || echo /usr)
+    header=$1 prefix=$(brew --prefix 2>/dev/null || echo /usr)
+    # Homebrew links at most one of its OpenSSLs into the prefix. CMakeLists.txt looks in the same places.
+    set -- -I"$prefix/include"
+    for folder in "$prefix"/opt/openssl*/include; do set -- "$@" -I"$folder"; done
     # CC and CPPFLAGS may hold several words.
     # shellcheck disable=SC2086
-    printf '#include <stdarg.h>\n#include <stddef.h>\n#include <setjmp.h>\n#include <%s>\n' "$1" |
-        ${CC:-cc} ${CPPFLAGS:-} -I"$prefix/include" -E -x c - >/dev/null 2>&1
+    printf '#include <stdarg.h>\n#include <stddef.h>\n#include <setjmp.h>\n#include <%s>\n' "$header" |
+        ${CC:-cc} ${CPPFLAGS:-} "$@" -E -x c - >/dev/null 2>&1
 }
 
 has_module() { "${PYTHON:-python3}" -c "import $1" >/dev/null 2>&1; }
@@ -35,7 +38,7 @@ build header  stdio.h               gcc,libc6-dev         gcc               -
 build command cmake                 cmake                 cmake             cmake
 build command pkg-config            pkg-config            pkgconf           pkgconf
 build header  curl/curl.h           libcurl4-openssl-dev,ca-certificates libcurl-devel curl
-build header  openssl/evp.h         libssl-dev            openssl-devel     openssl@3
+build header  openssl/evp.h         libssl-dev            openssl-devel     openssl
 build header  microhttpd.h          libmicrohttpd-dev     libmicrohttpd-devel libmicrohttpd
 build header  zlib.h                zlib1g-dev            zlib-devel        -
 build header  zstd.h                libzstd-dev           libzstd-devel     zstd
@@ -55,7 +58,7 @@ browser command chromium            chromium              chromium          -
 docs  command curl                  curl                  curl              curl
 docs  command jq                    jq                    jq                jq
 deploy command nginx                nginx                 nginx             nginx
-deploy command openssl              openssl               openssl           openssl@3
+deploy command openssl              openssl               openssl           openssl
 deploy command systemd-analyze      systemd               systemd           -
 root  command debootstrap           debootstrap,debian-archive-keyring - -
 ci    command ccache                ccache                ccache            ccache

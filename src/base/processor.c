@@ -28,10 +28,27 @@ static long system_number(const char *name) {
     return sysctlbyname(name, &value, &bytes, NULL, 0) == 0 ? value : 0;
 }
 
+/* The fastest kind of core has level 0. An M5 Pro has two fast kinds, "Super" and "Performance". */
+static long count_fast_cores(void) {
+    long cores = 0;
+    for (long level = 0; level < system_number("hw.nperflevels"); level++) {
+        char key[64];
+        char kind[32] = "Efficiency"; /* If the system names none, only level 0 counts. */
+        size_t bytes = sizeof kind;
+        snprintf(key, sizeof key, "hw.perflevel%ld.name", level);
+        sysctlbyname(key, kind, &bytes, NULL, 0);
+        if (level == 0 || strncmp(kind, "Efficiency", sizeof kind) != 0) {
+            snprintf(key, sizeof key, "hw.perflevel%ld.physicalcpu", level);
+            cores += system_number(key);
+        }
+    }
+    return cores;
+}
+
 static void find_cores(void) {
     size_t bytes = sizeof processor.name;
     sysctlbyname("machdep.cpu.brand_string", processor.name, &bytes, NULL, 0);
-    long cores = system_number("hw.perflevel0.physicalcpu"); /* The performance cores. */
+    const long cores = count_fast_cores();
     processor.cores = (int)ly_max(1, (size_t)(cores ? cores : system_number("hw.physicalcpu")));
 }
 

@@ -159,3 +159,20 @@ def test_setup_can_be_told_only_to_say_what_is_missing(bare_machine):
     run = Program(ROOT / "tools/setup.sh")("ci", env={"PATH": bare_machine, "LAYAC_SETUP": "no"}, status=1)
     assert "apt-get install ninja-build" in run.stderr
     assert not (bare_machine / "ninja").exists()
+
+
+def test_setup_finds_an_openssl_that_homebrew_does_not_link(bare_machine):
+    include = bare_machine / "opt/openssl@3/include"
+    scripts = {
+        "brew": f'if [ "$1" = --prefix ]; then echo {bare_machine}; else {shutil.which("mkdir")} -p {include}; fi',
+        "cc": f'case "$(cat) $*" in *openssl/evp.h*-I{include}*) ;; *openssl/evp.h*) exit 1 ;; esac',
+        "cmake": "",
+        "pkg-config": "",
+    }
+    (bare_machine / "apt-get").unlink()
+    for name, script in scripts.items():
+        (bare_machine / name).write_text(f"#!/bin/sh\n{script}\n")
+        (bare_machine / name).chmod(0o755)
+    setup, env = Program(ROOT / "tools/setup.sh"), {"PATH": bare_machine, "LAYAC_SETUP": None, "CC": None}
+    assert setup("build", env=env).stderr.startswith("Installing with brew: openssl ")
+    assert setup("build", env=env).stderr == ""

@@ -59,6 +59,29 @@ def test_the_command_runs(prefix, tiny):
     assert [answer["type"] for answer in json.loads(response)["answers"].values()] == ["noul"]
 
 
+def test_the_command_is_small(prefix):
+    assert (prefix / "bin/layac").stat().st_size < 3_000_000
+
+
+@pytest.mark.usefixtures("starter")
+@pytest.mark.parametrize("user", ["command", "shared", "static"])
+def test_the_starter_is_built_from_the_installed_data(prefix, tmp_path, user):
+    env = {"HF_ASSETS_CACHE": tmp_path / "assets", "XDG_DATA_HOME": tmp_path, "XDG_DATA_DIRS": tmp_path}
+    if user == "command":
+        folder = run(prefix / "bin/layac", "pull", "starter@v1", "--precision", "f32", env=env)
+    else:
+        (tmp_path / "io.c").write_text(USES_IO)
+        program, found = compile_with_pkg_config(
+            prefix, "layac-io", tmp_path / "io.c", user == "static", tmp_path
+        )
+        if user == "static":  # It is nowhere near the prefix.
+            assert "layac pull starter@v1" in program("starter@v1", env=env, status=1).stdout
+            env["XDG_DATA_DIRS"] = f"relative:{tmp_path}:{prefix}/share"
+        folder = program("starter@v1", env=env | found).stdout
+    assert Path(folder.strip()) == tmp_path / "assets/layac/starter/v1"
+    shutil.rmtree(tmp_path / "assets")
+
+
 def test_no_description_names_the_old_prefix_or_the_checkout(prefix):
     descriptions = [*prefix.rglob("*.pc"), *prefix.rglob("*.cmake")]
     assert descriptions

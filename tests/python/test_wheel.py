@@ -90,7 +90,8 @@ def ask_server(command, model):
 def assert_works(folder, tiny):
     """Returns the shared libraries that the quick start loaded."""
     venv = folder / "venv"
-    lines = Program(venv / "bin/python")("-I", "-c", QUICK_START, cwd=folder).stdout.splitlines()
+    env = {"HF_ASSETS_CACHE": folder / "assets"}  # So the starter is built from the package's own data.
+    lines = Program(venv / "bin/python")("-I", "-c", QUICK_START, cwd=folder, env=env).stdout.splitlines()
     assert lines[0] == "billing"
     package = Path(lines[1]).parent
     assert package.is_relative_to(venv) and (package / "py.typed").exists()
