@@ -5,7 +5,7 @@
 
 A folder of src/ includes only the folders before it in LAYERS. Back ends never include one another, and
 only api/ names one. io/ and apps/ use the public headers, base/ and json/. Examples and the public headers
-use only the public headers.
+use only the public headers. Only src/base may make a call that differs between operating systems.
 """
 
 import re
@@ -18,6 +18,28 @@ LAYERS += ["model", "decision", "text", "taught", "strategy", "eval", "teach", "
 OUTSIDE = {"include": (), "examples": (), "io": ("base", "json"), "apps": ("base", "json")}
 SUFFIXES = {".c", ".h", ".inc", ".cpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+# A system's own macros, headers, files and calls. Those of a processor or a compiler are not among them.
+SYSTEM_WORDS = r"""
+    __APPLE__ __MACH__ __linux__ __GLIBC__ __FreeBSD__ _WIN32 TARGET_OS_\w+
+    dlopen dlsym dlclose dladdr flock madvise mremap memfd_create posix_fadvise posix_fallocate fallocate
+    fdatasync copy_file_range sendfile renameat2 statx st_[amc]tim(spec)? O_TMPFILE F_FULLFSYNC
+    epoll_\w+ kqueue eventfd inotify_\w+ pipe2 accept4 ppoll POLLRDHUP SOCK_CLOEXEC SOCK_NONBLOCK
+    MSG_NOSIGNAL SO_NOSIGPIPE TCP_INFO sched_[gs]etaffinity pthread_\w+_np pthread_barrier_\w+
+    pthread_condattr_setclock pthread_cond_clockwait sem_init sigtimedwait prctl syscall sysctl\w* getauxval
+    getrusage getrandom getentropy mallopt malloc_trim memrchr qsort_r uselocale
+"""
+SYSTEM_CALL = re.compile(
+    rf"\b({'|'.join(SYSTEM_WORDS.split())})\b|\"/(proc|sys)/|<(linux/|mach|malloc\.h|xlocale\.h|dlfcn\.h)"
+)
+COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*|(\"(?:\\.|[^\"\\\n])*\")", re.DOTALL)
+
+
+def system_calls(text: str) -> Iterator[tuple[int, str]]:
+    """Each with its line. A comment may name one."""
+    code = COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    for found in SYSTEM_CALL.finditer(code):
+        yield code.count("\n", 0, found.start()) + 1, found[0]
 
 
 def may_include(source: tuple[str, ...], target: tuple[str, ...]) -> bool:
@@ -51,7 +73,11 @@ def faults(root: Path) -> Iterator[str]:
         if place.parts[0] == "src" and place.parts[1] not in LAYERS:
             yield f"{place}: its folder is not one of LAYERS in tools/check_layers.py"
             continue
-        for number, line in enumerate(source.read_text(encoding="utf-8").split("\n"), 1):
+        text = source.read_text(encoding="utf-8")
+        if place.parts[:2] != ("src", "base"):
+            for number, call in system_calls(text):
+                yield f"{place}:{number}: {call} differs between systems, so it belongs in src/base"
+        for number, line in enumerate(text.split("\n"), 1):
             match = INCLUDE.match(line)
             target = resolve(root, source, match[1]) if match else None
             if target and not may_include(place.parts, target.relative_to(root).parts):

@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/module.h"
+#include "base/system.h"
 #include "server/access.h"
 #include "server/call.h"
 #include "server/limits.h"
@@ -293,7 +293,7 @@ static void on_end(void *user, struct MHD_Connection *connection, void **context
 
 layac_status server_http_start(server_http *http) {
     LY_TRY(load_library());
-    if (getentropy(&http->id_start, sizeof http->id_start) != 0) {
+    if (!ly_system_random(&http->id_start, sizeof http->id_start)) {
         http->id_start = ly_hash_word((uint64_t)time(NULL)) + (uint64_t)getpid();
     }
     const struct MHD_OptionItem options[] = {

@@ -2,28 +2,17 @@
 #include "server/peers.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#ifdef __linux__
-#include <linux/tcp.h>
-#endif
 
 #include "base/clock.h"
+#include "base/system.h"
 #include "server/fault.h"
 
 /* libmicrohttpd says nothing of a request until its first line is whole. Linux can tell that one has begun;
  * elsewhere that line has the time of an idle connection. */
 static uint64_t bytes_received(const server_peer *peer) {
-#ifdef __linux__
-    struct tcp_info facts = {0};
-    socklen_t bytes = sizeof facts;
-    getsockopt(peer->socket, IPPROTO_TCP, TCP_INFO, &facts, &bytes);
-    return facts.tcpi_bytes_received;
-#else
-    (void)peer;
-    return 0;
-#endif
+    return ly_system_bytes_received(peer->socket);
 }
 
 server_peer *server_peer_open(server_peers *peers, int socket) {

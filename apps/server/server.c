@@ -12,11 +12,9 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "base/clock.h"
+#include "base/system.h"
 #include "server/http.h"
 #include "server/limits.h"
 #include "server/log.h"
@@ -201,13 +199,6 @@ static layac_status serve(listener *place, server_http *http) {
     return LAYAC_OK;
 }
 
-/* glibc would come to keep freed blocks of up to 32 MiB, in a heap for each thread. */
-static void return_large_blocks(void) {
-#ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, 128 << 10);
-#endif
-}
-
 static layac_status run_logged(const server_settings *settings, listener *place) {
     server_service service;
     server_http http = {.service = &service, .on_loopback = place->on_loopback};
@@ -224,7 +215,7 @@ static layac_status run_logged(const server_settings *settings, listener *place)
 
 layac_status server_run(const server_settings *settings) {
     listener place = {.socket = -1, .crowded_ms = -INFINITY};
-    return_large_blocks();
+    ly_system_return_large_blocks();
     catch_signals();
     layac_status status = open_listener(settings, &place);
     if (status == LAYAC_OK) {

@@ -6,12 +6,12 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/arguments.h"
 #include "base/hash.h"
+#include "base/lock.h"
 #include "base/output.h"
 #include "table/cell.h"
 #include "table/columns.h"
@@ -189,7 +189,7 @@ static layac_status append(layac_review *review, const layac_review_item *item) 
     if (file.fd < 0) {
         return ly_file_fail("open", file.path.text);
     }
-    flock(file.fd, LOCK_EX);
+    ly_lock_wait(file.fd);
     layac_status status = append_locked(review, &file, item);
     if (status == LAYAC_OK && !item && fsync(file.fd) != 0) {
         status = ly_file_fail("write", file.path.text);

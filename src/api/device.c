@@ -4,21 +4,13 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "backend/cpu/cpu.h"
 #include "backend/ref/ref.h"
 #include "base/error.h"
 #include "base/location.h"
 #include "base/module.h"
-
-#ifdef __APPLE__
-#define USUAL_GPU "mlx"
-#define MLX_PACKAGE "mlx"
-#else
-#define USUAL_GPU "cuda"
-#define MLX_PACKAGE "'mlx[cpu]'"
-#endif
+#include "base/system.h"
 
 /* A module is loaded once, and stays. */
 typedef struct module {
@@ -33,21 +25,10 @@ typedef struct module {
 static module cuda = {"CUDA", "liblayac-cuda.so",
                       "install CUDA 12.4 or later, so that nvcc is on the PATH, and build layac again",
                       "build layac again on this machine"};
-static module mlx = {"MLX", "liblayac-mlx.so", "run pip install " MLX_PACKAGE ", and build layac again",
+static module mlx = {"MLX", "liblayac-mlx.so",
+                     "run pip install mlx ('mlx[cpu]' on Linux), and build layac again",
                      "install the MLX that layac was built with (for a wheel, pip install 'layac[mlx]'), or "
                      "build layac again"};
-
-/* Costs a few system calls, where loading CUDA's libraries to ask them costs hundreds of megabytes. */
-static bool has_nvidia_driver(void) {
-    static const char *const signs[] = {"/dev/nvidiactl", "/proc/driver/nvidia/version",
-                                        "/usr/lib/wsl/lib/libcuda.so.1", "/etc/nv_tegra_release"};
-    for (size_t i = 0; i < LY_COUNT(signs); i++) {
-        if (access(signs[i], F_OK) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
 
 static layac_status open_module(module *wanted) {
     ly_path path;
@@ -78,7 +59,7 @@ static void load_module(module *wanted) {
 }
 
 static void load_cuda(void) {
-    if (has_nvidia_driver()) {
+    if (ly_system_has_nvidia_driver()) {
         load_module(&cuda);
     } else {
         snprintf(cuda.problem, sizeof cuda.problem, "%s",
@@ -114,7 +95,7 @@ static bool is_mlx_forced(void) {
 }
 
 const char *ly_device_gpu_name(void) {
-    return is_mlx_forced() ? "mlx" : USUAL_GPU;
+    return is_mlx_forced() || ly_system_is_apple() ? "mlx" : "cuda";
 }
 
 layac_status ly_device_probe_gpu(const ly_backend_options *options, const ly_backend **backend,

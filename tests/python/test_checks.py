@@ -111,6 +111,24 @@ def test_layers(tmp_path, source, header, include, allowed):
     assert len(list(check_layers.faults(tmp_path))) == (0 if allowed else 1)
 
 
+@pytest.mark.parametrize(
+    ("source", "text", "allowed"),
+    [
+        ("src/base/a.c", "#ifdef __APPLE__", True),
+        ("src/api/a.c", "#ifdef __APPLE__", False),
+        ("src/api/a.c", "#ifdef __aarch64__", True),
+        ("io/a.c", 'puts("http://a"); flock(fd, LOCK_EX);', False),
+        ("io/a.c", "/* As\nflock does. */", True),
+        ("apps/a.c", 'fopen("/proc/self/status", "r");', False),
+        ("apps/a.c", "#include <linux/tcp.h>", False),
+    ],
+)
+def test_calls_that_differ_between_systems(tmp_path, source, text, allowed):
+    (tmp_path / source).parent.mkdir(parents=True)
+    (tmp_path / source).write_text(text)
+    assert len(list(check_layers.faults(tmp_path))) == (0 if allowed else 1)
+
+
 def test_stray_symbols_are_found(tmp_path):
     (tmp_path / "a.c").write_text("#include <stdlib.h>\nvoid stray(void) { exit(1); }\n")
     subprocess.run(["cc", "-fPIC", "-c", "a.c"], cwd=tmp_path, check=True)
@@ -163,8 +181,9 @@ def test_setup_can_be_told_only_to_say_what_is_missing(bare_machine):
 
 def test_setup_finds_an_openssl_that_homebrew_does_not_link(bare_machine):
     include = bare_machine / "opt/openssl@3/include"
+    install = f"{shutil.which('mkdir')} -p {include}"
     scripts = {
-        "brew": f'if [ "$1" = --prefix ]; then echo {bare_machine}; else {shutil.which("mkdir")} -p {include}; fi',
+        "brew": f'if [ "$1" = --prefix ]; then echo {bare_machine}; else {install}; fi',
         "cc": f'case "$(cat) $*" in *openssl/evp.h*-I{include}*) ;; *openssl/evp.h*) exit 1 ;; esac',
         "cmake": "",
         "pkg-config": "",

@@ -2,20 +2,16 @@
 #include "cli/common/terminal.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <wchar.h>
-#ifdef __APPLE__
-#include <xlocale.h>
-#endif
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "base/utf8.h"
 #include "base/variable.h"
 
@@ -34,24 +30,6 @@ cli_style cli_style_of(FILE *stream) {
         style.columns = ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
     }
     return style;
-}
-
-/* Users' text is UTF-8 whatever the locale says, so it is measured in a UTF-8 locale of our own. */
-static size_t columns_of(uint32_t point) {
-    static locale_t utf8;
-    static bool loaded;
-    if (point < 0x7F) {
-        return 1;
-    }
-    if (!loaded) {
-        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-        utf8 = utf8 ? utf8 : newlocale(LC_CTYPE_MASK, "en_US.UTF-8", (locale_t)0);
-        loaded = true;
-    }
-    locale_t before = uselocale(utf8);
-    int columns = wcwidth((wchar_t)point);
-    uselocale(before);
-    return columns < 0 ? 1 : (size_t)columns;
 }
 
 typedef struct glyph {
@@ -73,7 +51,7 @@ static glyph read_glyph(const char *text, size_t bytes) {
         snprintf(read.shown, sizeof read.shown, "\\u%04x", (unsigned)point);
     } else {
         memcpy(read.shown, text, read.source_bytes);
-        read.columns = columns_of(point);
+        read.columns = ly_system_columns(point);
         return read;
     }
     read.columns = strlen(read.shown);

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "cli/common/terminal.h"
 
 enum { VERSION = 1 };
@@ -142,7 +142,7 @@ layac_status cli_journal_open(cli_journal *journal, const cli_label *label) {
     journal->is_open = true;
     journal->has_rows = true; /* Until it is known to be ours, it must stay. */
     LY_TRY(cli_input_open(path, &journal->stored));
-    if (flock(journal->file.fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (ly_lock_try(journal->file.fd) == LY_LOCK_BUSY) {
         return ly_fail(LAYAC_ERROR_IO, "another layac is writing %s", label->output);
     }
     ly_arena arena = {0};
