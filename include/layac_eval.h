@@ -28,6 +28,10 @@ typedef struct layac_eval layac_eval;
 LAYAC_API layac_status layac_eval_create(layac_eval **eval);
 LAYAC_API void layac_eval_free(layac_eval *eval);
 
+/* Names the taught file that answers our side, before any case is added. The report then says whether the
+ * cases are its own examples, and whether it keeps its promises on them. */
+LAYAC_API layac_status layac_eval_set_taught(layac_eval *eval, layac_taught *taught);
+
 /* Checks a case and adds it; those that are added are numbered from 0. A case is a JSON object with "state",
  * "questions" and "expected", and optionally "tags", "language", "model", "slices" and "line". A bad
  * question, or a gold answer that is no option, fails with LAYAC_ERROR_REQUEST. So does a case whose gold

@@ -4,6 +4,7 @@
 #include "base/arguments.h"
 #include "eval/gold.h"
 #include "eval/report.h"
+#include "taught/taught.h"
 
 layac_status layac_eval_create(layac_eval **eval) {
     LY_REQUIRE(eval);
@@ -16,6 +17,16 @@ void layac_eval_free(layac_eval *eval) {
         ly_eval_clear(eval);
         free(eval);
     }
+}
+
+layac_status layac_eval_set_taught(layac_eval *eval, layac_taught *taught) {
+    LY_REQUIRE(eval && taught);
+    if (eval->taught || ly_eval_case_count(eval) > 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "give an evaluation its taught file once, before any case");
+    }
+    ly_taught_retain(taught);
+    eval->taught = taught;
+    return LAYAC_OK;
 }
 
 layac_status layac_eval_add(layac_eval *eval, const char *json, size_t bytes) {

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/tag.h"
 #include "base/utf8.h"
+#include "taught/taught.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
@@ -308,6 +309,7 @@ static layac_status add_case(reader *in, ly_span json) {
     ly_buffer_append(&eval->cases, &made, sizeof made);
     LY_TRY(ly_buffer_status(&eval->cases));
 
+    eval->known_states += eval->taught && ly_taught_may_know(eval->taught, ly_json_get(root, "state"));
     uint64_t state_hash = ly_hash(state.data, state.bytes, 0);
     for (size_t i = 0; i < made.item_count; i++) {
         const ly_eval_item *item = &ly_eval_items(eval)[made.first_item + i];
@@ -329,6 +331,9 @@ layac_status ly_eval_add(layac_eval *eval, ly_span json) {
 }
 
 void ly_eval_clear(layac_eval *eval) {
+    if (eval->taught) {
+        ly_taught_release(eval->taught);
+    }
     ly_names_free(&eval->wording_texts);
     ly_names_free(&eval->ids);
     ly_names_free(&eval->classes);

@@ -78,6 +78,8 @@ struct layac_eval {
     ly_names slices;                  /* The scope is a number in `dimensions`. */
     ly_buffer latencies_ms[LY_SIDES]; /* double, in the order that they were recorded */
     bool has_rival;
+    layac_taught *taught; /* A reference, or NULL. */
+    size_t known_states;  /* Those that may be its examples. */
     size_t loose_golds;
     size_t missing_golds; /* Cells such as NA, in cases that have another gold answer. */
     size_t stray_tags;

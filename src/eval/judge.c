@@ -2,7 +2,7 @@
 #include "eval/judge.h"
 
 #include "base/error.h"
-#include "eval/report.h"
+#include "eval/promise.h"
 #include "eval/summary.h"
 
 #define refuse(...) ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_baseline", __VA_ARGS__)
@@ -13,12 +13,13 @@ typedef struct gate {
     ly_buffer *out;
     size_t checks;
     bool passed;
+    bool can_pass; /* No figure passes on the examples that taught the model. */
 } gate;
 
 /* A figure that is missing fails. The slack is for sums that were taken in another order. */
 static void check(gate *state, const char *metric, double value, double limit, bool is_least,
                   const char *source) {
-    bool passed = is_least ? value >= limit - 1e-12 : value <= limit + 1e-12;
+    const bool passed = state->can_pass && (is_least ? value >= limit - 1e-12 : value <= limit + 1e-12);
     state->checks++;
     state->passed &= passed;
     ly_json_write_comma(state->out);
@@ -90,13 +91,29 @@ layac_status ly_judge_put_gate(const ly_json *figures, const ly_json *settings, 
     double min_accuracy = ly_json_get_number(settings, "min_accuracy");
     double max_ece = ly_json_get_number(settings, "max_ece");
     const ly_json *baseline = ly_json_get(settings, "baseline");
-    if (isnan(min_accuracy) && isnan(max_ece) && ly_json_is_unset(baseline)) {
+    const double own_examples = ly_json_get_double(ly_json_get(figures, "taught"), "own_examples");
+    const ly_json *promises = ly_json_get(ly_json_get(figures, "taught"), "promises");
+    bool is_wanted = !isnan(min_accuracy) || !isnan(max_ece) || !ly_json_is_unset(baseline);
+    for (size_t i = 0; promises && i < promises->count; i++) {
+        is_wanted |= ly_json_get_bool(&promises->items[i], "broken");
+    }
+    if (!is_wanted) {
         ly_summary_put_figure(out, "gate", NAN);
         return LAYAC_OK;
     }
-    gate state = {out, 0, true};
+    gate state = {.out = out, .passed = true, .can_pass = own_examples == 0};
     ly_json_open_member(out, "gate", '{');
     ly_json_open_member(out, "checks", '[');
+    if (own_examples > 0) {
+        check(&state, "own_examples", own_examples, 0, false, "taught");
+    }
+    for (size_t i = 0; promises && i < promises->count; i++) {
+        const ly_json *each = &promises->items[i];
+        if (ly_json_get_bool(each, "broken")) {
+            check(&state, ly_json_get_text(each, "metric").data, ly_json_get_double(each, "value"),
+                  ly_json_get_double(each, "promised"), ly_json_get(each, "label") != NULL, "taught");
+        }
+    }
     if (!isnan(min_accuracy)) {
         check(&state, "accuracy", ly_json_get_number(figures, "accuracy"), min_accuracy, true,
               "min_accuracy");
@@ -159,6 +176,7 @@ void ly_judge_put_notes(const layac_eval *eval, const ly_json *figures, const ly
     for (size_t i = 0; ly_json_is(given, LY_JSON_LIST) && i < given->count; i++) {
         ly_warn(&notes, "%s", given->items[i].type == LY_JSON_STRING ? given->items[i].text.data : "");
     }
+    ly_promise_note(ly_json_get(figures, "taught"), &notes);
     note_losses(figures, "the model", &notes);
     if (eval->has_rival) {
         note_losses(ly_json_get(figures, "against"), "the rival", &notes);

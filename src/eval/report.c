@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/percentile.h"
 #include "eval/judge.h"
+#include "eval/promise.h"
 #include "eval/summary.h"
 
 enum { EXAMPLES_MOST = 20 };
@@ -261,6 +262,7 @@ static layac_status write_report(const layac_eval *eval, ly_arena *arena, ly_spa
                      eval->data_hash, eval->questions_hash);
     ly_summary_put_count(out, "cases", ly_eval_case_count(eval));
     put_side(&sample, ly_json_get(settings, "setup"), out);
+    ly_promise_put(eval, out);
     if (eval->has_rival) {
         sample.side = LY_SIDE_AGAINST;
         ly_json_open_member(out, "against", '{');

@@ -218,6 +218,9 @@ static layac_status load(loader *in, cli_operands operands) {
     cli_rows_tell_of_headings(&eval->rows);
     LY_TRY(settle_questions(in));
     LY_TRY(layac_eval_create(&eval->scores));
+    if (eval->pipeline.taught.file) {
+        LY_TRY(layac_eval_set_taught(eval->scores, eval->pipeline.taught.file));
+    }
     for (size_t i = 0; i < in->rows.count; i++) {
         layac_status status = add_row(in, in->rows.all[i]);
         if (status != LAYAC_OK) {

@@ -208,23 +208,24 @@ static void say_remarks(const ly_json *report) {
 }
 
 static bool say_gate(const ly_json *gate) {
-    if (ly_json_is_unset(gate)) {
-        return true;
-    }
     const ly_json *checks = ly_json_get(gate, "checks");
-    for (size_t i = 0; i < checks->count; i++) {
+    for (size_t i = 0; checks && i < checks->count; i++) {
         const ly_json *check = &checks->items[i];
-        double value = NAN;
-        double limit = NAN;
-        ly_json_to_double(ly_json_get(check, "value"), &value);
-        bool is_least = ly_json_to_double(ly_json_get(check, "at_least"), &limit);
-        ly_json_to_double(ly_json_get(check, "at_most"), &limit);
-        cli_say("%s: %s is %.6g, and must be at %s %.6g%s",
-                ly_json_get(check, "passed")->boolean ? "passed" : "FAILED",
-                ly_json_get(check, "metric")->text.data, value, is_least ? "least" : "most", limit,
-                ly_json_is_text(ly_json_get(check, "source"), "baseline") ? " to match the baseline" : "");
+        const char *metric = ly_json_get_text(check, "metric").data;
+        if (strcmp(metric, "own_examples") == 0) {
+            cli_say("FAILED: no gate passes on the examples that taught the file");
+            break;
+        }
+        const bool is_least = ly_json_get(check, "at_least") != NULL;
+        const ly_json *source = ly_json_get(check, "source");
+        cli_say("%s: %s is %.6g, and must be at %s %.6g%s%s",
+                ly_json_get_bool(check, "passed") ? "passed" : "FAILED", metric,
+                ly_json_get_number(check, "value"), is_least ? "least" : "most",
+                ly_json_get_number(check, is_least ? "at_least" : "at_most"),
+                ly_json_is_text(source, "baseline") ? " to match the baseline" : "",
+                ly_json_is_text(source, "taught") ? " to keep the taught file's promise" : "");
     }
-    return ly_json_get(gate, "passed")->boolean;
+    return !checks || ly_json_get_bool(gate, "passed");
 }
 
 static layac_status show(session *run, const ly_json *report) {
