@@ -56,3 +56,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION MATCHES "^12\\.
    AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_compile_options($<$<COMPILE_LANGUAGE:C>:-fno-tree-loop-vectorize>)
 endif()
+
+# GCC 11 unrolls a kernel's loop before it knows the tile's height, and warns of rows that are never reached.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION MATCHES "^11\\.")
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wno-array-bounds;-Wno-aggressive-loop-optimizations>")
+endif()
