@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Measure layac teach on public data.
 
-    teach.py accuracy|promise|review|strays|tags DATA [--draws N] [--tune] [--vectors FILE] [--only NAME]
+    teach.py accuracy|promise|review|strays|tags DATA [--draws N] [--tune] [--vectors FILE]
+    teach.py accuracy|promise|review DATA ... [--max-error P] [--only NAME]
     teach.py speed DATA [--all] [FLAGS OF LAYAC...]
     teach.py label DATA LARGE [--rows N] [FLAGS OF LAYAC...]
 
-accuracy  Accuracy and calibration from 5, 10 and all examples a label, and what --max-error 0.05 answers.
+accuracy  Accuracy and calibration from 5, 10 and all examples a label, and what --max-error answers.
 promise   In how many draws the promise holds: on clean examples, with near copies, and for a rare label.
 review    The same after three rounds of review, and those against as many random labels.
 strays    Out-of-scope queries against the tutorial's three labels, without and with 5% of strays.
@@ -39,7 +40,6 @@ from typing import Any, NamedTuple
 from harness import BUILD, ROOT, Json, children_seconds, read_banking77, run
 
 Rows = list[tuple[str, str]]
-MAX_ERROR = 0.05
 MIN_RECALL = 0.9
 BINS = 15
 FIRST_EXAMPLES, ROUNDS, REVIEWED, AUDITED = 500, 3, 300, 60  # As label --review-limit 300 does it.
@@ -72,13 +72,14 @@ class Outcome(NamedTuple):
 class Driver:
     """A process that keeps the vectors, and teaches one draw after another."""
 
-    def __init__(self, vectors: Path) -> None:
+    def __init__(self, vectors: Path, max_error: float) -> None:
         from huggingface_hub import hf_hub_download
 
         names = ("config.json", "tokenizer.json", "model.safetensors")
         files = [hf_hub_download(EMBEDDER, name, revision=REVISION) for name in names]
         command = [BUILD / "tests/teach_draws", Path(files[0]).parent, vectors]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.max_error = max_error
         self.report: Json = {}
 
     def teach(
@@ -94,7 +95,7 @@ class Driver:
             {"state": text, "expected": {"label": gold}, "reviewed": i >= len(rows)}
             for i, (text, gold) in enumerate([*rows, *reviewed])
         ]
-        request = {"examples": examples, "max_error": MAX_ERROR, "tests": tests} | more
+        request = {"examples": examples, "max_error": self.max_error, "tests": tests} | more
         print(json.dumps(request), file=self.process.stdin, flush=True)
         self.report = json.loads(self.process.stdout.readline() or sys.exit(1))
         return [Answer(*each) for each in self.report["answers"]]
@@ -151,9 +152,9 @@ def average(outcomes: list[Outcome]) -> str:
     return f"accuracy {accuracy:.4f}, ECE {ece:.3f}, answered {answered:.1%} with error {error:.1%}"
 
 
-def tell_promise(title: str, outcomes: list[Outcome]) -> None:
+def tell_promise(title: str, outcomes: list[Outcome], max_error: float) -> None:
     print(
-        f"{title}: error within {MAX_ERROR:.0%} in {sum(one.error <= MAX_ERROR for one in outcomes)} of "
+        f"{title}: error within {max_error:.0%} in {sum(one.error <= max_error for one in outcomes)} of "
         f"{len(outcomes)} draws, at worst {max(one.error for one in outcomes):.1%}; "
         f"no promise in {sum(one.answered == 0 for one in outcomes)}; {average(outcomes)}"
     )
@@ -226,8 +227,8 @@ def measure_promise(driver: Driver, dataset: Dataset, seeds: range) -> None:
             for copy in [text, *generator.sample(near_copies(text), generator.randint(0, 5))]
         ]
         copied.append(score(dataset.test, driver.teach(rows, texts_of(dataset.test))))
-    tell_promise(f"{dataset.name}, 1,000 clean examples", clean)
-    tell_promise(f"{dataset.name}, 600 with up to five near copies each", copied)
+    tell_promise(f"{dataset.name}, 1,000 clean examples", clean, driver.max_error)
+    tell_promise(f"{dataset.name}, 600 with up to five near copies each", copied, driver.max_error)
     measure_rare_label(driver, dataset, seeds)
 
 
@@ -250,8 +251,8 @@ def measure_review(driver: Driver, dataset: Dataset, seeds: range) -> None:
             pool = [row for i, row in enumerate(pool) if i >= AUDITED and i not in picked]
         looped.append(score(dataset.test, driver.teach(drawn, texts_of(dataset.test), reviewed)))
         plain.append(score(dataset.test, driver.teach(rows[: len(drawn + reviewed)], texts_of(dataset.test))))
-    tell_promise(f"{dataset.name}, after review", looped)
-    tell_promise(f"{dataset.name}, as many random rows", plain)
+    tell_promise(f"{dataset.name}, after review", looped, driver.max_error)
+    tell_promise(f"{dataset.name}, as many random rows", plain, driver.max_error)
 
 
 def measure_strays(driver: Driver, data: Path, seeds: range, tune: bool) -> None:
@@ -310,7 +311,7 @@ def measure_fits(arguments: argparse.Namespace) -> None:
         "review": measure_review,
     }
     names = ["banking77", "clinc150"] if mode == "accuracy" else ["ag_news", "trec", "banking77"]
-    driver = Driver(arguments.vectors)
+    driver = Driver(arguments.vectors, arguments.max_error)
     with driver.process:
         if mode == "strays":
             measure_strays(driver, data, seeds, tune)
@@ -373,6 +374,7 @@ def main() -> None:
     parser.add_argument("mode", choices=["accuracy", "promise", "review", "strays", "tags", "speed", "label"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--draws", type=int)
+    parser.add_argument("--max-error", type=float, default=0.05)
     parser.add_argument("--tune", action="store_true")
     parser.add_argument("--vectors", type=Path, default=BUILD / "teach-vectors")
     parser.add_argument("--only", choices=["ag_news", "trec", "banking77", "clinc150"])

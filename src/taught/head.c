@@ -60,7 +60,7 @@ float ly_head_familiarity(const ly_head *head, const ly_features *text, size_t o
 float ly_head_logit(const ly_head *head, const ly_features *text, size_t option) {
     const float *weights = head->weights + option * (head->width + 1);
     float words = 0;
-    for (size_t i = 0; i < text->words.count; i++) {
+    for (size_t i = 0; head->vocabulary.count > 0 && i < text->words.count; i++) {
         words += head->word_weights[text->words.indices[i] * head->options + option];
     }
     return ly_embedding_dot(weights, text->centred, head->width) + weights[head->width] +

@@ -206,8 +206,10 @@ static void promise(const assessor *self, double max_error, bool *met) {
     const bool screens = promise_recalls(self, met);
     const size_t answerable = keep_answerable(self);
     const bool is_fair = !self->set->is_biased;
-    ly_guarantee guarantee = ly_guarantee_find(self->verdicts, is_fair ? answerable : 0, is_fair ? rows : 0,
-                                               applied ? max_error : LY_USUAL_MAX_ERROR);
+    ly_guarantee guarantee =
+        ly_guarantee_find(self->verdicts, is_fair ? answerable : 0, is_fair ? rows : 0,
+                          applied ? max_error : LY_USUAL_MAX_ERROR,
+                          1 - ly_ratio((double)self->set->measured, self->set->distinct));
     if (!screens) {
         ly_guarantee_compare(&guarantee, &self->baseline);
     }

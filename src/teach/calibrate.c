@@ -182,7 +182,7 @@ static ly_guarantee guarantee_of(const calibrating *self, const bucket_fit *fit,
         }
     }
     const double max_error = fit->has_target ? self->teacher->options->max_error : LY_USUAL_MAX_ERROR;
-    ly_guarantee guarantee = ly_guarantee_find(verdicts, baseline.count, baseline.count, max_error);
+    ly_guarantee guarantee = ly_guarantee_find(verdicts, baseline.count, baseline.count, max_error, 0);
     ly_guarantee_compare(&guarantee, &baseline);
     return guarantee;
 }

@@ -1,5 +1,6 @@
-/* Fixed-sequence testing with exact binomial tests. From each of a few starts, the threshold is lowered until
- * a test fails, which costs no confidence however many steps it takes. The starts share the risk. */
+/* Fixed-sequence testing with exact binomial tests: the threshold is lowered until a test fails, which costs
+ * no confidence however many steps it takes. Each of a few starts has a share of the risk. A sequence that
+ * reaches the next start adds its share to that one's, as in Wiens's fallback procedure. */
 #include "teach/guarantee.h"
 
 #include <stdio.h>
@@ -21,39 +22,57 @@ static double risk_of_start(void) {
     return RISK / (double)starts;
 }
 
-/* So many answers pass the test if none of them is wrong. */
-static size_t fewest_answers(double max_error) {
-    return (size_t)fmin(1e15, ceil(log(risk_of_start()) / log1p(-(1 - RESERVE) * max_error)));
+/* Reviewed rows were picked where the other examples left a model unsure, which is often next to an odd one.
+ * Held out, that one is then outvoted more surely than a new text would be. The held-out error is too high by
+ * about the reserve once half of the examples are reviewed ones, so they take its place. */
+static double tested_error(double max_error, double reviewed_share) {
+    return (1 - RESERVE * fmax(0, 1 - 2 * reviewed_share)) * max_error;
 }
 
-static ly_cut lowest_cut(const ly_verdict *sorted, size_t count, double max_error) {
+/* So many answers pass the test if none of them is wrong. */
+static size_t fewest_answers(double error) {
+    return (size_t)fmin(1e15, ceil(log(risk_of_start()) / log1p(-error)));
+}
+
+static ly_cut lowest_cut(const ly_verdict *sorted, size_t count, double error) {
     ly_cut best = {0};
-    for (size_t i = 0; i < LY_COUNT(STARTS); i++) {
-        size_t next = ly_max(fewest_answers(max_error), (size_t)(STARTS[i] * (double)count));
-        for (ly_cut cut = {0}; ly_metrics_next_cut(sorted, count, &cut);) {
-            if (cut.answered < ly_min(next, count)) {
-                continue;
-            }
-            if (ly_metrics_binomial_tail(cut.answered - cut.right, cut.answered, (1 - RESERVE) * max_error) >
-                risk_of_start()) {
-                break;
-            }
-            best = cut.answered > best.answered ? cut : best;
+    size_t started = 0;
+    size_t next = 0;
+    double risk = 0;
+    for (ly_cut cut = {0}; ly_metrics_next_cut(sorted, count, &cut);) {
+        while (started < LY_COUNT(STARTS) &&
+               cut.answered >= ly_max(fewest_answers(error), (size_t)(STARTS[started] * (double)count))) {
+            started++;
+            risk += risk_of_start();
+            next = 0;
+        }
+        if (risk == 0 || cut.answered < ly_min(next, count)) {
+            continue;
+        }
+        if (ly_metrics_binomial_tail(cut.answered - cut.right, cut.answered, error) > risk) {
+            risk = 0;
+        } else {
+            best = cut;
             next = cut.answered + count / STEPS;
         }
     }
     return best;
 }
 
-ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t examples, double max_error) {
+ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t examples, double max_error,
+                               double reviewed_share) {
     ly_metrics_sort(verdicts, count);
-    ly_guarantee found = {max_error, examples, .cut = lowest_cut(verdicts, count, max_error)};
+    ly_guarantee found = {max_error, examples,
+                          .cut = lowest_cut(verdicts, count, tested_error(max_error, reviewed_share))};
     found.met = found.cut.answered > 0;
     for (int percent = 1; !found.met && found.nearest_error == 0 && percent <= NEAREST_PERCENT_MOST;
          percent++) {
         const double target = percent / 100.0;
         found.nearest_error =
-            target > max_error && lowest_cut(verdicts, count, target).answered > 0 ? target : 0;
+            target > max_error &&
+                    lowest_cut(verdicts, count, tested_error(target, reviewed_share)).answered > 0
+                ? target
+                : 0;
     }
     return found;
 }
@@ -106,7 +125,7 @@ static ly_phrase percent_of(double share, int decimals) {
 }
 
 static void write_failure(const ly_guarantee *guarantee, ly_buffer *out) {
-    const size_t fewest = fewest_answers(guarantee->max_error);
+    const size_t fewest = fewest_answers(tested_error(guarantee->max_error, 0));
     ly_buffer_printf(out,
                      "An error of at most %s cannot be promised: ", percent_of(guarantee->max_error, 2).text);
     if (guarantee->unbeaten_baseline > 0 && guarantee->examples >= fewest) {

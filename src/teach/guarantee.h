@@ -21,8 +21,10 @@ typedef struct ly_guarantee {
 
 /* The lowest threshold at which, with 95% confidence, at most `max_error` of the answers are wrong. The
  * verdicts are held-out ones, with confidences as a response rounds them; it sorts them. `examples` also
- * counts those that abstain at any threshold. */
-ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t examples, double max_error);
+ * counts those that abstain at any threshold. `reviewed_share` is of the examples that the model was fitted
+ * to. */
+ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t examples, double max_error,
+                               double reviewed_share);
 
 /* Answers, against always giving the commonest gold answer. Start from {0}. */
 typedef struct ly_baseline {

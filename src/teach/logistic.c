@@ -132,7 +132,7 @@ static double differentiate(const fitting *self, size_t index, float *logits) {
     const ly_logistic_row *row = &self->problem->rows[index];
     const ly_word_features *words = &row->features.words;
     const size_t options = self->problem->options;
-    for (size_t word = 0; word < words->count; word++) {
+    for (size_t word = 0; self->residuals && word < words->count; word++) {
         ly_vector_add(logits, words->value,
                       self->point + (self->features + words->indices[word]) * self->columns, options);
     }
@@ -198,7 +198,7 @@ static void gather_words(const fitting *self) {
     for (size_t i = start; i < start + problem->words * self->columns; i++) {
         self->gradient[i] = self->point[i] / (float)problem->variance;
     }
-    for (size_t row = 0; row < problem->count; row++) {
+    for (size_t row = 0; self->residuals && row < problem->count; row++) {
         const ly_word_features *words = &problem->rows[row].features.words;
         for (size_t word = 0; word < words->count; word++) {
             ly_vector_add(self->gradient + start + words->indices[word] * self->columns, words->value,

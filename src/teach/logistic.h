@@ -16,7 +16,7 @@ typedef struct ly_logistic {
     const ly_logistic_row *rows;
     size_t count;
     size_t width;
-    size_t words;
+    size_t words; /* With 0, the rows' words are not read. */
     size_t options;
     double variance; /* Of the weights' prior: scikit-learn's C. */
     size_t threads;

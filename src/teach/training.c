@@ -26,10 +26,16 @@ static const double STRAY_SHARE_MAX = 0.05;
 
 static const ly_mix USUAL_MIX = {.weights = {[LY_OPINION_LINEAR] = 1, [LY_OPINION_NEAR] = 0.5F}};
 
+typedef struct setting {
+    size_t prior; /* Among the variances. */
+    bool has_words;
+} setting;
+
 typedef struct trainer {
     const ly_training *order;
     const ly_dataset *set;
     ly_arena scratch;
+    ly_vocabulary vocabulary; /* The head has it only while the setting has words. */
     ly_head head;
     float *weights; /* These five are the head's. */
     float *word_weights;
@@ -87,7 +93,7 @@ static layac_status choose_words(trainer *self, ly_arena *arena) {
         least += least / 4;
     }
     uint32_t *kept = ly_arena_alloc(arena, LY_HEAD_WORDS_MAX, sizeof *kept);
-    self->head.vocabulary = (ly_vocabulary){kept, keep_frequent(all, count, least, kept)};
+    self->vocabulary = (ly_vocabulary){kept, keep_frequent(all, count, least, kept)};
     const layac_status status = kept ? ly_buffer_status(&hashes) : ly_fail_memory();
     ly_buffer_free(&points);
     ly_buffer_free(&hashes);
@@ -109,7 +115,7 @@ static layac_status read_example(trainer *self, const ly_example *example, ly_lo
         }
         row->tags = tags;
     }
-    return ly_vocabulary_find(&self->head.vocabulary, &order->states[example->state], &self->scratch,
+    return ly_vocabulary_find(&self->vocabulary, &order->states[example->state], &self->scratch,
                               &row->features.words);
 }
 
@@ -172,7 +178,7 @@ static layac_status allocate(trainer *self, ly_arena *arena, ly_held_out *held, 
     const size_t centres = ly_centres_room(self->set->distinct, head->is_tags ? 1 : head->options);
     head->weights = self->weights = ly_arena_alloc(arena, head->options * (head->width + 1), sizeof(float));
     head->word_weights = self->word_weights =
-        ly_arena_alloc(arena, head->vocabulary.count * head->options + 1, sizeof(float));
+        ly_arena_alloc(arena, self->vocabulary.count * head->options + 1, sizeof(float));
     head->centres = self->centres = ly_arena_alloc(arena, centres * head->width, sizeof(float));
     head->exemplars = self->exemplars = ly_arena_alloc(arena, centres * head->width, sizeof(float));
     head->starts = self->starts = ly_arena_alloc(arena, head->options + 1, sizeof(size_t));
@@ -212,8 +218,9 @@ static layac_status find_centres(trainer *self, size_t fold) {
 }
 
 /* Fits the head to all but one fold; to all, for LY_FOLDS. */
-static layac_status fit_without(trainer *self, size_t fold, double variance) {
+static layac_status fit_without(trainer *self, size_t fold, setting how) {
     const ly_training *order = self->order;
+    self->head.vocabulary = how.has_words ? self->vocabulary : (ly_vocabulary){0};
     if (order->progress && !order->progress(order->progress_user, "Fitting", self->fits++, 0)) {
         return ly_fail(LAYAC_ERROR_CANCELLED, "teaching was cancelled");
     }
@@ -221,7 +228,7 @@ static layac_status fit_without(trainer *self, size_t fold, double variance) {
                            .width = order->width,
                            .words = self->head.vocabulary.count,
                            .options = self->head.options,
-                           .variance = variance,
+                           .variance = VARIANCES[how.prior],
                            .threads = order->threads};
     for (size_t i = 0; i < self->row_count; i++) {
         if (i >= self->set->count || self->set->examples[i].fold != fold) {
@@ -252,11 +259,11 @@ static void read_row(void *user, size_t row, size_t thread) {
     }
 }
 
-static layac_status hold_out(trainer *self, size_t first_fold, size_t end_fold, double variance,
+static layac_status hold_out(trainer *self, size_t first_fold, size_t end_fold, setting how,
                              ly_held_out *held) {
     self->held = held;
     for (self->fold = first_fold; self->fold < end_fold; self->fold++) {
-        LY_TRY(fit_without(self, self->fold, variance));
+        LY_TRY(fit_without(self, self->fold, how));
         ly_pool_run(self->order->threads, held->count, read_row, self);
     }
     return LAYAC_OK;
@@ -277,23 +284,38 @@ static layac_status calibrate(const trainer *self, const ly_held_out *held, size
     return ly_mix_fit(held, selection, mix, loss);
 }
 
-/* Leaves the opinions of the best variance in `held`, for the folds that it tried. */
-static layac_status choose_variance(trainer *self, size_t folds, ly_held_out *held, ly_held_out *spare,
-                                    double *variance) {
-    double least = INFINITY;
-    for (size_t i = 0; i < LY_COUNT(VARIANCES); i++) {
-        ly_mix mix = {.biases = (float[2]){0}};
-        double loss = 0;
-        LY_TRY(hold_out(self, 0, folds, VARIANCES[i], spare));
-        LY_TRY(calibrate(self, spare, folds, &mix, &loss));
-        if (i > 0 && loss >= least * (1 - CLEAR_GAIN)) {
-            break;
+typedef struct search {
+    size_t folds;
+    ly_held_out *best; /* The opinions of the best setting, for those folds. */
+    ly_held_out *spare;
+    setting setting;
+    double loss;
+} search;
+
+/* Keeps a setting that is clearly better than the best. */
+static layac_status try_setting(trainer *self, search *state, setting tried, bool *is_kept) {
+    ly_mix mix = {.biases = (float[2]){0}};
+    double loss = 0;
+    LY_TRY(hold_out(self, 0, state->folds, tried, state->spare));
+    LY_TRY(calibrate(self, state->spare, state->folds, &mix, &loss));
+    *is_kept = isinf(state->loss) || loss < state->loss * (1 - CLEAR_GAIN);
+    if (*is_kept) {
+        const ly_held_out worse = *state->best;
+        *state->best = *state->spare;
+        *state->spare = worse;
+        state->setting = tried;
+        state->loss = loss;
+    }
+    return LAYAC_OK;
+}
+
+/* Without words, then with them: each tightens the prior for as long as that helps. */
+static layac_status choose_setting(trainer *self, search *state) {
+    for (int has_words = 0; has_words <= (self->vocabulary.count > 0); has_words++) {
+        bool is_kept = true;
+        for (size_t prior = state->setting.prior; is_kept && prior < LY_COUNT(VARIANCES); prior++) {
+            LY_TRY(try_setting(self, state, (setting){prior, has_words}, &is_kept));
         }
-        const ly_held_out worse = *held;
-        *held = *spare;
-        *spare = worse;
-        *variance = VARIANCES[i];
-        least = loss;
     }
     return LAYAC_OK;
 }
@@ -349,9 +371,7 @@ static layac_status train(trainer *self, ly_arena *arena, ly_lesson *lesson, ly_
     for (size_t i = 0; i < set->measured; i++) {
         held->count += set->examples[i].fold < folds;
     }
-    if (self->head.is_tags) {
-        LY_TRY(choose_words(self, arena));
-    }
+    LY_TRY(choose_words(self, arena));
     ly_held_out spare;
     LY_TRY(make_rows(self, arena));
     LY_TRY(allocate(self, arena, held, &spare));
@@ -361,10 +381,10 @@ static layac_status train(trainer *self, ly_arena *arena, ly_lesson *lesson, ly_
             self->held_features[row++] = &self->rows[i].features;
         }
     }
-    double variance = VARIANCES[0];
-    LY_TRY(choose_variance(self, searched, held, &spare, &variance));
-    LY_TRY(hold_out(self, searched, folds, variance, held));
-    LY_TRY(fit_without(self, LY_FOLDS, variance));
+    search found = {.folds = searched, .best = held, .spare = &spare, .loss = INFINITY};
+    LY_TRY(choose_setting(self, &found));
+    LY_TRY(hold_out(self, searched, folds, found.setting, held));
+    LY_TRY(fit_without(self, LY_FOLDS, found.setting));
     lesson->head = self->head;
     lesson->mix.biases = ly_arena_alloc(arena, 2, sizeof(float));
     if (!lesson->mix.biases) {

@@ -24,7 +24,7 @@ static void test_the_threshold_keeps_its_promise_and_is_not_timid(void **state) 
             const double confidence = uniform(&seed);
             verdicts[i] = (ly_verdict){confidence, uniform(&seed) < confidence};
         }
-        const ly_guarantee found = ly_guarantee_find(verdicts, EXAMPLES, EXAMPLES, 0.25);
+        const ly_guarantee found = ly_guarantee_find(verdicts, EXAMPLES, EXAMPLES, 0.25, 0);
         broken += found.met && (1 - found.cut.threshold) / 2 > 0.25 * 7 / 8; /* Without the reserve. */
         answered += (double)found.cut.answered / EXAMPLES / DRAWS;
     }
@@ -38,8 +38,8 @@ static void test_a_few_right_answers_prove_nothing(void **state) {
     for (size_t i = 0; i < LY_COUNT(verdicts); i++) {
         verdicts[i] = (ly_verdict){1, true};
     }
-    assert_false(ly_guarantee_find(verdicts, 91, 91, 0.05).met);
-    assert_true(ly_guarantee_find(verdicts, 92, 92, 0.05).met);
+    assert_false(ly_guarantee_find(verdicts, 91, 91, 0.05, 0).met);
+    assert_true(ly_guarantee_find(verdicts, 92, 92, 0.05, 0).met);
 }
 
 /* Scores are uniform, so a threshold t catches 1 - t of the texts. */
