@@ -19,7 +19,7 @@ enum {
 
 /* The weight that two copies share, as a part of the lighter text's and of the heavier's. */
 static const double PART_OF_LIGHTER = 0.75;
-static const double PART_OF_HEAVIER = 0.25;
+static const double PART_OF_HEAVIER = 0.33;
 
 typedef struct shingle {
     uint32_t hash;
@@ -91,8 +91,9 @@ static layac_status index_shingles(finder *self, ly_arena *arena) {
         while (end < total && all[end].hash == all[first].hash) {
             end++;
         }
-        /* A shingle that only one text has weighs no more than one that it shares with a copy. */
-        const float weight = logf((float)(self->count + 2) / (float)ly_max(end - first, 2));
+        /* A shingle that only one text has is often a slip or a serial number, so it counts less. */
+        const float rarity = logf((float)(self->count + 2) / (float)ly_max(end - first, 2));
+        const float weight = rarity * rarity * (end - first > 1 ? 1 : 0.25F);
         for (size_t i = first; i < end; i++) {
             struct own *own = &self->owns[all[i].text];
             own->places[own->count++] = i;
