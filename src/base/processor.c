@@ -16,6 +16,7 @@
 #else
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #endif
 
 static ly_processor processor = {"unknown", 0, 1, 512 << 10};
@@ -146,11 +147,12 @@ static void find_features(void) {
     unsigned extended = 0;
     unsigned further = 0;
     unsigned newest = 0;
+    unsigned tiles = 0;
     unsigned saved = 0; /* The registers that the operating system keeps for a thread. */
     unsigned other[3];
     find_name();
     __get_cpuid(1, &other[0], &other[1], &basic, &other[2]);
-    __get_cpuid_count(7, 0, &other[0], &extended, &further, &other[1]);
+    __get_cpuid_count(7, 0, &other[0], &extended, &further, &tiles);
     __get_cpuid_count(7, 1, &newest, &other[0], &other[1], &other[2]);
     if (basic & bit_OSXSAVE) {
         __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
@@ -162,6 +164,9 @@ static void find_features(void) {
     if (has_all(saved, 0xE0) && has_all(extended, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL)) {
         processor.features |= LY_FEATURE_AVX512 | (further & bit_AVX512VNNI ? LY_FEATURE_AVX512_VNNI : 0) |
                               (newest & bit_AVX512BF16 ? LY_FEATURE_AVX512_BF16 : 0);
+    }
+    if (has_all(saved, 3U << 17) && has_all(tiles, 3U << 24)) { /* Compilers differ on these bits' names. */
+        processor.features |= LY_FEATURE_AMX;
     }
 }
 
@@ -199,4 +204,13 @@ const ly_processor *ly_processor_get(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_all);
     return &processor;
+}
+
+bool ly_processor_allow_amx(void) {
+#if defined(__x86_64__) && defined(__linux__)
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 }; /* Older headers lack these names. */
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+#else
+    return false;
+#endif
 }

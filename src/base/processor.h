@@ -2,6 +2,7 @@
 #ifndef LY_BASE_PROCESSOR_H
 #define LY_BASE_PROCESSOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum ly_feature {
@@ -13,7 +14,8 @@ typedef enum ly_feature {
     LY_FEATURE_NEON = 1 << 5,
     LY_FEATURE_NEON_DOT = 1 << 6,
     LY_FEATURE_NEON_I8MM = 1 << 7,
-    LY_FEATURE_NEON_BF16 = 1 << 8
+    LY_FEATURE_NEON_BF16 = 1 << 8,
+    LY_FEATURE_AMX = 1 << 9 /* For int8. It also needs ly_processor_allow_amx. */
 } ly_feature;
 
 typedef struct ly_processor {
@@ -25,5 +27,8 @@ typedef struct ly_processor {
 
 /* Found once a process. */
 const ly_processor *ly_processor_get(void);
+
+/* Asks the system to keep AMX's registers for this process. It may refuse. */
+bool ly_processor_allow_amx(void);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/cpu/contest.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/kernels.h"
 #include "backend/ref/ref.h"
@@ -18,10 +19,12 @@
 #include "support/random.h"
 #include "weights/quantize.h"
 
-enum { INPUT, OUTPUT, TOKENS_MOST = 320, SEQUENCES_MOST = 4, TYPES = 3, VOCABULARY = 11 };
+enum { INPUT, OUTPUT, MIDDLE };
+enum { TOKENS_MOST = 320, SEQUENCES_MOST = 4, TYPES = 3, VOCABULARY = 11 };
 
 static test_random source = {1};
 static ly_arena arena;
+static float *middle;     /* What passed between the last two steps that ran. */
 static uint64_t f32_hash; /* Of all that the current set has computed at f32. */
 
 static void require(bool holds, const char *what) {
@@ -80,8 +83,10 @@ typedef struct trial {
     size_t lengths[SEQUENCES_MOST]; /* Ends at the first 0. */
     bool parallel;
     ly_backend_options options;
-    float tolerance; /* As a share of a row's typical value. */
-    float outlier;   /* Planted in every fifth row. */
+    float tolerance;     /* As a share of a row's typical value. */
+    float outlier;       /* Planted in every fifth row. */
+    size_t middle_width; /* If it is not 0, `next` follows the step, and its output is checked. */
+    ly_step next;
 } trial;
 
 /* The first `sequences` of the trial's, from `first` on. Every third token is wanted. */
@@ -109,15 +114,22 @@ static ly_batch make_batch(const trial *test, size_t first, size_t sequences) {
 /* The output buffer starts as `before`, which an ADD reads. */
 static float *run_step(const ly_backend *backend, trial test, const ly_batch *batch, const float *input,
                        const float *before) {
-    const ly_plan plan = {
-        .steps = &test.step,
-        .step_count = 1,
-        .buffers = {{test.widths[INPUT]}, {test.widths[OUTPUT], test.step.kind == LY_STEP_GATHER}},
-        .buffer_count = 2,
-        .max_positions = TOKENS_MOST,
-        .parallel = test.parallel};
+    ly_step steps[] = {test.step, test.next};
+    if (test.middle_width) {
+        steps[0].output = steps[1].input = MIDDLE;
+        steps[1].output = OUTPUT;
+    }
+    const ly_plan plan = {.steps = steps,
+                          .step_count = test.middle_width ? 2 : 1,
+                          .buffers = {{test.widths[INPUT]},
+                                      {test.widths[OUTPUT], test.step.kind == LY_STEP_GATHER},
+                                      {test.middle_width}},
+                          .buffer_count = 3,
+                          .max_positions = TOKENS_MOST,
+                          .parallel = test.parallel};
     void *image = backend->pack ? room(backend->image_bytes(&plan, &test.options)) : NULL;
     float *output = room(batch->token_count * test.widths[OUTPUT] * sizeof *output);
+    middle = test.middle_width ? room(batch->token_count * test.middle_width * sizeof *middle) : NULL;
     ly_program *program = NULL;
     ly_scratch *scratch = NULL;
     require((!image || backend->pack(&plan, &test.options, image) == LAYAC_OK) &&
@@ -126,6 +138,8 @@ static float *run_step(const ly_backend *backend, trial test, const ly_batch *ba
                 backend->write(scratch, batch, INPUT, input) == LAYAC_OK &&
                 backend->write(scratch, batch, OUTPUT, before) == LAYAC_OK &&
                 backend->run(scratch, batch, 0, 1) == LAYAC_OK &&
+                (!middle || (backend->read(scratch, batch, MIDDLE, middle) == LAYAC_OK &&
+                             backend->run(scratch, batch, 1, 2) == LAYAC_OK)) &&
                 backend->read(scratch, batch, OUTPUT, output) == LAYAC_OK,
             "a back end failed");
     backend->scratch_free(scratch);
@@ -167,6 +181,26 @@ static void compare_rows(const trial *test, size_t rows, const float *input, con
     }
 }
 
+/* The second of two steps is given the first one's real output, so that each is judged by itself. */
+static void compare_with_ref(trial test, const ly_batch *batch, const float *input, const float *before,
+                             const float *got) {
+    const size_t rows = test.step.kind == LY_STEP_GATHER ? batch->wanted_count : batch->token_count;
+    if (test.middle_width) {
+        trial first = test;
+        first.widths[OUTPUT] = test.middle_width;
+        first.middle_width = 0;
+        first.tolerance = 0.05F;
+        const float *passed = middle;
+        compare_rows(&first, rows, input, run_step(&ly_backend_ref, first, batch, input, passed), passed);
+        test.step = test.next;
+        test.step.output = OUTPUT;
+        test.widths[INPUT] = test.middle_width;
+        test.middle_width = 0;
+        input = passed;
+    }
+    compare_rows(&test, rows, input, run_step(&ly_backend_ref, test, batch, input, before), got);
+}
+
 static void check_step(trial test) {
     test.step.output = OUTPUT;
     test.options.threads = 1;
@@ -180,7 +214,7 @@ static void check_step(trial test) {
     }
     const float *before = normal_floats(batch.token_count * out_width, 0, 1);
     const float *got = run_step(&ly_backend_cpu, test, &batch, input, before);
-    compare_rows(&test, rows, input, run_step(&ly_backend_ref, test, &batch, input, before), got);
+    compare_with_ref(test, &batch, input, before, got);
 
     if (test.options.precision == LY_PRECISION_F32) {
         f32_hash = ly_hash(got, rows * out_width * sizeof *got, f32_hash);
@@ -270,6 +304,57 @@ static void check_attention(ly_backend_options options) {
     }
 }
 
+static ly_step integer_step(ly_epilogue epilogue, size_t inputs, size_t outputs) {
+    return (ly_step){.kind = LY_STEP_LINEAR,
+                     .weight = random_tensor(LY_F16, outputs, inputs, 0, 1 / sqrtf((float)inputs)),
+                     .epilogue = epilogue};
+}
+
+/* After an integer product, attention reads halves, and computes in 16 bits if the set can. */
+static void check_attention_of_halves(ly_backend_options options) {
+    static const struct {
+        size_t head_width;
+        int window;
+        bool parallel;
+        size_t last_length;
+    } cases[] = {{64, LY_GLOBAL, false, 263}, {32, LY_GLOBAL, false, 64}, {32, 8, false, 115},
+                 {64, 64, false, 200},        {32, LY_GLOBAL, true, 81},  {64, 5, true, 130}};
+    enum { WIDTH = 64 };
+    for (size_t i = 0; i < LY_COUNT(cases); i++) {
+        trial test = {
+            .step = integer_step(i % 2 ? LY_EPILOGUE_NONE : LY_EPILOGUE_ROPE, WIDTH, (size_t)3 * WIDTH),
+            .next = {.kind = LY_STEP_ATTENTION, .window = cases[i].window, .uses_spans = cases[i].parallel},
+            .widths = {WIDTH, WIDTH},
+            .middle_width = (size_t)3 * WIDTH,
+            .lengths = {7, 49, 1, cases[i].last_length},
+            .parallel = cases[i].parallel,
+            .options = options,
+            .tolerance = 0.01F,
+            .outlier = i == 1 ? 20 : 0};
+        test.step.heads = test.next.heads = WIDTH / cases[i].head_width;
+        test.step.head_width = test.next.head_width = cases[i].head_width;
+        test.step.rope_base = 10000;
+        check_step(test);
+    }
+}
+
+/* Outliers of the size that checkpoints have must survive the way between two products. */
+static void check_products_of_halves(ly_backend_options options) {
+    static const ly_epilogue epilogues[] = {LY_EPILOGUE_GEGLU, LY_EPILOGUE_GELU, LY_EPILOGUE_RELU};
+    enum { WIDTH = 64, INNER = 300 };
+    for (size_t i = 0; i < LY_COUNT(epilogues); i++) {
+        const bool gated = epilogues[i] == LY_EPILOGUE_GEGLU;
+        check_step((trial){.step = integer_step(epilogues[i], WIDTH, gated ? 2 * INNER : INNER),
+                           .next = integer_step(LY_EPILOGUE_ADD, INNER, WIDTH),
+                           .widths = {WIDTH, WIDTH},
+                           .middle_width = INNER,
+                           .lengths = {3, 9, 25},
+                           .options = options,
+                           .tolerance = 0.07F,
+                           .outlier = gated ? 0 : 1e6F});
+    }
+}
+
 static void check_rows(ly_backend_options options) {
     enum { WIDTH = 100 };
     const ly_step steps[] = {
@@ -291,13 +376,15 @@ enum { DEPTH = 128, DEPTH_CHUNKS = DEPTH / LY_CHUNK_BYTES };
 static int32_t integer_product(const ly_gemm *gemm, const char *input, ly_row_scale scale,
                                const int8_t *weights) {
     static _Alignas(LY_CHUNK_BYTES) uint8_t panel[DEPTH * LY_BLOCK_COLUMNS];
-    static _Alignas(LY_CHUNK_BYTES) uint32_t sums[2 * LY_BLOCK_COLUMNS];
+    static _Alignas(LY_CHUNK_BYTES) uint32_t sums[LY_TILE_ROWS_MAX * LY_BLOCK_COLUMNS];
     const size_t column = test_random_below(&source, gemm->panel_columns);
     for (size_t i = 0; i < DEPTH; i++) {
         panel[(i / gemm->word_bytes * gemm->panel_columns + column) * gemm->word_bytes +
               i % gemm->word_bytes] = (uint8_t)(weights[i] + gemm->weight_offset);
     }
+    ly_gemm_begin(gemm);
     gemm->multiply(&(ly_tile){input, (const char *)panel, DEPTH_CHUNKS, 1, sums});
+    ly_gemm_end(gemm);
     return (int32_t)(sums[column] + (uint32_t)scale.offset);
 }
 
@@ -325,10 +412,30 @@ static void check_exact(const ly_gemm *gemm, const float *row, int8_t size) {
             "an integer product is inexact");
 }
 
+static const ly_gemm *sound_kernel;
+
+static void multiply_wrongly(const ly_tile *tile) {
+    sound_kernel->multiply(tile);
+    ((int32_t *)tile->sums)[(tile->rows - 1) * LY_BLOCK_COLUMNS] ^= tile->rows < sound_kernel->tile_rows;
+}
+
+/* One wrong bit, in the last row, must cost a kernel its contest. */
+static void check_contest(const ly_gemm *gemm) {
+    ly_gemm faulty = *gemm;
+    faulty.multiply = multiply_wrongly;
+    sound_kernel = gemm;
+    require(ly_contest_hold(gemm, gemm).equal && !ly_contest_hold(gemm, &faulty).equal,
+            "a contest misjudges");
+    sound_kernel = NULL;
+}
+
 static void check_integers(const char *isa) {
     ly_kernels kernels;
     require(ly_kernels_select(isa, &kernels) == LAYAC_OK && strcmp(kernels.name, isa) == 0,
             "a set is missing");
+    if (!kernels.int8.narrow_sums) {
+        check_contest(&kernels.int8);
+    }
     static const int8_t sizes[] = {127, 50, 3};
     for (size_t i = 0; i < LY_COUNT(sizes); i++) {
         check_exact(&kernels.int8, normal_floats(DEPTH, 1, 0), sizes[i]);
@@ -353,6 +460,8 @@ int main(void) {
         check_linear(int8, LY_Q8, 0.05F);
         check_linear((ly_backend_options){.precision = LY_PRECISION_INT4, .isa = isa}, LY_Q4, 0.05F);
         check_attention(f32);
+        check_attention_of_halves(int8);
+        check_products_of_halves(int8);
         check_rows(f32);
         /* The first set is the portable one, which has no fused multiply-add. */
         require(i < 2 || f32_hash == earlier_hash, "two sets give different bits at f32");

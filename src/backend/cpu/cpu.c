@@ -56,11 +56,11 @@ static layac_status pack(const ly_plan *plan, const ly_backend_options *options,
     return status;
 }
 
-void ly_cpu_run_step(const ly_scratch *scratch, const ly_cpu_step *step) {
+void ly_cpu_run_step(ly_scratch *scratch, const ly_cpu_step *step, size_t end) {
     if (step->step->kind == LY_STEP_LINEAR) {
         ly_cpu_run_linear(scratch, step);
     } else if (step->step->kind == LY_STEP_ATTENTION) {
-        ly_cpu_run_attention(scratch, step);
+        ly_cpu_run_attention(scratch, step, step->gathered_by < end);
     } else {
         ly_cpu_run_rows(scratch, step);
     }
@@ -69,7 +69,7 @@ void ly_cpu_run_step(const ly_scratch *scratch, const ly_cpu_step *step) {
 static layac_status run(ly_scratch *scratch, const ly_batch *batch, size_t first, size_t end) {
     LY_TRY(ly_cpu_scratch_prepare(scratch, batch));
     for (size_t i = first; i < end; i++) {
-        ly_cpu_run_step(scratch, &scratch->program->steps[i]);
+        ly_cpu_run_step(scratch, &scratch->program->steps[i], end);
     }
     return LAYAC_OK;
 }
@@ -77,8 +77,16 @@ static layac_status run(ly_scratch *scratch, const ly_batch *batch, size_t first
 static layac_status read_buffer(ly_scratch *scratch, const ly_batch *batch, int buffer, float *values) {
     const ly_plan *plan = scratch->program->plan;
     const size_t width = plan->buffers[buffer].width;
+    const ly_rows *rows = &scratch->buffers[buffer];
     for (size_t row = 0; row < ly_plan_buffer_rows(plan, buffer, batch); row++) {
-        memcpy(values + row * width, ly_scratch_row(scratch, buffer, row), width * sizeof *values);
+        for (size_t column = 0; column < width; column += LY_BLOCK_COLUMNS) {
+            float block[LY_BLOCK_COLUMNS];
+            const ly_row_reading reading = {
+                .row = ly_rows_at(rows, row, column), .halves = rows->halves, .width = LY_BLOCK_COLUMNS};
+            scratch->program->kernels.read_row(&reading, block);
+            memcpy(values + row * width + column, block,
+                   ly_min(LY_BLOCK_COLUMNS, width - column) * sizeof *block);
+        }
     }
     return LAYAC_OK;
 }
@@ -88,6 +96,7 @@ static layac_status write_buffer(ly_scratch *scratch, const ly_batch *batch, int
     const ly_plan *plan = scratch->program->plan;
     const size_t width = plan->buffers[buffer].width;
     LY_TRY(ly_cpu_scratch_prepare(scratch, batch));
+    ly_scratch_lay_out(scratch, buffer, LY_FLOAT_ROWS);
     for (size_t row = 0; row < ly_plan_buffer_rows(plan, buffer, batch); row++) {
         memcpy(ly_scratch_row(scratch, buffer, row), values + row * width, width * sizeof *values);
     }

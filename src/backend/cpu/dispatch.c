@@ -1,8 +1,10 @@
 /* Choosing kernels at run time. */
 #include "backend/cpu/kernels.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
+#include "backend/cpu/contest.h"
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/processor.h"
@@ -22,6 +24,7 @@ static const kernel_set SETS[] = {
     {"avx512", LY_FEATURE_AVX512, ly_kernels_fill_avx512},
     {"avx512vnni", LY_FEATURE_AVX512_VNNI, ly_kernels_fill_avx512vnni},
     {"avx512bf16", LY_FEATURE_AVX512_VNNI | LY_FEATURE_AVX512_BF16, ly_kernels_fill_avx512bf16},
+    {"amx", LY_FEATURE_AVX512_VNNI | LY_FEATURE_AVX512_BF16 | LY_FEATURE_AMX, ly_kernels_fill_amx},
 #elif defined(__aarch64__)
     {"neon", LY_FEATURE_NEON, ly_kernels_fill_neon},
     {"dotprod", LY_FEATURE_NEON_DOT, ly_kernels_fill_dotprod},
@@ -30,12 +33,38 @@ static const kernel_set SETS[] = {
 #endif
 };
 
-static bool can_run(const kernel_set *set) {
 #ifdef LY_EMULATE_X86 /* A test build, in which newer instructions are written out in AVX2. */
-    return !set->needs || (ly_processor_get()->features & LY_FEATURE_AVX2);
+static const bool WRITTEN_OUT = true;
 #else
-    return (ly_processor_get()->features & set->needs) == set->needs;
+static const bool WRITTEN_OUT = false;
 #endif
+
+static bool amx_won;
+
+static void try_amx(void) {
+#ifdef __x86_64__
+    ly_kernels vnni = {0};
+    ly_kernels_fill_avx512vnni(&vnni);
+    ly_kernels amx = vnni;
+    ly_kernels_fill_amx(&amx);
+    if (WRITTEN_OUT || ly_processor_allow_amx()) {
+        const ly_contest result = ly_contest_hold(&vnni.int8, &amx.int8);
+        amx_won = result.equal && (result.faster || WRITTEN_OUT);
+    }
+#endif
+}
+
+static bool can_run(const kernel_set *set) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const unsigned needs = WRITTEN_OUT && set->needs ? LY_FEATURE_AVX2 : set->needs;
+    if ((ly_processor_get()->features & needs) != needs) {
+        return false;
+    }
+    if (set->needs & LY_FEATURE_AMX) {
+        pthread_once(&once, try_amx);
+        return amx_won;
+    }
+    return true;
 }
 
 static layac_status refuse_unknown(const char *cap) {

@@ -28,6 +28,9 @@ typedef struct ly_step_layout {
 ly_step_layout ly_layout_step(const ly_step *step, const ly_kernels *kernels, ly_precision precision,
                               size_t *end);
 
+/* Whether the heads are a block wide or half a block, and fill whole blocks. */
+bool ly_has_usual_heads(const ly_step *step);
+
 /* The row of the weight that a packed output comes from, or SIZE_MAX for padding. */
 size_t ly_layout_weight_row(const ly_step *step, size_t packed);
 

@@ -9,9 +9,28 @@
 #include "layac.h"
 
 enum {
+    LY_TILE_ROWS_MAX = 32,
     LY_CHUNK_BYTES = 64,  /* Rows are padded with zeros to whole chunks, and multiplied a chunk at a time. */
     LY_BLOCK_COLUMNS = 64 /* Outputs are computed and finished in blocks this wide: one or more panels. */
 };
+
+/* Between steps, what an integer product has made is kept as "halves": the f16 of each value over this. That
+ * reaches 16 million, for the outliers that some checkpoints have, in steps of at least 0.000015. */
+static const float LY_HALF_SCALE = 256;
+
+/* ---- Rows ---- */
+
+/* A row on its way into a step: the norm, the scale and shift, and the rotation, each of them optional. */
+typedef struct ly_row_reading {
+    const void *row;
+    bool halves;
+    size_t width;
+    bool normed; /* Only floats, and with a weight. */
+    float epsilon;
+    const float *weight; /* NULL, or with a bias. */
+    const float *bias;
+    const float *factors; /* NULL, or those of both passes of ly_rotation_apply, one after the other. */
+} ly_row_reading;
 
 /* ---- Matrix products ---- */
 
@@ -26,10 +45,13 @@ typedef struct ly_tile {
     const char *input; /* [chunks][tile_rows][input_chunk_bytes] */
     const char *panel; /* [chunks * LY_CHUNK_BYTES / word_bytes][panel_columns][word_bytes] */
     size_t chunks;
-    size_t rows;           /* 1 to tile_rows. */
-    void *sums;            /* [rows][LY_BLOCK_COLUMNS], float or int32_t: the first panel_columns are set. */
-    const char *upcoming;  /* Weights to start fetching meanwhile, */
-    size_t upcoming_lines; /* this many cache lines with each chunk. */
+    size_t rows; /* 1 to tile_rows. The input and the sums have room for a whole tile. */
+    void *sums;  /* [rows][LY_BLOCK_COLUMNS], float or int32_t: the first panel_columns are set. */
+    /* What to fetch meanwhile: later weights, and later input. */
+    struct {
+        const char *start;
+        size_t chunk_bytes; /* This much with each chunk, in whole lines. */
+    } upcoming[2];
 } ly_tile;
 
 /* A kernel, its packer and its tile size. */
@@ -49,9 +71,25 @@ typedef struct ly_gemm {
     ly_row_scale (*pack_input)(const float *row, size_t chunks, float weight_norm, char *out, size_t stride);
     void (*multiply)(const ly_tile *tile);
 
+    /* Both may be NULL. A thread calls them before and after a series of multiplications. */
+    void (*begin)(void);
+    void (*end)(void);
+
     /* Runs only the multiplying instruction, on registers, and returns the operations done. May be NULL. */
     size_t (*peak)(size_t rounds);
 } ly_gemm;
+
+static inline void ly_gemm_begin(const ly_gemm *gemm) {
+    if (gemm->begin) {
+        gemm->begin();
+    }
+}
+
+static inline void ly_gemm_end(const ly_gemm *gemm) {
+    if (gemm->end) {
+        gemm->end();
+    }
+}
 
 /* Turns a block of sums into output. */
 typedef struct ly_finish {
@@ -60,38 +98,54 @@ typedef struct ly_finish {
     const ly_row_scale *row_scales; /* [rows], or NULL if the sums are floats. */
     const float *column_scales;     /* [LY_BLOCK_COLUMNS], with row_scales. */
     const float *bias;              /* [LY_BLOCK_COLUMNS] */
-    ly_epilogue epilogue;           /* ROPE counts as NONE. GEGLU pairs the two halves of the block. */
-    float *output;
-    size_t output_stride;
+    ly_epilogue epilogue;           /* GEGLU pairs the two halves of the block. ROPE needs `angles`. */
+    bool halves;                    /* Of the output. Only with row_scales, and not for ADD. */
+    char *output;
+    size_t output_stride; /* In bytes. */
+
+    /* Only with halves, and heads of a block or half a block. */
+    const float *angles;       /* [position][cosines, sines] */
+    const uint32_t *positions; /* [rows] */
+    size_t head_width;
 } ly_finish;
 
 /* ---- Attention ---- */
 
-/* One head of a few neighbouring queries, against a run of keys of their sequence. */
+/* A few neighbouring queries, and the keys that they may see. Tokens are counted within their sequence. */
+typedef struct ly_query_run {
+    size_t first;
+    size_t count; /* 1 to attention_queries. */
+    size_t first_key;
+    size_t end_key;
+    int32_t lowest_position; /* These two are set if there are positions. */
+    int32_t highest_position;
+} ly_query_run;
+
+/* One head of one sequence, for some of its queries. The pointers are to the sequence's first token. */
 typedef struct ly_attention {
-    const float *queries;
-    const float *keys;
-    const float *values;
-    size_t stride;      /* Of those three, in floats. */
-    size_t query_count; /* 1 to attention_queries. */
-    size_t key_count;
-    size_t keys_skipped; /* Of the sequence, before `keys`. */
+    const char *queries;
+    const char *keys;
+    const char *values;
+    size_t stride; /* Of those three, in bytes. */
+    size_t length;
     size_t head_width;
-    float *output;
+    char *output;
     size_t output_stride;
-    float *work; /* ly_attention_work_floats of them. */
+    const ly_query_run *runs;
+    size_t run_count; /* Up to LY_ATTENTION_RUNS_MAX. */
+    void *work;       /* Of ly_attention_work_bytes. */
 
     /* If there are positions, a query sees only keys within the window, and none of another span. */
-    const uint32_t *query_positions;
-    const uint32_t *key_positions;
-    const uint32_t *query_spans; /* These two may be NULL. */
-    const uint32_t *key_spans;
+    const uint32_t *positions;
+    const uint32_t *spans; /* May be NULL. */
     int32_t window;
 } ly_attention;
 
-/* Keys are weighed in runs of this many, counted from the sequence's start, so that a query's result does not
- * depend on how many queries share its task. */
-enum { LY_ATTENTION_KEYS = 48 };
+/* Keys are weighed in blocks of this many, counted from the sequence's start, so that a query's result does
+ * not depend on how many queries share its task. */
+enum { LY_ATTENTION_KEYS = 48, LY_ATTENTION16_KEYS = 64 };
+
+enum { LY_ATTENTION_RUNS_MAX = 8 };
 
 typedef struct ly_kernels {
     const char *name;
@@ -104,15 +158,8 @@ typedef struct ly_kernels {
     void (*widen_f16)(const void *stored, size_t bytes, void *out);
     void (*widen_q4)(const void *stored, size_t bytes, const uint8_t levels[16], void *out);
 
-    /* May work in place. The bias is never NULL. */
-    void (*norm)(const float *row, size_t width, const float *weight, const float *bias, float epsilon,
-                 float *out);
-
-    void (*scale_and_shift)(const float *row, size_t width, const float *weight, const float *bias,
-                            float *out);
-
-    /* ly_rotation_apply, given the factors of both passes, one after the other. */
-    void (*rotate)(float *row, size_t width, const float *factors);
+    /* May work in place on floats. It pads `out` with zeros to whole blocks. */
+    void (*read_row)(const ly_row_reading *reading, float *out);
 
     void (*finish)(const ly_finish *finish);
 
@@ -121,10 +168,16 @@ typedef struct ly_kernels {
 
     size_t attention_queries;
     void (*attend)(const ly_attention *attention);
+
+    /* The same from halves to halves, in integers, for heads of a block or half a block. NULL where 16-bit
+     * products are no faster than f32. */
+    void (*attend16)(const ly_attention *attention);
+    size_t attention16_bytes;
 } ly_kernels;
 
-static inline size_t ly_attention_work_floats(const ly_kernels *kernels, size_t head_width) {
-    return (2 * head_width + LY_ATTENTION_KEYS) * kernels->attention_queries;
+static inline size_t ly_attention_work_bytes(const ly_kernels *kernels, size_t head_width) {
+    const size_t bytes = (2 * head_width + LY_ATTENTION_KEYS) * kernels->attention_queries * sizeof(float);
+    return bytes > kernels->attention16_bytes ? bytes : kernels->attention16_bytes;
 }
 
 /* The best kernels that this processor can run, up to the set that `cap` names, or else LAYAC_ISA. */
@@ -140,6 +193,7 @@ void ly_kernels_fill_avxvnni(ly_kernels *kernels);
 void ly_kernels_fill_avx512(ly_kernels *kernels);
 void ly_kernels_fill_avx512vnni(ly_kernels *kernels);
 void ly_kernels_fill_avx512bf16(ly_kernels *kernels);
+void ly_kernels_fill_amx(ly_kernels *kernels);
 void ly_kernels_fill_neon(ly_kernels *kernels);
 void ly_kernels_fill_dotprod(ly_kernels *kernels);
 void ly_kernels_fill_i8mm(ly_kernels *kernels);

@@ -55,7 +55,17 @@ ly_step_layout ly_layout_step(const ly_step *step, const ly_kernels *kernels, ly
     return layout;
 }
 
+bool ly_has_usual_heads(const ly_step *step) {
+    return (step->head_width == LY_BLOCK_COLUMNS || step->head_width == LY_BLOCK_COLUMNS / 2) &&
+           step->heads * step->head_width % LY_BLOCK_COLUMNS == 0;
+}
+
 size_t ly_layout_weight_row(const ly_step *step, size_t packed) {
+    if (step->epilogue == LY_EPILOGUE_ROPE && ly_has_usual_heads(step)) {
+        /* A head's queries, keys and values follow one another, so the thread that makes them can attend. */
+        const size_t block = packed / LY_BLOCK_COLUMNS;
+        return block % 3 * (step->weight.rows / 3) + block / 3 * LY_BLOCK_COLUMNS + packed % LY_BLOCK_COLUMNS;
+    }
     if (step->epilogue != LY_EPILOGUE_GEGLU) {
         return packed < step->weight.rows ? packed : SIZE_MAX;
     }

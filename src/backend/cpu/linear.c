@@ -6,12 +6,11 @@
 #include "base/processor.h"
 #include "weights/quantize.h"
 
-enum {
-    LINE_BYTES = 64,
-    BAND_ROWS_LEAST = 96, /* Fewer would fetch and widen the weights too often. */
-    TASKS_PER_THREAD = 4
-};
+enum { BAND_ROWS_LEAST = 96 }; /* Fewer would fetch and widen the weights too often. */
 
+/* The product is a list of strips: for each band of rows, each block of columns. Every thread gets an equal
+ * stretch of that list, to the tile. Its tasks are the strips that the stretch touches, so a thread that is
+ * done can still take over from one that is late. */
 typedef struct product {
     const ly_scratch *scratch;
     const ly_cpu_step *step;
@@ -19,10 +18,43 @@ typedef struct product {
     size_t tiles;
     size_t tile_bytes;
     size_t bands;
-    size_t task_blocks; /* RoPE needs whole heads, which may span blocks. */
-    size_t band_tasks;
+    size_t strip_blocks; /* 1, unless RoPE needs more for a whole head. */
+    size_t band_strips;
+    size_t thread_tasks;
     uint8_t q4_levels[16];
 } product;
+
+static const char *block_weights(const product *work, size_t block) {
+    const ly_step_layout *layout = &work->step->layout;
+    return work->scratch->program->image + layout->panels +
+           block * (LY_BLOCK_COLUMNS / layout->gemm->panel_columns) * layout->stored_panel_bytes;
+}
+
+/* ---- Fetching ahead ---- */
+
+/* Each of a thread's pairs of rows fetches a part of the first panel that the thread will multiply. */
+static void fetch_first_panel(const product *work, size_t pair, size_t thread) {
+    const size_t threads = work->scratch->program->threads;
+    const size_t parts = ly_ceil_div(work->rows, 2 * threads);
+    const size_t bytes = ly_round_up(work->step->layout.stored_panel_bytes / parts, LY_LINE_BYTES);
+    const size_t strip = work->bands * work->band_strips * thread / threads % work->band_strips;
+    ly_fetch(block_weights(work, strip * work->strip_blocks) + pair % parts * bytes, bytes);
+}
+
+/* The next product's norm would otherwise come from memory while every thread waits for it. */
+static void fetch_next_norm(const product *work) {
+    const ly_program *program = work->scratch->program;
+    for (const ly_cpu_step *next = work->step + 1; next < program->steps + program->plan->step_count;
+         next++) {
+        if (next->step->kind == LY_STEP_LINEAR) {
+            ly_fetch(program->image + next->layout.norm_weight,
+                     2 * (next->layout.norm_bias - next->layout.norm_weight));
+            return;
+        }
+    }
+}
+
+/* ---- The input ---- */
 
 /* Kernels work on pairs of rows, so an odd last row is packed twice. */
 static void pack_pair(void *user, size_t pair, size_t thread) {
@@ -30,22 +62,27 @@ static void pack_pair(void *user, size_t pair, size_t thread) {
     const ly_scratch *scratch = work->scratch;
     const ly_cpu_step *step = work->step;
     const ly_gemm *gemm = step->layout.gemm;
-    const size_t width = step->step->weight.columns;
+    const size_t stride = gemm->tile_rows * gemm->input_chunk_bytes;
     float *values = scratch->work[thread].row;
     char *out = scratch->packed_input + 2 * pair / gemm->tile_rows * work->tile_bytes +
                 2 * pair % gemm->tile_rows * gemm->input_chunk_bytes;
+    fetch_first_panel(work, pair, thread);
     for (size_t row = 2 * pair; row < 2 * pair + 2; row++) {
-        const float *input = ly_scratch_row(scratch, step->step->input, ly_min(row, work->rows - 1));
-        ly_cpu_norm(scratch->program, step, input, values);
-        memset(values + width, 0, (ly_padded_width(width) - width) * sizeof *values);
-        if (step->factors) {
-            scratch->program->kernels.rotate(values, width, step->factors);
+        ly_row_reading input = ly_cpu_input_row(scratch, step, ly_min(row, work->rows - 1));
+        input.factors = step->factors;
+        if (row + 1 < work->rows) {
+            const size_t row_bytes = scratch->buffers[step->step->input].row_bytes;
+            ly_fetch((const char *)input.row + row_bytes, row_bytes);
         }
-        scratch->row_scales[row] = gemm->pack_input(values, step->layout.chunks, step->group_norm, out,
-                                                    gemm->tile_rows * gemm->input_chunk_bytes);
+        ly_fetch_to_write(out, step->layout.chunks, stride, LY_LINE_BYTES);
+        scratch->program->kernels.read_row(&input, values);
+        scratch->row_scales[row] =
+            gemm->pack_input(values, step->layout.chunks, step->group_norm, out, stride);
         out += gemm->paired_rows ? gemm->word_bytes : gemm->input_chunk_bytes;
     }
 }
+
+/* ---- The product ---- */
 
 /* The panel in the kernel's number type. */
 static const char *widened(const product *work, const char *stored, char *room) {
@@ -61,58 +98,100 @@ static const char *widened(const product *work, const char *stored, char *room) 
     return room;
 }
 
-static void multiply_block(const product *work, size_t first_row, size_t rows, size_t block,
-                           const ly_cpu_work *own) {
+/* How a block is finished, but for its rows. */
+static ly_finish describe_finish(const product *work, size_t block) {
+    const ly_scratch *scratch = work->scratch;
+    const ly_step *step = work->step->step;
+    const ly_rows *output = &scratch->buffers[step->output];
+    const size_t packed = block * LY_BLOCK_COLUMNS;
+    const size_t column = ly_layout_weight_row(step, packed);
+    const bool rotates =
+        step->epilogue == LY_EPILOGUE_ROPE && output->halves && column < 2 * step->heads * step->head_width;
+    return (ly_finish){
+        .column_scales = ly_image_floats(scratch->program, work->step->layout.scales) + packed,
+        .bias = ly_image_floats(scratch->program, work->step->layout.bias) + packed,
+        .epilogue = step->epilogue,
+        .halves = output->halves,
+        .output = ly_rows_at(output, 0, column),
+        .output_stride = output->row_bytes,
+        .angles = rotates ? (const float *)scratch->angles[work->step->rope_table].data : NULL,
+        .head_width = step->head_width,
+    };
+}
+
+/* Some rows of a strip, on one thread. */
+typedef struct strip_part {
+    size_t first_row;
+    size_t rows;
+    bool is_cold; /* Other threads may have packed its input. */
+    const ly_cpu_work *own;
+} strip_part;
+
+/* Multiplies the last panel of a block, and finishes the tile. Its output arrives in the meantime. */
+static void complete_tile(const product *work, const ly_tile *tile, size_t row, const float *sums,
+                          ly_finish *finish) {
+    const ly_scratch *scratch = work->scratch;
+    char *const first_output = finish->output;
+    finish->sums = sums;
+    finish->rows = tile->rows;
+    finish->row_scales = work->step->factors ? scratch->row_scales + row : NULL;
+    finish->positions = scratch->positions + row;
+    finish->output += row * finish->output_stride;
+    const size_t columns = LY_BLOCK_COLUMNS / (finish->epilogue == LY_EPILOGUE_GEGLU ? 2 : 1);
+    ly_fetch_to_write(finish->output, tile->rows, finish->output_stride, columns * (finish->halves ? 2 : 4));
+    work->step->layout.gemm->multiply(tile);
+    scratch->program->kernels.finish(finish);
+    finish->output = first_output;
+}
+
+static void run_block(const product *work, const strip_part *part, size_t block) {
     const ly_step_layout *layout = &work->step->layout;
     const ly_gemm *gemm = layout->gemm;
-    const size_t tiles = ly_ceil_div(rows, gemm->tile_rows);
-    const size_t lines = ly_ceil_div(layout->stored_panel_bytes / LINE_BYTES, tiles * layout->chunks);
-    const char *stored = work->scratch->program->image + layout->panels +
-                         block * (LY_BLOCK_COLUMNS / gemm->panel_columns) * layout->stored_panel_bytes;
+    const size_t tiles = ly_ceil_div(part->rows, gemm->tile_rows);
+    const size_t share =
+        ly_round_up(ly_ceil_div(layout->stored_panel_bytes, tiles * layout->chunks), LY_LINE_BYTES);
+    const char *input = work->scratch->packed_input + part->first_row / gemm->tile_rows * work->tile_bytes;
+    const char *stored = block_weights(work, block);
+    ly_finish finish = describe_finish(work, block);
+    ly_fetch(finish.column_scales, LY_BLOCK_COLUMNS * sizeof(float));
+    ly_fetch(finish.bias, LY_BLOCK_COLUMNS * sizeof(float));
+    if (part->is_cold) {
+        ly_fetch(input, work->tile_bytes);
+        ly_fetch(work->scratch->row_scales + part->first_row, part->rows * sizeof(ly_row_scale));
+    }
     for (size_t column = 0; column < LY_BLOCK_COLUMNS; column += gemm->panel_columns) {
-        ly_tile tile = {.input = work->scratch->packed_input + first_row / gemm->tile_rows * work->tile_bytes,
-                        .panel = widened(work, stored, own->panel),
-                        .chunks = layout->chunks};
+        ly_tile tile = {
+            .input = input, .panel = widened(work, stored, part->own->panel), .chunks = layout->chunks};
         /* The tiles of this panel fetch the next one from memory between them. */
         stored += layout->stored_panel_bytes;
-        for (size_t row = 0, fetched = 0; row < rows; row += gemm->tile_rows) {
-            tile.rows = ly_min(gemm->tile_rows, rows - row);
-            tile.sums = own->sums + row * LY_BLOCK_COLUMNS + column;
-            tile.upcoming = stored + fetched;
-            tile.upcoming_lines = fetched < layout->stored_panel_bytes ? lines : 0;
-            gemm->multiply(&tile);
+        for (size_t row = 0, fetched = 0; row < part->rows; row += gemm->tile_rows) {
+            float *sums = part->own->sums + row * LY_BLOCK_COLUMNS;
+            const bool next_is_cold = part->is_cold && column == 0 && row + gemm->tile_rows < part->rows;
+            tile.rows = ly_min(gemm->tile_rows, part->rows - row);
+            tile.sums = sums + column;
+            tile.upcoming[0].start = stored + fetched;
+            tile.upcoming[0].chunk_bytes = fetched < layout->stored_panel_bytes ? share : 0;
+            tile.upcoming[1].start = tile.input + work->tile_bytes;
+            tile.upcoming[1].chunk_bytes = next_is_cold ? gemm->tile_rows * gemm->input_chunk_bytes : 0;
+            if (column + gemm->panel_columns < LY_BLOCK_COLUMNS) {
+                gemm->multiply(&tile);
+            } else {
+                complete_tile(work, &tile, part->first_row + row, sums, &finish);
+            }
             tile.input += work->tile_bytes;
-            fetched += tile.upcoming_lines * layout->chunks * LINE_BYTES;
+            fetched += tile.upcoming[0].chunk_bytes * layout->chunks;
         }
     }
 }
 
-static void finish_block(const product *work, size_t first_row, size_t rows, size_t block,
-                         const ly_cpu_work *own) {
-    const ly_scratch *scratch = work->scratch;
-    const ly_cpu_step *step = work->step;
-    const size_t column = block * LY_BLOCK_COLUMNS;
-    const ly_epilogue epilogue = step->step->epilogue;
-    scratch->program->kernels.finish(&(ly_finish){
-        .sums = own->sums,
-        .rows = rows,
-        .row_scales = step->factors ? scratch->row_scales + first_row : NULL,
-        .column_scales = ly_image_floats(scratch->program, step->layout.scales) + column,
-        .bias = ly_image_floats(scratch->program, step->layout.bias) + column,
-        .epilogue = epilogue,
-        .output = ly_scratch_row(scratch, step->step->output, first_row) +
-                  (epilogue == LY_EPILOGUE_GEGLU ? column / 2 : column),
-        .output_stride = scratch->strides[step->step->output],
-    });
-}
-
+/* For floats. Halves are rotated as they are finished. */
 static void rotate_heads(const product *work, size_t first_row, size_t rows, size_t first_block) {
     const ly_scratch *scratch = work->scratch;
     const ly_step *step = work->step->step;
     const float *angles = (const float *)scratch->angles[work->step->rope_table].data;
-    const size_t column = first_block * LY_BLOCK_COLUMNS;
+    const size_t column = ly_layout_weight_row(step, first_block * LY_BLOCK_COLUMNS);
     const size_t end =
-        ly_min(column + work->task_blocks * LY_BLOCK_COLUMNS, 2 * step->heads * step->head_width);
+        ly_min(column + work->strip_blocks * LY_BLOCK_COLUMNS, 2 * step->heads * step->head_width);
     for (size_t row = first_row; row < first_row + rows && column < end; row++) {
         scratch->program->kernels.rope(ly_scratch_row(scratch, step->output, row) + column,
                                        (end - column) / step->head_width, step->head_width,
@@ -120,49 +199,78 @@ static void rotate_heads(const product *work, size_t first_row, size_t rows, siz
     }
 }
 
+static void run_strip(const product *work, const strip_part *part, size_t first_block) {
+    const ly_step_layout *layout = &work->step->layout;
+    ly_gemm_begin(layout->gemm);
+    for (size_t block = first_block; block < ly_min(first_block + work->strip_blocks, layout->blocks);
+         block++) {
+        run_block(work, part, block);
+    }
+    ly_gemm_end(layout->gemm);
+    if (work->step->step->epilogue == LY_EPILOGUE_ROPE && work->step->format == LY_FLOAT_ROWS) {
+        rotate_heads(work, part->first_row, part->rows, first_block);
+    }
+}
+
 static void run_task(void *user, size_t task, size_t thread) {
     const product *work = user;
-    const ly_step_layout *layout = &work->step->layout;
-    const size_t band = task / work->band_tasks;
-    const size_t first_row = work->tiles * band / work->bands * layout->gemm->tile_rows;
-    const size_t end_row = work->tiles * (band + 1) / work->bands * layout->gemm->tile_rows;
-    const size_t rows = ly_min(end_row, work->rows) - first_row;
-    const size_t first = task % work->band_tasks * work->task_blocks;
-    for (size_t block = first; block < ly_min(first + work->task_blocks, layout->blocks); block++) {
-        multiply_block(work, first_row, rows, block, &work->scratch->work[thread]);
-        finish_block(work, first_row, rows, block, &work->scratch->work[thread]);
+    const size_t threads = work->scratch->program->threads;
+    const size_t tile_rows = work->step->layout.gemm->tile_rows;
+    /* The stretch and the strip, in units of which a strip has as many as there are threads. */
+    const size_t start = task / work->thread_tasks * work->bands * work->band_strips;
+    const size_t end = start + work->bands * work->band_strips;
+    const size_t strip = start / threads + task % work->thread_tasks;
+    if (strip * threads >= end) {
+        return;
     }
-    if (work->step->step->epilogue == LY_EPILOGUE_ROPE) {
-        rotate_heads(work, first_row, rows, first);
+    const size_t from = ly_max(start, strip * threads) - strip * threads;
+    const size_t to = ly_min(end - strip * threads, threads);
+    if ((strip + 1) * threads >= end) {
+        fetch_next_norm(work);
+    }
+    const size_t band = strip / work->band_strips;
+    const size_t first_tile = work->tiles * band / work->bands;
+    const size_t tiles = work->tiles * (band + 1) / work->bands - first_tile;
+    const size_t first_row = (first_tile + tiles * from / threads) * tile_rows;
+    const size_t end_row = ly_min((first_tile + tiles * to / threads) * tile_rows, work->rows);
+    if (first_row < end_row) {
+        /* The thread's first two strips, since the first may be a part; a new band; or another's task. */
+        const bool is_cold = task % work->thread_tasks < (start % threads ? 2U : 1U) ||
+                             strip % work->band_strips == 0 || task / work->thread_tasks != thread;
+        const strip_part part = {first_row, end_row - first_row, is_cold, &work->scratch->work[thread]};
+        run_strip(work, &part, strip % work->band_strips * work->strip_blocks);
     }
 }
 
 /* A band's packed rows should stay in a core's cache while the weights stream past them. */
 static size_t count_bands(const product *work) {
     const size_t tile_rows = work->step->layout.gemm->tile_rows;
-    size_t tiles =
+    const size_t tiles =
         ly_max(ly_processor_get()->cache_bytes / 2 / work->tile_bytes, BAND_ROWS_LEAST / tile_rows);
-    size_t for_cache = ly_ceil_div(work->tiles, ly_min(tiles, LY_TASK_ROWS_MOST / tile_rows));
-    size_t for_threads = ly_ceil_div(TASKS_PER_THREAD * work->scratch->program->threads, work->band_tasks);
-    return ly_max(for_cache, ly_min(for_threads, ly_ceil_div(work->tiles, 2)));
+    return ly_ceil_div(work->tiles, ly_min(tiles, LY_TASK_ROWS_MOST / tile_rows));
 }
 
-void ly_cpu_run_linear(const ly_scratch *scratch, const ly_cpu_step *step) {
+void ly_cpu_run_linear(ly_scratch *scratch, const ly_cpu_step *step) {
     const ly_program *program = scratch->program;
     const ly_gemm *gemm = step->layout.gemm;
-    product work = {scratch, step, ly_plan_buffer_rows(program->plan, step->step->input, scratch->batch)};
+    product work = {.scratch = scratch,
+                    .step = step,
+                    .rows = ly_plan_buffer_rows(program->plan, step->step->input, scratch->batch),
+                    .tile_bytes = step->layout.chunks * gemm->tile_rows * gemm->input_chunk_bytes,
+                    .strip_blocks = 1};
     work.tiles = ly_ceil_div(work.rows, gemm->tile_rows);
-    work.tile_bytes = step->layout.chunks * gemm->tile_rows * gemm->input_chunk_bytes;
-    work.task_blocks = 1;
     while (step->step->epilogue == LY_EPILOGUE_ROPE &&
-           work.task_blocks * LY_BLOCK_COLUMNS % step->step->head_width) {
-        work.task_blocks++;
+           work.strip_blocks * LY_BLOCK_COLUMNS % step->step->head_width) {
+        work.strip_blocks++;
     }
-    work.band_tasks = ly_ceil_div(step->layout.blocks, work.task_blocks);
+    work.band_strips = ly_ceil_div(step->layout.blocks, work.strip_blocks);
     work.bands = count_bands(&work);
+    const size_t strips = work.bands * work.band_strips;
+    work.thread_tasks = strips / program->threads + (strips % program->threads ? 2 : 0);
     for (size_t i = 0; i < LY_COUNT(work.q4_levels); i++) {
         work.q4_levels[i] = (uint8_t)(ly_q4_levels[i] + gemm->weight_offset);
     }
     ly_pool_run(program->threads, ly_ceil_div(work.rows, 2), pack_pair, &work);
-    ly_pool_run(program->threads, work.bands * work.band_tasks, run_task, &work);
+    ly_scratch_lay_out(scratch, step->step->output, step->format);
+    ly_pool_run(program->threads, program->threads * work.thread_tasks, run_task, &work);
 }

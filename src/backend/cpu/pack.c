@@ -56,7 +56,8 @@ static float convert_row(const packing *work, size_t row, float *floats, void *o
         if (work->balance) {
             balance_row(work, row, floats);
         }
-        work->kernels->rotate(floats, weight->columns, work->factors);
+        work->kernels->read_row(
+            &(ly_row_reading){.row = floats, .width = weight->columns, .factors = work->factors}, floats);
         return ly_quantize_q8(floats, weight->columns, work->layout.gemm->narrow_sums, out);
     }
     for (size_t i = 0; work->layout.stored == LY_BF16 && i < weight->columns; i++) {

@@ -63,6 +63,37 @@ static layac_status bind_linear(ly_program *program, ly_cpu_step *step) {
     return step->step->epilogue == LY_EPILOGUE_ROPE ? bind_rope(program, step) : LAYAC_OK;
 }
 
+/* An integer product's own error is far above that of 16 bits, so it writes halves if the step after it can
+ * read them. */
+static ly_row_format output_format(const ly_program *program, const ly_cpu_step *bound) {
+    const ly_plan *plan = program->plan;
+    const ly_step *step = bound->step;
+    const ly_step *next = step + 1;
+    if (!bound->factors || step->epilogue == LY_EPILOGUE_ADD || next == plan->steps + plan->step_count ||
+        next->input != step->output) {
+        return LY_FLOAT_ROWS;
+    }
+    if (next->kind == LY_STEP_ATTENTION && program->kernels.attend16 && ly_has_usual_heads(next)) {
+        return LY_HALF_BLOCKS;
+    }
+    const bool plain_reader = next->kind == LY_STEP_LINEAR && !next->norm.weight.data;
+    return plain_reader && step->epilogue != LY_EPILOGUE_ROPE ? LY_HALF_ROWS : LY_FLOAT_ROWS;
+}
+
+/* The GATHER that alone reads a step's output, or SIZE_MAX. */
+static size_t find_gather(const ly_plan *plan, size_t index) {
+    size_t found = SIZE_MAX;
+    for (size_t i = index + 1; i < plan->step_count; i++) {
+        if (plan->steps[i].input == plan->steps[index].output) {
+            if (plan->steps[i].kind != LY_STEP_GATHER) {
+                return SIZE_MAX;
+            }
+            found = i;
+        }
+    }
+    return found;
+}
+
 static layac_status bind_steps(ly_program *program, ly_precision precision) {
     const ly_plan *plan = program->plan;
     program->steps = ly_arena_alloc(&program->arena, plan->step_count, sizeof *program->steps);
@@ -76,9 +107,11 @@ static layac_status bind_steps(ly_program *program, ly_precision precision) {
         program->steps[i] = (ly_cpu_step){step, ly_layout_step(step, &program->kernels, precision, &end)};
         if (step->kind == LY_STEP_LINEAR) {
             LY_TRY(bind_linear(program, &program->steps[i]));
+            program->steps[i].format = output_format(program, &program->steps[i]);
         } else if (step->kind == LY_STEP_ATTENTION) {
-            size_t floats = ly_attention_work_floats(&program->kernels, step->head_width);
-            program->attention_floats = ly_max(program->attention_floats, floats);
+            const size_t bytes = ly_attention_work_bytes(&program->kernels, step->head_width);
+            program->attention_bytes = ly_max(program->attention_bytes, bytes);
+            program->steps[i].gathered_by = find_gather(plan, i);
         }
     }
     return LAYAC_OK;

@@ -2,6 +2,7 @@
 #ifndef LY_BACKEND_CPU_PROGRAM_H
 #define LY_BACKEND_CPU_PROGRAM_H
 
+#include "backend/cpu/fetch.h"
 #include "backend/cpu/image.h"
 #include "base/arena.h"
 #include "base/buffer.h"
@@ -11,12 +12,33 @@ enum {
     LY_ROPE_TABLES_MOST = 4
 };
 
+/* How a buffer is laid out is up to the step that wrote it last. */
+typedef enum ly_row_format {
+    LY_FLOAT_ROWS,
+    LY_HALF_ROWS,
+    LY_HALF_BLOCKS /* [blocks][rows][LY_BLOCK_COLUMNS], so that a head's keys follow one another. */
+} ly_row_format;
+
+typedef struct ly_rows {
+    char *data;
+    bool halves;
+    size_t row_bytes;
+    size_t block_bytes; /* From one block of a row's columns to the next. */
+} ly_rows;
+
+static inline char *ly_rows_at(const ly_rows *rows, size_t row, size_t column) {
+    return rows->data + row * rows->row_bytes + column / LY_BLOCK_COLUMNS * rows->block_bytes +
+           column % LY_BLOCK_COLUMNS * (rows->halves ? 2 : 4);
+}
+
 typedef struct ly_cpu_step {
     const ly_step *step;
     ly_step_layout layout;
     const float *factors; /* Integer products: the rotation of the input, */
     float group_norm;     /* and the weight's largest ly_quantized_group_norm. */
     size_t rope_table;
+    ly_row_format format; /* Of a LINEAR's output. */
+    size_t gathered_by; /* ATTENTION: the step that keeps only the wanted rows of its output, or SIZE_MAX. */
 } ly_cpu_step;
 
 struct ly_program {
@@ -33,7 +55,7 @@ struct ly_program {
     size_t row_floats;
     size_t packed_row_bytes;
     size_t panel_bytes;
-    size_t attention_floats;
+    size_t attention_bytes;
 };
 
 /* One thread's own memory. */
@@ -41,7 +63,7 @@ typedef struct ly_cpu_work {
     float *row;
     float *sums; /* [LY_TASK_ROWS_MOST][LY_BLOCK_COLUMNS] */
     char *panel;
-    float *attention;
+    void *attention;
 } ly_cpu_work;
 
 struct ly_scratch {
@@ -53,13 +75,12 @@ struct ly_scratch {
     size_t token_capacity;
     size_t wanted_capacity;
 
-    float *buffers[LY_PLAN_BUFFERS_MOST];
-    size_t strides[LY_PLAN_BUFFERS_MOST]; /* In floats. */
+    ly_rows buffers[LY_PLAN_BUFFERS_MOST];
     char *packed_input;
     ly_row_scale *row_scales;
-    uint32_t *positions;     /* Of each token. */
-    uint32_t *types;         /* Of each token's sequence. */
-    uint32_t *query_offsets; /* [sequences + 1]: how many runs of queries come before each sequence. */
+    uint32_t *positions;    /* Of each token. */
+    uint32_t *types;        /* Of each token's sequence. */
+    uint32_t *part_offsets; /* [sequences + 1]: how many of one head's attention tasks precede each. */
     ly_cpu_work *work;
 
     ly_buffer angles[LY_ROPE_TABLES_MOST]; /* [position][cosines, sines], as far as batches have needed. */
@@ -69,8 +90,9 @@ static inline const float *ly_image_floats(const ly_program *program, size_t off
     return (const float *)(program->image + offset);
 }
 
+/* Of a buffer that holds floats. */
 static inline float *ly_scratch_row(const ly_scratch *scratch, int buffer, size_t row) {
-    return scratch->buffers[buffer] + row * scratch->strides[buffer];
+    return (float *)ly_rows_at(&scratch->buffers[buffer], row, 0);
 }
 
 layac_status ly_cpu_load(const ly_plan *plan, const ly_kernels *kernels, ly_precision precision,
@@ -87,12 +109,16 @@ void ly_cpu_scratch_free(ly_scratch *scratch);
 /* Makes room for a batch and works out its positions. Buffers keep their contents unless they must grow. */
 layac_status ly_cpu_scratch_prepare(ly_scratch *scratch, const ly_batch *batch);
 
-/* Applies the step's norm to one row; or its scale and shift; or copies the row. */
-void ly_cpu_norm(const ly_program *program, const ly_cpu_step *step, const float *row, float *out);
+/* Call it before all of a buffer is written anew. */
+void ly_scratch_lay_out(ly_scratch *scratch, int buffer, ly_row_format format);
 
-void ly_cpu_run_step(const ly_scratch *scratch, const ly_cpu_step *step);
-void ly_cpu_run_linear(const ly_scratch *scratch, const ly_cpu_step *step);
-void ly_cpu_run_attention(const ly_scratch *scratch, const ly_cpu_step *step);
-void ly_cpu_run_rows(const ly_scratch *scratch, const ly_cpu_step *step); /* EMBED, NORM and GATHER. */
+/* How to read one row of a step's input, but for its rotation. */
+ly_row_reading ly_cpu_input_row(const ly_scratch *scratch, const ly_cpu_step *bound, size_t row);
+
+/* The steps up to `end` will follow before any buffer is read. */
+void ly_cpu_run_step(ly_scratch *scratch, const ly_cpu_step *step, size_t end);
+void ly_cpu_run_linear(ly_scratch *scratch, const ly_cpu_step *step);
+void ly_cpu_run_attention(ly_scratch *scratch, const ly_cpu_step *step, bool only_wanted);
+void ly_cpu_run_rows(ly_scratch *scratch, const ly_cpu_step *step); /* EMBED, NORM and GATHER. */
 
 #endif

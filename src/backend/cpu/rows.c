@@ -1,9 +1,11 @@
 /* The steps that treat each row alone: EMBED, NORM and GATHER. */
 #include "backend/cpu/program.h"
 
+#include <assert.h>
+
 #include "base/pool.h"
 
-enum { TASK_ROWS = 16 };
+enum { TASK_ROWS = 4 };
 
 typedef struct row_work {
     const ly_scratch *scratch;
@@ -11,37 +13,38 @@ typedef struct row_work {
     size_t rows;
 } row_work;
 
-void ly_cpu_norm(const ly_program *program, const ly_cpu_step *step, const float *row, float *out) {
-    const ly_norm *norm = &step->step->norm;
-    const float *weight = ly_image_floats(program, step->layout.norm_weight);
-    const float *bias = ly_image_floats(program, step->layout.norm_bias);
-    if (norm->weight.data) {
-        program->kernels.norm(row, norm->weight.columns, weight, bias, norm->epsilon, out);
-    } else if (step->layout.may_balance) {
-        program->kernels.scale_and_shift(row, step->step->weight.columns, weight, bias, out);
-    } else {
-        memcpy(out, row, step->step->weight.columns * sizeof *out);
-    }
+ly_row_reading ly_cpu_input_row(const ly_scratch *scratch, const ly_cpu_step *bound, size_t row) {
+    const ly_program *program = scratch->program;
+    const ly_step *step = bound->step;
+    const int buffer = step->kind == LY_STEP_EMBED ? step->output : step->input;
+    const bool normed = step->norm.weight.data;
+    const bool weighted = normed || bound->layout.may_balance;
+    assert(!normed || !scratch->buffers[buffer].halves);
+    return (ly_row_reading){.row = ly_rows_at(&scratch->buffers[buffer], row, 0),
+                            .halves = scratch->buffers[buffer].halves,
+                            .width = program->plan->buffers[buffer].width,
+                            .normed = normed,
+                            .epsilon = step->norm.epsilon,
+                            .weight = weighted ? ly_image_floats(program, bound->layout.norm_weight) : NULL,
+                            .bias = ly_image_floats(program, bound->layout.norm_bias)};
 }
 
 static void run_row(const ly_scratch *scratch, const ly_cpu_step *bound, size_t row, float *spare) {
     const ly_step *step = bound->step;
     const size_t width = scratch->program->plan->buffers[step->output].width;
     float *out = ly_scratch_row(scratch, step->output, row);
-    if (step->kind == LY_STEP_GATHER) {
-        memcpy(out, ly_scratch_row(scratch, step->input, scratch->batch->wanted[row]), width * sizeof *out);
-    } else if (step->kind == LY_STEP_EMBED) {
+    if (step->kind == LY_STEP_EMBED) {
         ly_tensor_read_row(&step->weight, scratch->batch->ids[row], out);
-        ly_cpu_norm(scratch->program, bound, out, out);
-    } else {
-        ly_cpu_norm(scratch->program, bound, ly_scratch_row(scratch, step->input, row), out);
-        if (step->weight.data) {
-            size_t token =
-                scratch->program->plan->buffers[step->output].wanted ? scratch->batch->wanted[row] : row;
-            ly_tensor_read_row(&step->weight, scratch->types[token], spare);
-            for (size_t i = 0; i < width; i++) {
-                out[i] += spare[i];
-            }
+    }
+    const ly_row_reading input =
+        ly_cpu_input_row(scratch, bound, step->kind == LY_STEP_GATHER ? scratch->batch->wanted[row] : row);
+    scratch->program->kernels.read_row(&input, out);
+    if (step->kind == LY_STEP_NORM && step->weight.data) {
+        size_t token =
+            scratch->program->plan->buffers[step->output].wanted ? scratch->batch->wanted[row] : row;
+        ly_tensor_read_row(&step->weight, scratch->types[token], spare);
+        for (size_t i = 0; i < width; i++) {
+            out[i] += spare[i];
         }
     }
 }
@@ -53,7 +56,8 @@ static void run_task(void *user, size_t task, size_t thread) {
     }
 }
 
-void ly_cpu_run_rows(const ly_scratch *scratch, const ly_cpu_step *step) {
+void ly_cpu_run_rows(ly_scratch *scratch, const ly_cpu_step *step) {
+    ly_scratch_lay_out(scratch, step->step->output, LY_FLOAT_ROWS);
     row_work work = {scratch, step,
                      ly_plan_buffer_rows(scratch->program->plan, step->step->output, scratch->batch)};
     ly_pool_run(scratch->program->threads, ly_ceil_div(work.rows, TASK_ROWS), run_task, &work);

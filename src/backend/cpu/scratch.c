@@ -7,8 +7,7 @@
 #include "base/pages.h"
 
 enum {
-    SPARE_ROWS = 12, /* Packed input is kept in whole tiles. */
-    LINE_FLOATS = 16,
+    SPARE_ROWS = LY_TILE_ROWS_MAX, /* Packed input is kept in whole tiles. */
     CAPACITY_STEP = 64
 };
 
@@ -23,6 +22,24 @@ static void *carve(carver *from, size_t count, size_t item_bytes) {
     return start;
 }
 
+/* An odd number of cache lines, so that a column does not crowd into a few sets of the cache. */
+static size_t row_bytes_of(const ly_plan_buffer *buffer, size_t value_bytes) {
+    return ly_padded_width(buffer->width) * value_bytes + LY_LINE_BYTES;
+}
+
+void ly_scratch_lay_out(ly_scratch *scratch, int buffer, ly_row_format format) {
+    const ly_plan *plan = scratch->program->plan;
+    const size_t value_bytes = format == LY_FLOAT_ROWS ? 4 : 2;
+    ly_rows *rows = &scratch->buffers[buffer];
+    rows->halves = format != LY_FLOAT_ROWS;
+    rows->row_bytes = row_bytes_of(&plan->buffers[buffer], value_bytes);
+    rows->block_bytes = LY_BLOCK_COLUMNS * value_bytes;
+    if (format == LY_HALF_BLOCKS) {
+        rows->row_bytes = rows->block_bytes;
+        rows->block_bytes *= ly_plan_buffer_rows(plan, buffer, scratch->batch);
+    }
+}
+
 /* Divides the scratch's memory, and returns how much that takes. */
 static size_t carve_all(ly_scratch *scratch) {
     const ly_program *program = scratch->program;
@@ -34,7 +51,7 @@ static size_t carve_all(ly_scratch *scratch) {
         work.row = carve(&from, program->row_floats, sizeof(float));
         work.sums = carve(&from, LY_TASK_ROWS_MOST, LY_BLOCK_COLUMNS * sizeof(float));
         work.panel = carve(&from, program->panel_bytes, 1);
-        work.attention = carve(&from, program->attention_floats, sizeof(float));
+        work.attention = carve(&from, program->attention_bytes, 1);
         if (scratch->work) {
             scratch->work[thread] = work;
         }
@@ -42,13 +59,12 @@ static size_t carve_all(ly_scratch *scratch) {
     scratch->row_scales = carve(&from, tokens + SPARE_ROWS, sizeof *scratch->row_scales);
     scratch->positions = carve(&from, tokens, sizeof(uint32_t));
     scratch->types = carve(&from, tokens, sizeof(uint32_t));
-    scratch->query_offsets = carve(&from, scratch->wanted_capacity + 1, sizeof(uint32_t));
+    scratch->part_offsets = carve(&from, scratch->wanted_capacity + 1, sizeof(uint32_t));
     for (size_t i = 0; i < program->plan->buffer_count; i++) {
         const ly_plan_buffer *buffer = &program->plan->buffers[i];
-        /* An odd number of cache lines, so that a column does not crowd into a few sets of the cache. */
-        scratch->strides[i] = ly_padded_width(buffer->width) + LINE_FLOATS;
-        size_t rows = buffer->wanted ? scratch->wanted_capacity : tokens;
-        scratch->buffers[i] = carve(&from, rows, scratch->strides[i] * sizeof(float));
+        const size_t rows = buffer->wanted ? scratch->wanted_capacity : tokens;
+        scratch->buffers[i].data = carve(&from, rows, row_bytes_of(buffer, sizeof(float)));
+        ly_scratch_lay_out(scratch, (int)i, LY_FLOAT_ROWS);
     }
     scratch->packed_input = carve(&from, tokens + SPARE_ROWS, program->packed_row_bytes);
     return from.used;
@@ -92,7 +108,6 @@ layac_status ly_cpu_scratch_prepare(ly_scratch *scratch, const ly_batch *batch) 
     LY_TRY(make_room(scratch, batch));
     scratch->batch = batch;
     size_t last_position = 0;
-    scratch->query_offsets[0] = 0;
     for (size_t sequence = 0; sequence < batch->sequence_count; sequence++) {
         const uint32_t start = batch->offsets[sequence];
         const uint32_t end = batch->offsets[sequence + 1];
@@ -101,8 +116,6 @@ layac_status ly_cpu_scratch_prepare(ly_scratch *scratch, const ly_batch *batch) 
             scratch->types[token] = batch->types[sequence];
             last_position = ly_max(last_position, scratch->positions[token]);
         }
-        size_t runs = ly_ceil_div(end - start, program->kernels.attention_queries);
-        scratch->query_offsets[sequence + 1] = scratch->query_offsets[sequence] + (uint32_t)runs;
     }
     for (size_t table = 0; table < program->rope_table_count; table++) {
         LY_TRY(extend_angles(&scratch->angles[table], program->rope_tables[table], last_position + 1));

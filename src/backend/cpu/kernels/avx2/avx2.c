@@ -1,9 +1,14 @@
 /* The kernels for AVX2 with FMA: Haswell, Zen and later. */
 #include "backend/cpu/kernels/avx2/vector.h"
 
-enum { FLOAT_ROWS = 6, FLOAT_VECTORS = 2 };
+enum { FLOAT_ROWS = 6, FLOAT_VECTORS = 2, PAIR_ROWS = 4 };
+
+INLINE vi accumulate_pairs(vi sums, vi a, vi b) {
+    return sums + vi_add_halves(a, b);
+}
 
 #include "backend/cpu/kernels/avx2/int8.h"
+#include "backend/cpu/kernels/generic/attention16.h"
 #include "backend/cpu/kernels/generic/floats.h"
 
 static void widen_q4(const void *stored, size_t bytes, const uint8_t levels[16], void *out) {
@@ -21,5 +26,6 @@ static void widen_q4(const void *stored, size_t bytes, const uint8_t levels[16],
 void ly_kernels_fill_avx2(ly_kernels *kernels) {
     fill_floats(kernels);
     fill_int8(kernels);
+    fill_attention16(kernels);
     kernels->widen_q4 = widen_q4;
 }

@@ -19,8 +19,21 @@ INLINE vf vf_min(vf a, vf b) {
     return _mm256_min_ps(a, b);
 }
 
+INLINE vi vi_max(vi a, vi b) {
+    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
 INLINE vf vf_of_f16(const void *halves) {
     return _mm256_cvtph_ps(_mm_loadu_si128(halves));
+}
+
+INLINE void vf_store_f16(void *halves, vf x) {
+    _mm_storeu_si128(halves, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* The larger in each 16 bits. */
+INLINE vi vi_max_shorts(vi a, vi b) {
+    return (vi)_mm256_max_epi16((__m256i)a, (__m256i)b);
 }
 
 INLINE vi vi_narrow(vi a, vi b, vi c, vi d) {

@@ -1,8 +1,13 @@
 /* The kernels for AVX-512: Skylake-SP, Zen 4 and later. */
 #include "backend/cpu/kernels/avx512/vector.h"
 
-enum { FLOAT_ROWS = 12, FLOAT_VECTORS = 2, INT8_VECTORS = 4 };
+enum { FLOAT_ROWS = 12, FLOAT_VECTORS = 2, INT8_VECTORS = 4, PAIR_ROWS = 8 };
 
+INLINE vi accumulate_pairs(vi sums, vi a, vi b) {
+    return sums + vi_add_halves(a, b);
+}
+
+#include "backend/cpu/kernels/generic/attention16.h"
 #include "backend/cpu/kernels/generic/floats.h"
 #include "backend/cpu/kernels/generic/narrow.h"
 
@@ -18,6 +23,7 @@ static void widen_q4(const void *stored, size_t bytes, const uint8_t levels[16],
 void ly_kernels_fill_avx512(ly_kernels *kernels) {
     ly_kernels_fill_avx2(kernels); /* For its int8 input, which suits a wider panel as it is. */
     fill_floats(kernels);
+    fill_attention16(kernels);
     kernels->widen_q4 = widen_q4;
     kernels->int8.panel_columns = (size_t)INT8_VECTORS * LANES;
     kernels->int8.multiply = multiply_int8;

@@ -1,6 +1,13 @@
-/* int8 products with AVX-512 VNNI: Cascade Lake, Zen 4 and later. */
+/* int8 products and 16-bit attention with AVX-512 VNNI: Cascade Lake, Zen 4 and later. */
 #include "backend/cpu/kernels/avx512/vector.h"
 
+enum { FLOAT_VECTORS = 2, PAIR_ROWS = 8 };
+
+INLINE vi accumulate_pairs(vi sums, vi a, vi b) {
+    return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
+#include "backend/cpu/kernels/generic/attention16.h"
 #include "backend/cpu/kernels/generic/peak.h"
 #include "backend/cpu/kernels/generic/quantize.h"
 #include "backend/cpu/kernels/generic/tile.h"
@@ -25,4 +32,5 @@ void ly_kernels_fill_avx512vnni(ly_kernels *kernels) {
     kernels->int8.pack_input = pack_for_unsigned;
     kernels->int8.multiply = multiply;
     kernels->int8.peak = peak;
+    fill_attention16(kernels);
 }

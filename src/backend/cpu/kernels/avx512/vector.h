@@ -19,8 +19,21 @@ INLINE vf vf_min(vf a, vf b) {
     return _mm512_min_ps(a, b);
 }
 
+INLINE vi vi_max(vi a, vi b) {
+    return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
 INLINE vf vf_of_f16(const void *halves) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(halves));
+}
+
+INLINE void vf_store_f16(void *halves, vf x) {
+    _mm256_storeu_si256(halves, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* The larger in each 16 bits. */
+INLINE vi vi_max_shorts(vi a, vi b) {
+    return (vi)_mm512_max_epi16((__m512i)a, (__m512i)b);
 }
 
 #define LANE_ACROSS_QUARTERS(i, unused) ((i) % 4 * 4 + (i) / 4)

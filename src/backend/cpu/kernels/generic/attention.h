@@ -6,11 +6,8 @@
 #ifndef LY_KERNELS_GENERIC_ATTENTION_H
 #define LY_KERNELS_GENERIC_ATTENTION_H
 
-#include <math.h>
-
-#include "backend/cpu/kernels/generic/math.h"
-
-enum { QUERIES = FLOAT_VECTORS * LANES };
+#include "backend/cpu/kernels/generic/transpose.h"
+#include "backend/cpu/kernels/generic/visible.h"
 
 /* out[row] = out[row] * keep + sum over i of numbers[row * row_stride + i * step] * lanes[i]. Without
  * `keep`, out starts at 0. Rows of `lanes` and `out` are QUERIES floats. */
@@ -76,28 +73,13 @@ INLINE void product_run(const product *work, size_t rows, size_t vectors) {
     }
 }
 
-#define LANE_ZIP(i, half) ((half)*LANES / 2 + (i) / 2 + (i) % 2 * LANES)
-
-/* Zipping the upper half of the rows into the lower, log2(LANES) times, transposes a square. */
 INLINE void transpose_square(const float *from, size_t from_stride, float *to, size_t to_stride) {
     vf rows[LANES];
     UNROLL
     for (size_t i = 0; i < LANES; i++) {
         rows[i] = vf_load(from + i * from_stride);
     }
-    UNROLL
-    for (int round = 0; round < __builtin_ctz(LANES); round++) {
-        vf zipped[LANES];
-        UNROLL
-        for (size_t i = 0; i < LANES / 2; i++) {
-            zipped[2 * i] = SHUFFLE(rows[i], rows[i + LANES / 2], LANE_ZIP, 0);
-            zipped[2 * i + 1] = SHUFFLE(rows[i], rows[i + LANES / 2], LANE_ZIP, 1);
-        }
-        UNROLL
-        for (size_t i = 0; i < LANES; i++) {
-            rows[i] = zipped[i];
-        }
-    }
+    transpose_vectors(rows);
     UNROLL
     for (size_t i = 0; i < LANES; i++) {
         vf_store(to + i * to_stride, rows[i]);
@@ -121,35 +103,6 @@ static void transpose(const float *from, size_t from_stride, size_t rows, size_t
     }
 }
 
-/* Sets the scores of keys that a query does not see to minus infinity. */
-static void hide_keys(const ly_attention *work, size_t first_key, size_t keys, float *scores) {
-    int32_t positions[QUERIES] = {0};
-    int32_t spans[QUERIES] = {0};
-    memcpy(positions, work->query_positions, work->query_count * sizeof *positions);
-    if (work->query_spans) {
-        memcpy(spans, work->query_spans, work->query_count * sizeof *spans);
-    }
-    const int32_t window = work->window;
-    for (size_t key = first_key; key < first_key + keys; key++, scores += QUERIES) {
-        const int32_t position = (int32_t)work->key_positions[key];
-        const int32_t span = work->key_spans ? (int32_t)work->key_spans[key] : 0;
-        UNROLL
-        for (size_t i = 0; i < QUERIES; i += LANES) {
-            vi distance = vi_load(positions + i) - position;
-            vi hidden = (distance > window) | (distance < -window);
-            if (span) {
-                hidden |= (vi_load(spans + i) != span) & (vi_load(spans + i) != 0);
-            }
-            vi_store(scores + i, (vi_load(scores + i) & ~hidden) | ((vi)vf_all(-INFINITY) & hidden));
-        }
-    }
-}
-
-/* The weight of a score that is `below` the top one. Tiny weights become 0: subnormal products are slow. */
-INLINE vf weight_of(vf below) {
-    return vf_unless(below < -60, vf_exp2(below));
-}
-
 /* Turns a run of scores into weights. Updates each query's top score and total weight, and returns by how
  * much what was summed before must shrink. */
 INLINE vf weigh(float *scores, size_t keys, float scale, vf *top, vf *total) {
@@ -169,36 +122,36 @@ INLINE vf weigh(float *scores, size_t keys, float scale, vf *top, vf *total) {
     return keep;
 }
 
-INLINE void attend_vectors(const ly_attention *work, size_t vectors) {
+INLINE void attend_vectors(const ly_attention *work, const ly_query_run *run, size_t vectors) {
+    const size_t stride = work->stride / sizeof(float);
     const size_t width = work->head_width;
     const float scale = (float)(M_LOG2E / sqrt((double)width));
     float *queries = work->work;
     float *output = queries + width * QUERIES;
     float *scores = output + width * QUERIES;
     memset(queries, 0, (2 * width + LY_ATTENTION_KEYS) * QUERIES * sizeof *queries);
-    transpose(work->queries, work->stride, work->query_count, width, queries, QUERIES);
+    transpose((const float *)work->queries + run->first * stride, stride, run->count, width, queries,
+              QUERIES);
 
     vf top[FLOAT_VECTORS];
     vf total[FLOAT_VECTORS];
     vf keep[FLOAT_VECTORS];
     for (size_t v = 0; v < vectors; v++) {
-        top[v] = vf_all(-1e37F);
+        top[v] = vf_all(NO_SCORE);
         total[v] = vf_all(0);
     }
-    for (size_t first = 0, keys = 0; first < work->key_count; first += keys) {
-        keys = ly_min(work->key_count - first,
-                      LY_ATTENTION_KEYS - (work->keys_skipped + first) % LY_ATTENTION_KEYS);
-        const size_t offset = first * work->stride;
-        product_run(&(product){work->keys + offset, work->stride, 1, queries, width, NULL, scores}, keys,
-                    vectors);
-        if (work->key_positions) {
-            hide_keys(work, first, keys, scores);
+    for (size_t first = run->first_key, keys = 0; first < run->end_key; first += keys) {
+        keys = ly_min(run->end_key - first, LY_ATTENTION_KEYS - first % LY_ATTENTION_KEYS);
+        const float *key_rows = (const float *)work->keys + first * stride;
+        const float *value_rows = (const float *)work->values + first * stride;
+        product_run(&(product){key_rows, stride, 1, queries, width, NULL, scores}, keys, vectors);
+        if (work->positions) {
+            hide_keys(work, run, first, first + keys, scores);
         }
         for (size_t v = 0; v < vectors; v++) {
             keep[v] = weigh(scores + v * LANES, keys, scale, &top[v], &total[v]);
         }
-        product_run(&(product){work->values + offset, 1, work->stride, scores, keys, keep, output}, width,
-                    vectors);
+        product_run(&(product){value_rows, 1, stride, scores, keys, keep, output}, width, vectors);
     }
     for (size_t v = 0; v < vectors; v++) {
         vf share = 1 / total[v];
@@ -206,14 +159,17 @@ INLINE void attend_vectors(const ly_attention *work, size_t vectors) {
             vf_store(at, vf_load(at) * share);
         }
     }
-    transpose(output, QUERIES, width, work->query_count, work->output, work->output_stride);
+    transpose(output, QUERIES, width, run->count, (float *)(work->output + run->first * work->output_stride),
+              work->output_stride / sizeof(float));
 }
 
 static void attend(const ly_attention *work) {
-    if (work->query_count <= QUERIES / 2) {
-        attend_vectors(work, FLOAT_VECTORS / 2);
-    } else {
-        attend_vectors(work, FLOAT_VECTORS);
+    for (const ly_query_run *run = work->runs; run < work->runs + work->run_count; run++) {
+        if (run->count <= QUERIES / 2) {
+            attend_vectors(work, run, FLOAT_VECTORS / 2);
+        } else {
+            attend_vectors(work, run, FLOAT_VECTORS);
+        }
     }
 }
 

@@ -81,9 +81,7 @@ static void fill_floats(ly_kernels *kernels) {
     kernels->bf16.peak = peak_f32;
     kernels->bf16.native = false;
     kernels->widen_f16 = widen_f16;
-    kernels->norm = norm;
-    kernels->scale_and_shift = scale_and_shift;
-    kernels->rotate = rotate;
+    kernels->read_row = read_row;
     kernels->finish = finish;
     kernels->rope = rope;
     kernels->attention_queries = QUERIES;

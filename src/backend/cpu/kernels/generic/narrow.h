@@ -87,10 +87,9 @@ INLINE void multiply_narrow(const ly_tile *tile, size_t rows, char *totals) {
     }
     const ly_tile work = *tile;
     const char *panel = work.panel;
-    const char *upcoming = work.upcoming;
     for (size_t chunk = 0; chunk < work.chunks; chunk++) {
         const char *input = work.input + chunk * INT8_ROWS * INPUT_CHUNK_BYTES;
-        upcoming = fetch_upcoming(upcoming, work.upcoming_lines);
+        fetch_upcoming(tile, chunk);
         UNROLL
         for (size_t group = 0; group < CHUNK_GROUPS; group++) {
             multiply_group(input + group * GROUP_BYTES, panel, rows, totals);

@@ -4,10 +4,26 @@
 
 #include <math.h>
 
+#include "base/half.h"
+
+INLINE int32_t vi_largest(vi x) {
+    x = LANES > 8 ? vi_max(x, SWAP(x, 8)) : x;
+    x = LANES > 4 ? vi_max(x, SWAP(x, 4)) : x;
+    x = vi_max(x, SWAP(x, 2));
+    return vi_max(x, SWAP(x, 1))[0];
+}
+
+INLINE uint32_t vu_sum(vu x) {
+    x = LANES > 8 ? x + SWAP(x, 8) : x;
+    x = LANES > 4 ? x + SWAP(x, 4) : x;
+    x += SWAP(x, 2);
+    return x[0] + x[1];
+}
+
 /* The scale that maps `largest` to 127. `witness` is a sum over the row: if a value is not finite, it makes
  * the scale NaN, which no integer could carry. */
 INLINE float scale_for(float largest, float witness) {
-    return fmaxf(largest, 1e-30F) / 127 + witness * 0;
+    return (largest > 1e-30F ? largest : 1e-30F) / 127 + witness * 0;
 }
 
 INLINE vi round_scaled(const float *values, vf inverse) {
@@ -17,14 +33,15 @@ INLINE vi round_scaled(const float *values, vf inverse) {
 /* For a kernel whose weights carry `weight_offset`: the row's offset takes that out of the sums again. */
 INLINE ly_row_scale quantize_row(const float *row, size_t chunks, int32_t weight_offset, bool paired,
                                  char *out, size_t stride) {
-    vf largest[2] = {vf_all(0), vf_all(0)};
-    vf witness = vf_all(0);
-    for (size_t i = 0; i < chunks * LY_CHUNK_BYTES; i += (size_t)2 * LANES) {
-        largest[0] = vf_max(largest[0], vf_abs(vf_load(row + i)));
-        largest[1] = vf_max(largest[1], vf_abs(vf_load(row + i + LANES)));
-        witness += vf_load(row + i) + vf_load(row + i + LANES);
+    vi largest[4] = {0}; /* As integers, sizes keep their order, and a NaN is the largest. */
+    for (size_t i = 0; i < chunks * LY_CHUNK_BYTES; i += (size_t)4 * LANES) {
+        EACH (v, 4) {
+            largest[v] = vi_max(largest[v], (vi)vf_abs(vf_load(row + i + v * LANES)));
+        }
     }
-    float scale = scale_for(vf_largest(vf_max(largest[0], largest[1])), vf_sum(witness));
+    const float size = ly_float_of_bits(
+        (uint32_t)vi_largest(vi_max(vi_max(largest[0], largest[1]), vi_max(largest[2], largest[3]))));
+    float scale = scale_for(size, size);
     vf inverse = vf_all(1 / scale);
     vu total = {0};
     for (size_t chunk = 0; chunk < chunks; chunk++, out += stride) {
@@ -46,10 +63,7 @@ INLINE ly_row_scale quantize_row(const float *row, size_t chunks, int32_t weight
             }
         }
     }
-    uint32_t sum = 0;
-    for (int lane = 0; lane < LANES; lane++) {
-        sum += total[lane];
-    }
+    const uint32_t sum = vu_sum(total);
     return (ly_row_scale){scale, (int32_t)(0U - sum * (uint32_t)weight_offset)};
 }
 

@@ -6,116 +6,155 @@
 
 #include "weights/rotation.h"
 
-enum { CHAIN_VECTORS = 32 / LANES };
+enum { CHAINS = 64, CHAIN_VECTORS = CHAINS / LANES };
 
-/* The sum of (x - centre), or of its square. It is added up in 32 chains, which hide the latency of adding,
+/* The sum of (x - centre), or of its square. It is added up in 64 chains, which hide the latency of adding,
  * in the same order at any vector width. */
 INLINE float moment(const float *row, size_t width, float centre, bool squared) {
-    vf sums[CHAIN_VECTORS] = {0};
+    vf sums[CHAIN_VECTORS];
+    EACH (v, CHAIN_VECTORS) {
+        sums[v] = vf_all(0);
+    }
     size_t i = 0;
-    while (i + (size_t)CHAIN_VECTORS * LANES <= width) {
-        UNROLL
-        for (size_t v = 0; v < CHAIN_VECTORS; v++, i += LANES) {
-            vf x = vf_load(row + i) - centre;
+    for (; i + CHAINS <= width; i += CHAINS) {
+        EACH (v, CHAIN_VECTORS) {
+            vf x = vf_load(row + i + v * LANES) - centre;
             sums[v] = squared ? vf_fma(x, x, sums[v]) : sums[v] + x;
         }
     }
-    float chains[4][8];
-    float folded[8];
-    memcpy(chains, sums, sizeof chains);
-    for (size_t j = 0; j < 8; j++) {
-        folded[j] = (chains[0][j] + chains[1][j]) + (chains[2][j] + chains[3][j]);
+    EACH (fold, (size_t)__builtin_ctz(CHAIN_VECTORS)) {
+        EACH (v, CHAIN_VECTORS / 2 >> fold) {
+            sums[v] += sums[v + (CHAIN_VECTORS / 2 >> fold)];
+        }
     }
-    float sum = ((folded[0] + folded[4]) + (folded[2] + folded[6])) +
-                ((folded[1] + folded[5]) + (folded[3] + folded[7]));
+    float sum = vf_sum(sums[0]);
     for (; i < width; i++) {
         sum += squared ? (row[i] - centre) * (row[i] - centre) : row[i] - centre;
     }
     return sum;
 }
 
-static void norm(const float *row, size_t width, const float *weight, const float *bias, float epsilon,
-                 float *out) {
-    float mean = moment(row, width, 0, false) / (float)width;
-    float variance = moment(row, width, mean, true) / (float)width;
-    /* A variance that overflowed would zero the row, and pass for an answer. */
-    float factor = 1 / sqrtf(variance + epsilon) + variance * 0;
-    for (size_t i = 0; i < width; i += LANES) {
-        vf_store(out + i, vf_fma((vf_load(row + i) - mean) * factor, vf_load(weight + i), vf_load(bias + i)));
-    }
-}
+/* A value of the row is (stored - mean) * factor, before its weight and bias. */
+typedef struct source {
+    const char *row;
+    const float *weight;
+    const float *bias;
+    vf mean;
+    vf factor;
+} source;
 
-static void scale_and_shift(const float *row, size_t width, const float *weight, const float *bias,
-                            float *out) {
-    for (size_t i = 0; i < width; i += LANES) {
-        vf_store(out + i, vf_fma(vf_load(row + i), vf_load(weight + i), vf_load(bias + i)));
-    }
+INLINE vf read_vector(const source *from, size_t at, bool halves, bool weighted) {
+    const vf centred = halves ? vf_of_f16(from->row + 2 * at) : vf_load(from->row + 4 * at) - from->mean;
+    const vf x = centred * from->factor;
+    return weighted ? vf_fma(x, vf_load(from->weight + at), vf_load(from->bias + at)) : x;
 }
 
 #define LANE_SIGN(i, distance) ((i) & (distance) ? -1.0F : 1.0F)
-#define BUTTERFLY(x, distance) vf_fma(x, (vf){EACH_LANE(LANE_SIGN, distance)}, SWAP(x, distance))
+#define BUTTERFLIES(x, count, distance)                                                                      \
+    EACH (i, (distance) < LANES ? (count) : 0) {                                                             \
+        (x)[i] = vf_fma((x)[i], (vf){EACH_LANE(LANE_SIGN, distance)}, SWAP((x)[i], distance));               \
+    }
 
-INLINE vf hadamard_within(vf x) {
-    x = BUTTERFLY(x, 1);
-    x = BUTTERFLY(x, 2);
-    x = LANES > 4 ? BUTTERFLY(x, 4) : x;
-    return LANES > 8 ? BUTTERFLY(x, 8) : x;
-}
+enum { SWEEP_STAGES = LANES == 8 ? 3 : 4, SWEEP_VECTORS = 1 << SWEEP_STAGES };
 
 /* One sweep of the transform, over `count` vectors at a time that are `gap` floats apart. The first sweep
- * has the factors, and does the stages within each vector too. */
-INLINE void hadamard_sweep(float *values, size_t block, size_t gap, size_t count, const float *factors) {
+ * has the factors, and does the stages within each vector too. It may read its values `from` elsewhere. */
+INLINE void hadamard_sweep(float *values, size_t block, size_t gap, size_t count, const float *factors,
+                           const source *from, bool halves) {
     for (size_t start = 0; start < block; start += count * gap) {
         for (size_t at = start; at < start + gap; at += LANES) {
-            vf x[8];
-            UNROLL
-            for (size_t i = 0; i < count; i++) {
-                x[i] = vf_load(values + at + i * gap);
-                x[i] = factors ? hadamard_within(x[i] * vf_load(factors + at + i * gap)) : x[i];
+            vf x[SWEEP_VECTORS];
+            EACH (i, count) {
+                x[i] = from ? read_vector(from, at + i * gap, halves, true) : vf_load(values + at + i * gap);
+                x[i] = factors ? x[i] * vf_load(factors + at + i * gap) : x[i];
             }
-            UNROLL
-            for (size_t stage = 0; stage < 3; stage++) {
-                UNROLL
-                for (size_t i = 0; i < count; i++) {
+            if (factors) {
+                BUTTERFLIES(x, count, 1)
+                BUTTERFLIES(x, count, 2)
+                BUTTERFLIES(x, count, 4)
+                BUTTERFLIES(x, count, 8)
+            }
+            EACH (stage, SWEEP_STAGES) {
+                EACH (i, count) {
                     size_t other = i | (size_t)1 << stage;
                     if (other != i && other < count) {
-                        vf difference = x[i] - x[other];
+                        /* Between them, the two kinds of instruction keep more of the processor busy. */
+                        vf difference = factors ? x[i] - x[other] : vf_fma(x[other], vf_all(-1), x[i]);
                         x[i] += x[other];
                         x[other] = difference;
                     }
                 }
             }
-            UNROLL
-            for (size_t i = 0; i < count; i++) {
+            EACH (i, count) {
                 vf_store(values + at + i * gap, x[i]);
             }
         }
     }
 }
 
-__attribute__((nonnull)) static void rotate_block(float *values, size_t block, const float *factors) {
-    size_t gap = (size_t)8 * LANES;
-    hadamard_sweep(values, block, LANES, 8, factors);
+static void later_sweeps(float *values, size_t block) {
+    size_t gap = (size_t)SWEEP_VECTORS * LANES;
     for (; gap * 8 <= block; gap *= 8) {
-        hadamard_sweep(values, block, gap, 8, NULL);
+        hadamard_sweep(values, block, gap, 8, NULL, NULL, false);
     }
     if (gap * 4 == block) {
-        hadamard_sweep(values, block, gap, 4, NULL);
+        hadamard_sweep(values, block, gap, 4, NULL, NULL, false);
     } else if (gap * 2 == block) {
-        hadamard_sweep(values, block, gap, 2, NULL);
+        hadamard_sweep(values, block, gap, 2, NULL, NULL, false);
     }
 }
 
-static void rotate(float *row, size_t width, const float *factors) {
-    size_t block = ly_rotation_block(width);
-    if (block < (size_t)8 * LANES) {
-        ly_rotation_apply(row, width);
+__attribute__((nonnull)) static void rotate_block(float *values, size_t block, const float *factors) {
+    hadamard_sweep(values, block, LANES, SWEEP_VECTORS, factors, NULL, false);
+    later_sweeps(values, block);
+}
+
+INLINE void read_row_as(const ly_row_reading *reading, source from, bool halves, float *out) {
+    const size_t width = reading->width;
+    const float *factors = reading->factors;
+    const size_t block = (size_t)1 << (63 - __builtin_clzll(width)); /* ly_rotation_block */
+    const bool in_vectors = block >= (size_t)SWEEP_VECTORS * LANES;
+    const bool fused = factors && in_vectors && from.weight;
+    for (size_t i = fused ? block : 0; i < width; i += LANES) {
+        vf_store(out + i, read_vector(&from, i, halves, from.weight));
+    }
+    for (size_t i = width; i % LY_BLOCK_COLUMNS; i++) {
+        out[i] = 0;
+    }
+    if (!factors) {
         return;
     }
-    rotate_block(row, block, factors);
-    if (block < width) {
-        rotate_block(row + width - block, block, factors + block);
+    if (!in_vectors) {
+        ly_rotation_apply(out, width);
+        return;
     }
+    if (fused) {
+        hadamard_sweep(out, block, LANES, SWEEP_VECTORS, factors, &from, halves);
+        later_sweeps(out, block);
+    } else {
+        rotate_block(out, block, factors);
+    }
+    if (block < width) {
+        rotate_block(out + width - block, block, factors + block);
+    }
+}
+
+static void read_row(const ly_row_reading *reading, float *out) {
+    source from = {reading->row, reading->weight, reading->bias, vf_all(0), vf_all(1)};
+    if (reading->halves) {
+        from.factor = vf_all(LY_HALF_SCALE);
+        read_row_as(reading, from, true, out);
+        return;
+    }
+    if (reading->normed) {
+        const float share = 1 / (float)reading->width;
+        const float mean = moment(reading->row, reading->width, 0, false) * share;
+        const float variance = moment(reading->row, reading->width, mean, true) * share;
+        from.mean = vf_all(mean);
+        /* A variance that overflowed would zero the row, and pass for an answer. */
+        from.factor = vf_all(1 / sqrtf(variance + reading->epsilon) + variance * 0);
+    }
+    read_row_as(reading, from, false, out);
 }
 
 static void rope(float *row, size_t heads, size_t head_width, const float *angles) {

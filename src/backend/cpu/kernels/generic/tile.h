@@ -3,15 +3,19 @@
 #ifndef LY_KERNELS_GENERIC_TILE_H
 #define LY_KERNELS_GENERIC_TILE_H
 
-enum { TILE_ROWS_MOST = 12, TILE_VECTORS_MOST = 4, CHUNK_WORDS = LY_CHUNK_BYTES / 4, LINE_BYTES = 64 };
+#include "backend/cpu/fetch.h"
+
+enum { TILE_ROWS_MOST = 12, TILE_VECTORS_MOST = 4, CHUNK_WORDS = LY_CHUNK_BYTES / 4 };
 
 typedef vi (*accumulate_fn)(vi sums, vi weights, vi inputs);
 
-INLINE const char *fetch_upcoming(const char *upcoming, size_t lines) {
-    for (size_t line = 0; line < lines; line++, upcoming += LINE_BYTES) {
-        __builtin_prefetch(upcoming, 0, 2);
+INLINE void fetch_upcoming(const ly_tile *tile, size_t chunk) {
+    EACH (i, LY_COUNT(tile->upcoming)) {
+        const size_t bytes = tile->upcoming[i].chunk_bytes;
+        if (bytes > 0) {
+            ly_fetch(tile->upcoming[i].start + chunk * bytes, bytes);
+        }
     }
-    return upcoming;
 }
 
 INLINE char *sums_at(const ly_tile *tile, size_t row, size_t vector) {
@@ -29,10 +33,9 @@ INLINE void multiply_rows(const ly_tile *tile, size_t rows, size_t tile_rows, si
         }
     }
     const char *panel = tile->panel;
-    const char *upcoming = tile->upcoming;
     for (size_t chunk = 0; chunk < tile->chunks; chunk++) {
         const char *input = tile->input + chunk * tile_rows * LY_CHUNK_BYTES;
-        upcoming = fetch_upcoming(upcoming, tile->upcoming_lines);
+        fetch_upcoming(tile, chunk);
         INNER_LOOP
         for (size_t word = 0; word < CHUNK_WORDS; word++, panel += vectors * VECTOR_BYTES) {
             vi weights[TILE_VECTORS_MOST];
@@ -72,9 +75,9 @@ INLINE void multiply_rows(const ly_tile *tile, size_t rows, size_t tile_rows, si
             function(tile, 4, __VA_ARGS__);                                                                  \
         } else if (pairs == 3) {                                                                             \
             function(tile, 6, __VA_ARGS__);                                                                  \
-        } else if (pairs == 4) {                                                                             \
+        } else if (pairs == 4 && (tile_rows) > 2 * 4) {                                                      \
             function(tile, 8, __VA_ARGS__);                                                                  \
-        } else if (pairs == 5) {                                                                             \
+        } else if (pairs == 5 && (tile_rows) > 2 * 5) {                                                      \
             function(tile, 10, __VA_ARGS__);                                                                 \
         }                                                                                                    \
     } while (0)

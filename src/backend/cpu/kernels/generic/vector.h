@@ -5,7 +5,9 @@
  *
  *   vf_fma(a, b, c)         a * b + c
  *   vf_max(a, b)            NaN if b is NaN; vf_min likewise
+ *   vi_max(a, b)
  *   vf_of_f16(halves)       loads LANES of them
+ *   vf_store_f16(halves, x) rounds to the nearest, and stores LANES of them
  *   vi_narrow(a, b, c, d)   the low byte of each value, in order; the values are within int8 */
 #ifndef LY_KERNELS_GENERIC_VECTOR_H
 #define LY_KERNELS_GENERIC_VECTOR_H
@@ -31,6 +33,13 @@ typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 #define UNROLL _Pragma("GCC unroll 24")
 #endif
 #endif
+
+/* Repeats a statement for `count` vectors, a constant. A long chain of operations is written one link at a
+ * time for several vectors, since a processor cannot look far enough ahead to overlap whole chains. */
+#define EACH(i, count) UNROLL for (size_t i = 0; (i) != (size_t)(count); (i)++)
+
+/* How many vectors such a chain takes at once. */
+enum { BUNDLE = LANES == 4 ? 8 : 4 };
 
 /* Before the loop over a tile's depth. On Arm, a second copy of the body makes compilers spill the sums. */
 #ifdef __aarch64__
@@ -105,8 +114,8 @@ INLINE vf vf_unless(vi mask, vf x) {
 }
 
 INLINE float vf_sum(vf x) {
-    x += LANES > 8 ? SWAP(x, 8) : vf_all(0);
-    x += LANES > 4 ? SWAP(x, 4) : vf_all(0);
+    x = LANES > 8 ? x + SWAP(x, 8) : x;
+    x = LANES > 4 ? x + SWAP(x, 4) : x;
     x += SWAP(x, 2);
     return x[0] + x[1];
 }

@@ -17,10 +17,9 @@ static ly_row_scale pack_paired(const float *row, size_t chunks, float weight_no
 
 INLINE void multiply_squares(const ly_tile *tile, size_t rows, const int8_t *panel) {
     int32x4_t sums[ROWS / 2][COLUMN_PAIRS] = {0};
-    const char *upcoming = tile->upcoming;
     for (size_t chunk = 0; chunk < tile->chunks; chunk++) {
         const int8_t *input = (const int8_t *)tile->input + chunk * ROWS * LY_CHUNK_BYTES;
-        upcoming = fetch_upcoming(upcoming, tile->upcoming_lines);
+        fetch_upcoming(tile, chunk);
         INNER_LOOP
         for (size_t at = 0; at < LY_CHUNK_BYTES; at += WORD_BYTES) {
             int8x16_t weights[COLUMN_PAIRS];

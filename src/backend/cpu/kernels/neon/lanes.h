@@ -27,10 +27,9 @@ INLINE vi accumulate_lane(vi sums, vi weights, vi inputs, size_t lane) {
 
 INLINE void multiply_lane_rows(const ly_tile *tile, size_t rows, const char *panel) {
     vi sums[LANE_ROWS][LANE_VECTORS] = {0};
-    const char *upcoming = tile->upcoming;
     for (size_t chunk = 0; chunk < tile->chunks; chunk++) {
         const char *input = tile->input + chunk * LANE_ROWS * LY_CHUNK_BYTES;
-        upcoming = fetch_upcoming(upcoming, tile->upcoming_lines);
+        fetch_upcoming(tile, chunk);
         INNER_LOOP
         for (const char *end = input + LY_CHUNK_BYTES; input < end; input += VECTOR_BYTES) {
             vi inputs[LANE_ROWS];

@@ -20,8 +20,16 @@ INLINE vf vf_min(vf a, vf b) {
     return (vf)vminq_f32((float32x4_t)a, (float32x4_t)b);
 }
 
+INLINE vi vi_max(vi a, vi b) {
+    return (vi)vmaxq_s32((int32x4_t)a, (int32x4_t)b);
+}
+
 INLINE vf vf_of_f16(const void *halves) {
     return (vf)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(halves)));
+}
+
+INLINE void vf_store_f16(void *halves, vf x) {
+    vst1_u8(halves, vreinterpret_u8_f16(vcvt_f16_f32((float32x4_t)x)));
 }
 
 INLINE vi vi_narrow(vi a, vi b, vi c, vi d) {

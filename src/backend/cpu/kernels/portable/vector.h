@@ -20,6 +20,11 @@ INLINE vf vf_min(vf a, vf b) {
     return -vf_max(-a, -b);
 }
 
+INLINE vi vi_max(vi a, vi b) {
+    vi first = a > b;
+    return (first & a) | (~first & b);
+}
+
 INLINE vf vf_of_f16(const void *halves) {
     uint16_t in[LANES];
     float out[LANES];
@@ -28,6 +33,14 @@ INLINE vf vf_of_f16(const void *halves) {
         out[i] = ly_f16_to_float(in[i]);
     }
     return vf_load(out);
+}
+
+INLINE void vf_store_f16(void *halves, vf x) {
+    uint16_t out[LANES];
+    for (int i = 0; i < LANES; i++) {
+        out[i] = ly_f16_of_float(x[i]);
+    }
+    memcpy(halves, out, sizeof out);
 }
 
 INLINE vi vi_narrow(vi a, vi b, vi c, vi d) {
