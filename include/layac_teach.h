@@ -94,11 +94,13 @@ typedef struct layac_teach_options {
     { sizeof(layac_teach_options) }
 
 /* `examples` is {"questions": {...}, "examples": [{"state": ..., "expected": {ID: GOLD}, "source": "..."}]}.
- * An id that has no question becomes a choice among its gold answers. `model` may be NULL: then the
- * registry's first is loaded if it is needed, and left out if it cannot be had.
+ * An id that has no question becomes a choice among its gold answers, or tags if they are lists. An example
+ * with "reviewed": true only trains, and "min_recall": {LABEL: SHARE} may stand beside "questions". `model`
+ * may be NULL: then the registry's first is loaded if it is needed, and left out if it cannot be had.
  *
- * `report` is JSON. A max_error that cannot be met is part of it, and no error; that question then always
- * abstains. The same examples, models and precision give the same file, whatever the thread count. */
+ * `report` is JSON. A target that cannot be met is no error: its "met" is false, the question abstains, and
+ * the result should replace no working file. The same examples, models and precision give the same file,
+ * whatever the thread count. */
 LAYAC_API layac_status layac_teach(layac_context *context, layac_model *model, const char *examples,
                                    size_t examples_bytes, const layac_teach_options *options,
                                    layac_taught **taught, char **report);

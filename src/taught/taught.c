@@ -43,8 +43,8 @@ static void put_shares(ly_buffer *out, const char *key, const double *shares, si
 
 static void put_profile(ly_buffer *out, const ly_profile *profile) {
     ly_json_put_integer(out, "held_out", (int64_t)profile->held_out);
-    put_rounded(out, "accuracy", profile->accuracy);
-    put_rounded(out, "answered", profile->answered);
+    ly_json_put_double(out, "accuracy", ly_json_round(profile->accuracy, 4));
+    ly_json_put_double(out, "answered", ly_json_round(profile->answered, 4));
 }
 
 static void put_lesson(ly_buffer *out, const ly_lesson *lesson) {
@@ -469,14 +469,16 @@ static void describe_lesson(const ly_lesson *lesson, ly_buffer *out) {
         ly_json_put_bool(out, "met", !lesson->unreachable);
         ly_json_put_double(out, "threshold", lesson->threshold);
     }
-    ly_json_open_member(out, "min_recall", '{');
+    bool has_recall = false;
     for (size_t i = 0; i < lesson->question.option_count; i++) {
         if (lesson->min_recall[i] > 0) {
+            ly_buffer_puts(out, has_recall ? "" : ", \"min_recall\": {");
             ly_json_write_key(out, ly_option_name(&lesson->question, i));
             ly_json_write_double(out, lesson->min_recall[i]);
+            has_recall = true;
         }
     }
-    ly_buffer_putc(out, '}');
+    ly_buffer_puts(out, has_recall ? "}" : "");
     if (lesson->profile.held_out > 0) {
         put_profile(out, &lesson->profile);
     }

@@ -271,6 +271,32 @@ def test_a_corrected_review_file_is_more_examples(teach, run, taught, tmp_path):
     assert "> numbers" in run("predict", "010011010111", "--taught", tmp_path / "taught").stdout
 
 
+def test_a_missed_target_leaves_the_old_file(teach, taught, tiny, tmp_path):
+    output = tmp_path / "taught"
+    shutil.copy(taught, output)
+    assert not teach(examples(6), "--max-error", 0.05, status=1)["met"]
+    assert output.read_bytes() == taught.read_bytes()
+    earlier = '{"temperature": [1, 1, 1], "model_id_or_path": null}'
+    output.write_text(earlier)
+    teach(examples(30), "-m", tiny, "--max-error", 0.05, command="calibrate", status=1)
+    assert output.read_text() == earlier
+
+
+@pytest.mark.parametrize("command", ["teach", "calibrate"])
+def test_a_file_of_another_kind_is_not_replaced(teach, tiny, tmp_path, command):
+    (tmp_path / "taught").write_text("body,team\n")
+    teach(examples(30), "-m", tiny, command=command, status=2)
+    assert (tmp_path / "taught").read_text() == "body,team\n"
+
+
+def test_an_unreadable_row_ends_with_4(run, tmp_path):
+    table = save_csv(tmp_path / "examples.csv", examples(30))
+    table.write_text(table.read_text() + "one,cell,too many\n")
+    done = run("teach", table, "--text", "body", "--gold", "team", "-o", tmp_path / "t", status=REFUSED)
+    assert "leave out 1 row that could not be read" in done.stderr
+    assert (tmp_path / "t").stat().st_mode & 0o077 == 0
+
+
 def test_a_target_that_cannot_be_met_abstains_and_says_what_would_help(teach, ask, tmp_path):
     few = teach(examples(6), "--max-error", 0.05, status=1)
     assert "6 examples are too few" in few["questions"]["team"]["guarantee"]["summary"]
@@ -298,6 +324,8 @@ def test_a_target_that_cannot_be_met_abstains_and_says_what_would_help(teach, as
             'line 4: the gold answer "technical" is none',
         ),
         (examples(9), ("--max-error", "5"), 2, "--max-error needs a share"),
+        (examples(9), ("--min-recall", "sales"), 2, "needs LABEL=P"),
+        (examples(9), ("--min-recall", "spam=0.9"), REFUSED, '"spam" is no label'),
         (examples(9), ("--gold", "body"), 2, "both --text and --gold"),
         (examples(9), ("--min-confidence", "0.5"), 2, "give --max-error"),
         (examples(9), ("--method", "model"), FAILED, "laya"),
@@ -315,7 +343,151 @@ def test_an_input_is_never_overwritten(run, tmp_path):
     )
 
 
+# ---- Labels as people have them ----
+
+
+def sentence(generator, letters="abcdefghijklmnopqrstuvwxyz"):
+    return " ".join("".join(generator.choices(letters, k=5)) for _ in range(5))
+
+
+def noise(count, seed=0):
+    """Nothing in a text tells its label."""
+    generator = random.Random(seed)
+    return [{"body": sentence(generator), "team": generator.choice("ab")} for _ in range(count)]
+
+
+def save_review(path, rows, reason):
+    blank = {"question_id": "team", "model_answer": "sales", "reason": reason}
+    return save_csv(path, [blank | {"body": row["body"], "correct_answer": row["team"]} for row in rows])
+
+
+def test_near_copies_count_once_and_do_not_vouch_for_each_other(teach):
+    shapes = ["{}", "Re: {}", "FW: {}!", "{}\nSent from my phone", "[#4711] {}"]
+    rows = [row | {"body": shape.format(row["body"])} for row in noise(60) for shape in shapes]
+    rows += [row | {"body": row["body"][:9] + row["body"][10:].upper()} for row in noise(60)]
+    report = teach(rows, "--max-error", 0.2, status=1)["questions"]["team"]
+    assert (report["examples"], report["held_out"], report["near_copies"]) == (60, 60, 300)
+    assert report["accuracy"] < 0.7
+
+
+def test_a_shared_footer_makes_no_copies(teach):
+    footer = " This message is confidential, and meant only for the person that it is addressed to."
+    rows = [row | {"body": row["body"] + footer * (i % 2)} for i, row in enumerate(noise(80))]
+    assert teach(rows)["questions"]["team"]["near_copies"] == 0
+
+
+def test_reviewed_rows_train_and_audit_rows_measure(teach, tmp_path):
+    def counts(*files):
+        report = teach(examples(60), *files)["questions"]["team"]
+        return report["held_out"], report["reviewed"]
+
+    doubted = save_review(tmp_path / "doubted.csv", examples(30, seed=1), "abstained")
+    audit = examples(12, seed=2)
+    assert counts(doubted, save_review(tmp_path / "audit.csv", audit, "audit")) == (72, 30)
+    partly = [row | {"team": ""} for row in audit[:6]] + audit[6:]
+    assert counts(save_review(tmp_path / "audit.csv", partly, "audit")) == (60, 6)
+
+
+def test_reviewed_rows_alone_promise_nothing(run, tmp_path):
+    review = save_review(tmp_path / "review.csv", examples(180), "abstained")
+    done = run("teach", review, "--text", "body", "--max-error", 0.2, "-o", tmp_path / "t", status=1)
+    assert "rows that a model doubted" in done.stderr
+
+
+def test_a_model_no_better_than_the_commonest_label_is_not_certified(teach):
+    rows = [row | {"team": "fine" if i % 50 else "rude"} for i, row in enumerate(noise(400))]
+    report = teach(rows, "--max-error", 0.1, status=1)["questions"]["team"]
+    assert (report["baseline"], report["labels"]["rude"]["recall"], report["suspects"]) == (0.98, 0, [])
+    assert "commonest label" in report["guarantee"]["summary"]
+
+
+def test_min_recall_sends_a_rare_labels_texts_to_review(teach, ask, tmp_path):
+    def rows_of(count, seed):
+        """A rude text only leans towards some letters."""
+        generator = random.Random(seed)
+        teams = ["fine" if i % 10 else "rude" for i in range(count)]
+        letters = {"fine": "abcdxy", "rude": "abcdxyxy"}
+        return [{"body": sentence(generator, letters[team]), "team": team} for team in teams]
+
+    def caught(*flags):
+        report = teach(rows_of(600, 0), *flags)["questions"]["team"]
+        new = rows_of(600, 1)
+        (response,) = ask({"states": [row["body"] for row in new]}, flags=("--taught", tmp_path / "taught"))
+        answers = [each["answers"]["team"] for each in response["results"]]
+        held = [each["choice"] == "rude" or each.get("abstention") == "abstained" for each in answers]
+        return report["min_recall"], statistics.mean(held[::10]), statistics.mean(held[1::10] + held[2::10])
+
+    assert caught()[1] < 0.6
+    promises, recall, cost = caught("--min-recall", "rude=80%")
+    assert recall >= 0.8
+    assert cost == pytest.approx(promises["rude"]["cost"], abs=0.15)
+    assert cost < recall
+    missed = teach(rows_of(100, 0), "--min-recall", "team=rude=0.9", status=1)["questions"]["team"]
+    assert "takes 29 held-out examples" in missed["min_recall"]["rude"]["summary"]
+
+
+def tagged(count, seed):
+    generator = random.Random(seed)
+    sets = [generator.sample(["card", "loan", "pin"], generator.randint(0, 2)) for _ in range(count)]
+    return [{"body": " ".join([*tags, sentence(generator)[:11]]), "team": ";".join(tags)} for tags in sets]
+
+
+def test_tags_are_learned_from_words_and_promised_as_whole_sets(teach, ask, tmp_path):
+    report = teach(tagged(200, 0), "--tag-separator", ";", "--max-error", 0.1)["questions"]["team"]
+    assert (report["type"], list(report["labels"])) == ("tags", ["card", "loan", "pin"])
+    assert report["micro_f1"] > 0.95
+    new = tagged(20, 1)
+    (response,) = ask({"states": [row["body"] for row in new]}, flags=("--taught", tmp_path / "taught"))
+    for row, result in zip(new, response["results"], strict=True):
+        given = {name for name, answer in result["answers"].items() if answer["noul"] > 0.5}
+        assert given == {f"team[{tag}]" for tag in row["team"].split(";") if tag}
+    assert "on the embedder" in teach(tagged(20, 0), "--tag-separator", ";", "--method", "model", status=2)
+
+
+def test_strays_among_the_examples_do_not_make_other_strangers_familiar(teach, ask, tmp_path):
+    generator = random.Random(5)
+    strangers = [sentence(generator, "0123456789")[:9] for _ in range(46)]
+    teach(examples(120) + [{"body": text, "team": generator.choice(list(LETTERS))} for text in strangers[:6]])
+    states = strangers[6:] + [row["body"] for row in examples(60, seed=1)]
+    (response,) = ask({"states": states}, flags=("--taught", tmp_path / "taught"))
+    unfamiliar = ["unfamiliar" in each["answers"]["team"] for each in response["results"]]
+    assert statistics.mean(unfamiliar[:40]) >= 0.8
+    assert statistics.mean(unfamiliar[40:]) <= 0.1
+
+
 # ---- The file ----
+
+
+def test_the_file_holds_no_single_examples_vector(teach, tmp_path):
+    files = []
+    for lone in ("0000 1111", "a secret"):
+        teach(examples(60), save_review(tmp_path / "r.csv", [{"body": lone, "team": "other"}], "unfamiliar"))
+        _, header, numbers = (tmp_path / "taught").read_bytes().split(b"\n", 2)
+        header = json.loads(header)
+        files.append(numbers[: -8 - header["filter_bytes"]])
+        billing, other, sales, technical = header["lessons"]["team"]["centres"]
+        assert max(billing, sales, technical) <= 20 / 4 + 1  # Each label's name is one.
+        assert other == 1
+    assert files[0] == files[1]
+
+
+def test_info_shows_a_taught_file(layac, taught):
+    info = json.loads(layac("info", taught, "--json").stdout)["taught"]
+    assert (info["version"], info["embedder"]["name"], info["model"]) == (2, "embedder", None)
+    assert info["lessons"]["team"].items() >= {"method": "embedder", "max_error": 0.05, "met": True}.items()
+    assert "billing, sales, technical" in layac("info", taught).stdout
+
+
+def test_a_file_of_version_2_answers_as_it_did(ask):
+    recorded = json.loads((DATA / "taught/v2/answers.json").read_text())
+    (response,) = ask({"states": list(recorded)}, flags=("--taught", DATA / "taught/v2/both.layac"))
+    for result, then in zip(response["results"], recorded.values(), strict=True):
+        assert list(result["answers"]) == list(then)
+        for name, answer in result["answers"].items():
+            assert answer["answer_confidence"] == pytest.approx(then[name]["answer_confidence"], abs=0.03)
+            assert all(
+                answer.get(key) == then[name].get(key) for key in ("choice", "unfamiliar", "abstention")
+            )
 
 
 def test_a_damaged_or_mismatched_file_is_refused(run, taught, driver, tmp_path):
