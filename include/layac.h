@@ -1,4 +1,5 @@
-/* layac: runs Laya decision models.
+/* layac: runs Laya decision models. This header has the models, and requests as JSON text. For questions and
+ * answers as data, from any number of threads, see layac_engine.h.
  *
  *     layac_model *model = NULL;
  *     layac_context *context = NULL;
@@ -20,8 +21,9 @@
  * Memory. A `char **` result is a NUL-terminated UTF-8 string that the caller frees with layac_free.
  * Every free and release function accepts NULL. Results are set to NULL on failure.
  *
- * Options. Fill an options struct with its init macro, then change members. NULL means the defaults.
- * Later releases append members; `size` tells the library which ones the caller knows.
+ * Options. Zero an options struct and set its `size` to its sizeof, as its init macro does; then change
+ * members. NULL means the defaults. Later releases append members, and `size` tells the library which ones
+ * the caller knows.
  *
  * The library never prints, exits or uses the network. */
 #ifndef LAYAC_H
@@ -44,6 +46,12 @@ LAYAC_API const char *layac_version(void);
 
 LAYAC_API void layac_free(void *memory);
 
+/* Borrowed UTF-8, which may hold NUL. */
+typedef struct layac_text {
+    const char *data;
+    size_t bytes;
+} layac_text;
+
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
 typedef enum layac_status {
@@ -65,10 +73,20 @@ typedef enum layac_status {
 LAYAC_API const char *layac_error_message(void);
 LAYAC_API const char *layac_error_code(void);
 
+/* Where in a request the latest failure lies, as in questions.team.criteria[1]; or "". The message starts
+ * with it. The same step by step, outermost first: a key, or else a NULL `key->data` and an index. False past
+ * the last step. */
+LAYAC_API const char *layac_error_path(void);
+LAYAC_API bool layac_error_step(size_t depth, layac_text *key, size_t *index);
+
 /* Records a failure, for callbacks that the library calls. A NULL code is derived from the status.
- * The arguments may include layac_error_message() and layac_error_code(). Returns `status`. */
+ * The arguments may include layac_error_message() and layac_error_code(). Both return `status`. */
+LAYAC_API layac_status layac_error_raise(layac_status status, const char *code, const char *message);
 LAYAC_API layac_status layac_error_set(layac_status status, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Puts a step before the latest failure's path: the key, or the index if `key` is NULL. */
+LAYAC_API void layac_error_locate(const char *key, size_t key_bytes, size_t index);
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
@@ -92,7 +110,7 @@ typedef struct layac_model_options {
 } layac_model_options;
 
 #define LAYAC_MODEL_OPTIONS_INIT                                                                             \
-    { sizeof(layac_model_options) }
+    { .size = sizeof(layac_model_options) }
 
 /* Opens a checkpoint folder or a quantized model's file, with one reference. It never writes to either. The
  * first time on a CPU, the precision "auto" tries the model on built-in questions: see docs/precision.md. */
@@ -131,7 +149,7 @@ typedef struct layac_quantize_options {
 } layac_quantize_options;
 
 #define LAYAC_QUANTIZE_OPTIONS_INIT                                                                          \
-    { sizeof(layac_quantize_options) }
+    { .size = sizeof(layac_quantize_options) }
 
 /* Saves a checkpoint as one quantized file, which appears only when it is complete. It replaces an earlier
  * quantized model, and no other file. `report` may be NULL; it receives a JSON object with the size and the
@@ -141,7 +159,7 @@ LAYAC_API layac_status layac_quantize(const char *path, const char *output_path,
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
 
-/* One request on its way to a response. Until it ends, it holds a reference to each model it uses. */
+/* One request on its way to a response. It holds a reference to each model it uses. */
 typedef struct layac_job layac_job;
 
 /* Models by name: see layac_registry.h. */
@@ -157,9 +175,9 @@ typedef struct layac_job_options {
     /* Has the embedders that a request may need. With it, the job's model may be NULL: then the request's
      * "model", or routing, picks one for each state. A model that is not yet loaded makes the call wait. */
     layac_registry *registry;
-    /* What a request gets if it lacks that member. Commands for people set "scan" and "auto". */
-    const char *long_input;   /* "truncate" (or NULL), "scan" or "refuse". */
-    const char *many_options; /* "fit" (or NULL), "auto", "shortlist" or "tournament". */
+    /* What a request gets if it lacks that member. */
+    const char *long_input;   /* "whole" (or NULL), "truncate", "scan" or "refuse". */
+    const char *many_options; /* "whole" (or NULL), "fit", "auto", "shortlist" or "tournament". */
     bool stability;
     const char *lang; /* The states' language, such as "de". NULL: it is detected where it matters. */
     size_t most_rows; /* Unless it is 0, a job that needs more rows fails with "max_tokens_exceeded". */
@@ -168,15 +186,15 @@ typedef struct layac_job_options {
 } layac_job_options;
 
 #define LAYAC_JOB_OPTIONS_INIT                                                                               \
-    { sizeof(layac_job_options) }
+    { .size = sizeof(layac_job_options) }
 
 /* Reads and checks a request: a JSON object with "state" and "questions". With a list "states" in place
  * of "state", the response is {"results": [...], "total_usage": {...}}. The text is not kept. */
 LAYAC_API layac_status layac_job_create(layac_model *model, const char *request, size_t request_bytes,
                                         const layac_job_options *options, layac_job **job);
 
-/* The response of a finished job, owned by the job; or the failure that ended it. `bytes` may be
- * NULL. */
+/* The response of a finished job, owned by the job; or the failure that ended it, or that of its first state
+ * that has one. `bytes` may be NULL. */
 LAYAC_API layac_status layac_job_result(const layac_job *job, const char **response, size_t *bytes);
 
 /* What a person should know of the request and its answer, a sentence each: a misspelt key, input that
@@ -204,7 +222,7 @@ typedef struct layac_context_options {
 } layac_context_options;
 
 #define LAYAC_CONTEXT_OPTIONS_INIT                                                                           \
-    { sizeof(layac_context_options) }
+    { .size = sizeof(layac_context_options) }
 
 LAYAC_API layac_status layac_context_create(const layac_context_options *options, layac_context **context);
 

@@ -137,7 +137,7 @@ typedef struct layac_kernel {
 } layac_kernel;
 
 #define LAYAC_KERNEL_INIT                                                                                    \
-    { sizeof(layac_kernel) }
+    { .size = sizeof(layac_kernel) }
 
 /* Runs whole plans, for the models whose options name it as their `device`. */
 typedef struct layac_backend {
@@ -152,7 +152,7 @@ typedef struct layac_backend {
 } layac_backend;
 
 #define LAYAC_BACKEND_INIT                                                                                   \
-    { sizeof(layac_backend) }
+    { .size = sizeof(layac_backend) }
 
 LAYAC_API layac_status layac_kernel_register(const layac_kernel *kernel);
 LAYAC_API layac_status layac_backend_register(const layac_backend *backend);

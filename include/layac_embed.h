@@ -27,7 +27,7 @@ typedef struct layac_embed_options {
 } layac_embed_options;
 
 #define LAYAC_EMBED_OPTIONS_INIT                                                                             \
-    { sizeof(layac_embed_options) }
+    { .size = sizeof(layac_embed_options) }
 
 /* Writes `count` vectors, in unpadded batches. Other jobs of the context advance too.
  *

@@ -50,7 +50,7 @@ typedef struct layac_eval_outcome {
 } layac_eval_outcome;
 
 #define LAYAC_EVAL_OUTCOME_INIT                                                                              \
-    { sizeof(layac_eval_outcome) }
+    { .size = sizeof(layac_eval_outcome) }
 
 /* Once for each case and side, in any order. A case with no outcome counts as answered wrongly. */
 LAYAC_API layac_status layac_eval_record(layac_eval *eval, size_t index, const layac_eval_outcome *outcome);

@@ -30,7 +30,7 @@ typedef struct layac_fallback_options {
 } layac_fallback_options;
 
 #define LAYAC_FALLBACK_OPTIONS_INIT                                                                          \
-    { sizeof(layac_fallback_options) }
+    { .size = sizeof(layac_fallback_options) }
 
 /* `url` is as for layac_remote_open. It connects to nothing. */
 LAYAC_API layac_status layac_fallback_open(const char *url, const layac_fallback_options *options,
@@ -57,7 +57,7 @@ typedef struct layac_fallback_call {
 } layac_fallback_call;
 
 #define LAYAC_FALLBACK_CALL_INIT                                                                             \
-    { sizeof(layac_fallback_call) }
+    { .size = sizeof(layac_fallback_call) }
 
 /* Sends the questions that abstained, and gives the local response with these changes to each answer:
  *

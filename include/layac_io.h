@@ -39,7 +39,7 @@ typedef struct layac_hub_options {
 } layac_hub_options;
 
 #define LAYAC_HUB_OPTIONS_INIT                                                                               \
-    { sizeof(layac_hub_options) }
+    { .size = sizeof(layac_hub_options) }
 
 /* Gives the path to open for `model`, and downloads what is missing into the Hugging Face cache.
  *

@@ -33,7 +33,7 @@ typedef struct layac_registry_options {
 } layac_registry_options;
 
 #define LAYAC_REGISTRY_OPTIONS_INIT                                                                          \
-    { sizeof(layac_registry_options) }
+    { .size = sizeof(layac_registry_options) }
 
 /* An empty registry, with one reference. */
 LAYAC_API layac_status layac_registry_create(const layac_registry_options *options,

@@ -29,7 +29,7 @@ typedef struct layac_remote_options {
 } layac_remote_options;
 
 #define LAYAC_REMOTE_OPTIONS_INIT                                                                            \
-    { sizeof(layac_remote_options) }
+    { .size = sizeof(layac_remote_options) }
 
 /* Checks the address, and connects to nothing. The end of its path chooses the protocol:
  *
@@ -55,7 +55,7 @@ typedef struct layac_remote_call {
 } layac_remote_call;
 
 #define LAYAC_REMOTE_CALL_INIT                                                                               \
-    { sizeof(layac_remote_call) }
+    { .size = sizeof(layac_remote_call) }
 
 /* Sends the "state" and "questions" of a request, and waits. It follows no redirect. Within the timeout it
  * tries again after HTTP 429, and three times after a 5xx. A chat that refuses a JSON Schema is asked

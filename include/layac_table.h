@@ -50,7 +50,7 @@ typedef struct layac_table_options {
 } layac_table_options;
 
 #define LAYAC_TABLE_OPTIONS_INIT                                                                             \
-    { sizeof(layac_table_options) }
+    { .size = sizeof(layac_table_options) }
 
 /* Reads a file through, or the start of a pipe, to know its dialect and its columns. The path "-" is standard
  * input. A file that is ambiguous, or no table, fails with LAYAC_ERROR_REQUEST.
@@ -171,7 +171,7 @@ typedef struct layac_review_options {
 } layac_review_options;
 
 #define LAYAC_REVIEW_OPTIONS_INIT                                                                            \
-    { sizeof(layac_review_options) }
+    { .size = sizeof(layac_review_options) }
 
 typedef struct layac_review_item {
     size_t size;
@@ -186,7 +186,7 @@ typedef struct layac_review_item {
 } layac_review_item;
 
 #define LAYAC_REVIEW_ITEM_INIT                                                                               \
-    { sizeof(layac_review_item) }
+    { .size = sizeof(layac_review_item) }
 
 LAYAC_API layac_status layac_review_open(const char *path, const layac_review_options *options,
                                          layac_review **review);

@@ -91,7 +91,7 @@ typedef struct layac_teach_options {
 } layac_teach_options;
 
 #define LAYAC_TEACH_OPTIONS_INIT                                                                             \
-    { sizeof(layac_teach_options) }
+    { .size = sizeof(layac_teach_options) }
 
 /* `examples` is {"questions": {...}, "examples": [{"state": ..., "expected": {ID: GOLD}, "source": "..."}]}.
  * An id that has no question becomes a choice among its gold answers, or tags if they are lists. An example

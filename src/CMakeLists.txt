@@ -5,10 +5,10 @@ list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/kernels/")
 list(APPEND sources ${kernel_sources})
 
 # liblayac-io and the apps use base/ and json/ too. The shared library hides them, so those get a copy,
-# but not of the state that a process must have once: the error record, the guards and the thread pool.
+# but not of the state that a process must have once: the error record, the guards and its threads.
 set(support ${sources})
 list(FILTER support INCLUDE REGEX "/src/(base|json)/[^/]*$")
-list(FILTER support EXCLUDE REGEX "/src/base/(error|guard|pool)\\.c$")
+list(FILTER support EXCLUDE REGEX "/src/base/(error|guard|pool|thread)\\.c$")
 list(REMOVE_ITEM sources ${support})
 
 add_library(layac_internal INTERFACE)

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["base", "json", "unicode", "tokenizer", "weights", "compute", "backend"]
-LAYERS += ["model", "decision", "text", "taught", "strategy", "eval", "teach", "scheduler", "tuning", "api"]
+LAYERS += ["model", "text", "question", "taught", "decide", "protocol", "engine"]
+LAYERS += ["eval", "teach", "tuning", "api"]
 OUTSIDE = {"include": (), "examples": (), "io": ("base", "json"), "apps": ("base", "json")}
 SUFFIXES = {".c", ".h", ".inc", ".cpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -21,6 +21,7 @@ from pathlib import Path
 
 from compare_answers import Comparison, Json, compare, read_recording, split_lines
 
+AS_UPSTREAM = ("--long-input", "truncate", "--many-options", "fit")
 ROOT = Path(__file__).resolve().parent.parent
 RECORDINGS = ROOT / "tests/data/conformance"
 CONFIG = "rl_agent_config.json"
@@ -49,7 +50,7 @@ def answer(command: Sequence[object], requests: Sequence[bytes]) -> list[bytes]:
 
 
 def predict_command(layac: Path, model: Path, *options: object) -> list[object]:
-    return [layac, "predict", "--model", model, "--requests", "-", "--rows", *options]
+    return [layac, "predict", "--model", model, "--requests", "-", "--rows", *AS_UPSTREAM, *options]
 
 
 def check(

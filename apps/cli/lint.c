@@ -142,8 +142,7 @@ static layac_status lint(lint_settings *settings, cli_operands operands, bool *h
     layac_context *context = NULL;
     char *report = NULL;
     layac_status status = write_request(settings, &request);
-    status = status == LAYAC_OK ? cli_pipeline_open(&settings->pipeline, &settings->model, CLI_FOR_PROGRAMS)
-                                : status;
+    status = status == LAYAC_OK ? cli_pipeline_open(&settings->pipeline, &settings->model) : status;
     status = status == LAYAC_OK ? layac_context_create(NULL, &context) : status;
     if (status == LAYAC_OK) {
         status = layac_lint(context, settings->model.model, request.data, request.bytes,

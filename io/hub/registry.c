@@ -29,10 +29,17 @@ static layac_status resolve(void *user, layac_model_kind kind, const char *sourc
     resolver *self = user;
     layac_hub_options hub = self->hub;
     hub.kind = kind == LAYAC_MODEL_EMBEDDER ? LAYAC_HUB_EMBEDDER : LAYAC_HUB_DECISION;
+    layac_model_options options = self->model;
+    if (kind == LAYAC_MODEL_EMBEDDER) { /* Custom kernels and back ends are made for the decision model. */
+        static const char *const built_in[] = {"auto", "cpu", "cuda", "mlx", "ref", NULL};
+        const ly_span device = {options.device, options.device ? strcspn(options.device, ":") : 0};
+        options.device = ly_span_is_among(device, built_in) ? options.device : NULL;
+        options.kernels = NULL;
+    }
     char *path = NULL;
     pthread_mutex_lock(&self->lock);
     layac_status status = layac_hub_resolve(source, &hub, &path, NULL);
-    status = status == LAYAC_OK ? layac_model_open(path, &self->model, model) : status;
+    status = status == LAYAC_OK ? layac_model_open(path, &options, model) : status;
     pthread_mutex_unlock(&self->lock);
     layac_free(path);
     return status;

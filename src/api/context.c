@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/arguments.h"
-#include "scheduler/scheduler.h"
+#include "engine/scheduler.h"
 
 struct layac_context {
     ly_scheduler scheduler;
@@ -42,7 +42,7 @@ layac_status layac_context_submit(layac_context *context, layac_job *job) {
 }
 
 bool layac_context_step(layac_context *context) {
-    return context && ly_scheduler_step(&context->scheduler);
+    return context && ly_scheduler_step(&context->scheduler, false);
 }
 
 void layac_context_last_batch(const layac_context *context, size_t *rows, size_t *tokens) {
@@ -58,9 +58,10 @@ layac_job *layac_context_next(layac_context *context) {
     return context ? ly_scheduler_next(&context->scheduler) : NULL;
 }
 
-layac_status ly_context_run(layac_context *context, layac_job *job) {
-    ly_scheduler_submit(&context->scheduler, job);
-    ly_scheduler_finish(&context->scheduler, job);
+layac_status ly_context_run(void *context, layac_job *job) {
+    ly_scheduler *scheduler = &((layac_context *)context)->scheduler;
+    ly_scheduler_submit(scheduler, job);
+    ly_scheduler_finish(scheduler, job);
     return ly_job_outcome(job);
 }
 
@@ -71,7 +72,11 @@ layac_status layac_predict(layac_context *context, layac_model *model, const cha
     LY_REQUIRE(context);
     layac_job *job = NULL;
     LY_TRY(layac_job_create(model, request, request_bytes, options, &job));
+    const char *text = NULL;
     layac_status status = ly_context_run(context, job);
+    if (status == LAYAC_OK) {
+        status = layac_job_result(job, &text, NULL);
+    }
     if (status == LAYAC_OK) {
         status = ly_buffer_take(&job->response, response);
     }

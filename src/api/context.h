@@ -4,7 +4,8 @@
 
 #include "layac.h"
 
-/* Submits a job, steps the context until that job ends, and gives its outcome. The caller frees the job. */
-layac_status ly_context_run(layac_context *context, layac_job *job);
+/* Submits a job, steps the context until that job ends, and gives its outcome. The caller frees the job.  The
+ * context is untyped so that this can be a callback. */
+layac_status ly_context_run(void *context, layac_job *job);
 
 #endif

@@ -1,5 +1,5 @@
 /* The public lint. */
-#include "strategy/lint/lint.h"
+#include "engine/lint.h"
 
 #include "api/context.h"
 #include "base/arguments.h"
@@ -14,10 +14,14 @@ layac_status layac_lint(layac_context *context, layac_model *model, const char *
     layac_job_options settings = LAYAC_JOB_OPTIONS_INIT;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
     LY_REQUIRE(model || settings.registry);
+    /* Narrowing would hide that the options crowd each other, so it must be asked for. */
+    settings.many_options = settings.many_options ? settings.many_options : "fit";
+    const layac_query_options asked = ly_query_options_of_job(&settings);
+    layac_query *query = NULL;
+    LY_TRY(ly_query_create(&(ly_query_source){.model = model, .registry = settings.registry},
+                           (ly_span){request, request_bytes}, NULL, &asked, &query));
     ly_buffer report = {0};
-    layac_job *job = NULL;
-    layac_status status = ly_lint_create(model, (ly_span){request, request_bytes}, &settings, &report, &job);
-    status = status == LAYAC_OK ? ly_context_run(context, job) : status;
-    layac_job_free(job);
+    const layac_status status = ly_lint(query, ly_context_run, context, &report);
+    layac_query_release(query);
     return ly_buffer_finish(&report, status, json);
 }

@@ -1,5 +1,5 @@
 /* The public functions of a registry. */
-#include "strategy/registry.h"
+#include "engine/registry.h"
 
 #include "base/arguments.h"
 #include "json/json.h"

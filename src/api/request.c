@@ -1,101 +1,133 @@
 /* The public functions that look at a request and run no model. */
 #include "layac_request.h"
 
+#include "api/json.h"
 #include "base/arguments.h"
 #include "base/utf8.h"
-#include "decision/limits.h"
-#include "decision/request.h"
-#include "strategy/expansion.h"
-#include "strategy/routing/router.h"
+#include "engine/query.h"
+#include "engine/router.h"
+#include "protocol/request.h"
+#include "question/limits.h"
+#include "question/preset.h"
+#include "text/state.h"
 
-/* What one call works in. Start from {0}. */
+/* A request whose questions have been gathered, and what a call builds of it. */
 typedef struct workspace {
     ly_arena arena;
+    ly_builder out;
     ly_warnings warnings;
-    ly_expansion expansion;
-    ly_buffer out;
+    layac_query_options options;
+    ly_request request;
+    layac_registry *registry;
+    ly_json result;
 } workspace;
 
-static layac_status finish(workspace *work, layac_status status, char **json) {
-    ly_warnings_free(&work->warnings);
-    ly_arena_free(&work->arena);
-    return ly_buffer_finish(&work->out, status, json);
+static layac_status gather(workspace *work, ly_span text) {
+    const ly_json *root = NULL;
+    LY_TRY(ly_request_parse(&work->arena, text, &root));
+    return ly_request_gather(&work->arena, root, &work->options, &work->warnings, &work->request);
 }
 
-static layac_status write_routes(workspace *work, ly_span text, const layac_job_options *options) {
-    ly_expansion *expansion = &work->expansion;
-    ly_request request;
-    ly_router router;
-    LY_TRY(ly_expansion_read(&work->arena, text, &work->warnings, expansion));
-    LY_TRY(ly_router_read(&work->arena, options->registry, expansion->root, options->lang, &router));
-    LY_TRY(ly_expansion_set(&work->arena, expansion, "questions", (ly_json){LY_JSON_OBJECT}));
-    LY_TRY(ly_request_check(&work->arena, expansion->root, &work->warnings, &request));
-    LY_TRY(ly_expansion_prepare_states(&work->arena, expansion, &request.states, request.state_count));
-    ly_buffer_puts(&work->out, request.is_batch ? "{\"results\": [" : "");
-    for (size_t i = 0; i < request.state_count; i++) {
-        ly_route route;
-        ly_router_route(&router, &request.states[i], &route);
-        ly_buffer_puts(&work->out, i > 0 ? ", " : "");
-        ly_route_write(&work->out, &router, &route);
+static layac_status look(workspace *work, const char *request, size_t request_bytes,
+                         layac_status (*build)(workspace *work), char **json) {
+    if (!json || !request) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "the request, or the place for the result, is NULL");
     }
-    ly_buffer_puts(&work->out, request.is_batch ? "]}" : "");
+    *json = NULL;
+    work->out.arena = &work->arena;
+    layac_status status = gather(work, (ly_span){request, request_bytes});
+    if (status == LAYAC_OK) {
+        status = build(work);
+    }
+    ly_warnings_free(&work->warnings);
+    return ly_json_hand_over_text(status, &work->out, work->result, json);
+}
+
+/* A list of the states as a model would read them. */
+static layac_status prepare_states(workspace *work, ly_json *list, bool *is_batch) {
+    const ly_request *request = &work->request;
+    const ly_json *states = NULL;
+    size_t count = 0;
+    LY_TRY(ly_request_read_states(request->root, &states, &count, is_batch));
+    const size_t all = ly_build_begin(&work->out);
+    for (size_t i = 0; i < count; i++) {
+        ly_json state = states[i];
+        ly_mail mail = {0};
+        LY_TRY(
+            ly_state_prepare(&work->arena, &state, request->clean_mail ? &mail : NULL, request->state_key));
+        ly_build_item(&work->out, state);
+    }
+    *list = ly_build_list(&work->out, all);
+    return ly_buffer_status(&work->out.members);
+}
+
+static layac_status build_routes(workspace *work) {
+    ly_builder *out = &work->out;
+    ly_router router;
+    ly_json states;
+    bool is_batch = false;
+    LY_TRY(ly_router_read(&work->arena, work->registry, work->request.root, work->request.definitions,
+                          work->options.lang, &router));
+    LY_TRY(prepare_states(work, &states, &is_batch));
+    const size_t whole = ly_build_begin(out);
+    for (size_t i = 0; i < states.count; i++) {
+        ly_route route;
+        ly_router_route(&router, &states.items[i], &route);
+        work->result = ly_route_describe(out, &router, &route);
+        ly_build_item(out, work->result);
+    }
+    if (is_batch) {
+        ly_build_put(out, "results", ly_build_list(out, whole));
+        work->result = ly_build_object(out, whole);
+    }
     return LAYAC_OK;
 }
 
 layac_status layac_route(const char *request, size_t request_bytes, const layac_job_options *options,
                          char **json) {
-    LY_REQUIRE(json);
-    *json = NULL;
-    LY_REQUIRE(request);
     layac_job_options settings = LAYAC_JOB_OPTIONS_INIT;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
-    workspace work = {0};
-    return finish(&work, write_routes(&work, (ly_span){request, request_bytes}, &settings), json);
+    workspace work = {.options = {.lang = settings.lang}, .registry = settings.registry};
+    return look(&work, request, request_bytes, build_routes, json);
 }
 
-static layac_status write_questions(workspace *work, ly_span text) {
-    LY_TRY(ly_expansion_read(&work->arena, text, &work->warnings, &work->expansion));
-    const ly_json *questions = ly_json_get(work->expansion.root, "questions");
-    if (!ly_json_is(questions, LY_JSON_OBJECT)) {
-        return ly_fail(LAYAC_ERROR_REQUEST,
-                       "questions: is %s; give an object of id to question, a schema or a preset",
-                       ly_json_type_name(questions));
+static layac_status build_questions(workspace *work) {
+    if (!work->request.definitions) {
+        return ly_refuse_at("questions", NULL,
+                            "is missing; give an object of id to question, a schema or a preset");
     }
-    ly_json_write(&work->out, questions);
+    work->result = *work->request.definitions;
     return LAYAC_OK;
 }
 
 layac_status layac_questions(const char *request, size_t request_bytes, char **json) {
-    LY_REQUIRE(json);
-    *json = NULL;
-    LY_REQUIRE(request);
-    workspace work = {0};
-    return finish(&work, write_questions(&work, (ly_span){request, request_bytes}), json);
+    return look(&(workspace){0}, request, request_bytes, build_questions, json);
 }
 
-static layac_status write_expansion(workspace *work, ly_span text, const layac_taught *taught) {
-    ly_expansion *expansion = &work->expansion;
-    ly_buffer *out = &work->out;
-    ly_request request;
-    LY_TRY(ly_expansion_read(&work->arena, text, &work->warnings, expansion));
-    LY_TRY(taught ? ly_expansion_add_taught(&work->arena, expansion, taught) : LAYAC_OK);
-    LY_TRY(ly_request_check(&work->arena, expansion->root, &work->warnings, &request));
-    LY_TRY(ly_expansion_prepare_states(&work->arena, expansion, &request.states, request.state_count));
-    ly_buffer_puts(out, "{\"states\": ");
-    ly_json_write(out, &(ly_json){LY_JSON_LIST, .count = request.state_count, .items = request.states});
-    ly_buffer_puts(out, ", \"questions\": ");
-    ly_json_write(out, ly_json_get(expansion->root, "questions"));
-    ly_buffer_puts(out, ", \"values\": {");
-    for (size_t i = 0; i < expansion->schema.questions.count; i++) {
-        ly_json_write_key(out, expansion->schema.questions.members[i].key);
-        ly_json_write(out, &expansion->schema.choices[i]);
+static layac_status build_expansion(workspace *work) {
+    ly_builder *out = &work->out;
+    ly_request *request = &work->request;
+    ly_json states;
+    bool is_batch = false;
+    LY_TRY(prepare_states(work, &states, &is_batch));
+    LY_TRY(ly_request_read_questions(&work->arena, &work->warnings, request));
+    LY_TRY(ly_request_read_settings(&work->options, &work->warnings, request));
+    const size_t whole = ly_build_begin(out);
+    ly_build_put(out, "states", states);
+    ly_build_put(out, "questions", *request->definitions);
+    size_t part = ly_build_begin(out);
+    for (size_t i = 0; i < request->schema.questions.count; i++) {
+        ly_build_member(out, request->questions[i].id, request->schema.choices[i]);
     }
-    ly_buffer_puts(out, "}, \"thresholds\": {");
-    for (size_t i = 0; request.thresholds.enabled && i < request.question_count; i++) {
-        ly_json_write_key(out, request.questions[i].id);
-        ly_json_write_double(out, request.thresholds.of_bucket[ly_question_bucket(&request.questions[i])]);
+    ly_build_put(out, "values", ly_build_object(out, part));
+    part = ly_build_begin(out);
+    for (size_t i = 0; request->thresholds.enabled && i < request->question_count; i++) {
+        const ly_question *question = &request->questions[i];
+        ly_build_member(out, question->id,
+                        ly_json_of_double(request->thresholds.of_bucket[ly_question_bucket(question)]));
     }
-    ly_buffer_puts(out, "}}");
+    ly_build_put(out, "thresholds", ly_build_object(out, part));
+    work->result = ly_build_object(out, whole);
     return LAYAC_OK;
 }
 
@@ -105,11 +137,8 @@ layac_status layac_expand(const char *request, size_t request_bytes, char **json
 
 layac_status layac_expand_taught(const layac_taught *taught, const char *request, size_t request_bytes,
                                  char **json) {
-    LY_REQUIRE(json);
-    *json = NULL;
-    LY_REQUIRE(request);
-    workspace work = {0};
-    return finish(&work, write_expansion(&work, (ly_span){request, request_bytes}, taught), json);
+    return look(&(workspace){.options = {.taught = (layac_taught *)taught}}, request, request_bytes,
+                build_expansion, json);
 }
 
 layac_status layac_presets(char **json) {
@@ -127,28 +156,23 @@ layac_status layac_presets(char **json) {
     return ly_buffer_take(&out, json);
 }
 
-static layac_status write_mail(workspace *work, ly_span text) {
-    if (text.bytes > LY_REQUEST_BYTES_MOST) {
-        return ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large", "the mail is past the limit of %d MiB",
-                          LY_REQUEST_BYTES_MOST >> 20);
-    }
-    const size_t valid_bytes = ly_utf8_valid_prefix(text.data, text.bytes);
-    if (valid_bytes < text.bytes) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "the mail is not valid UTF-8 at byte %zu", valid_bytes);
-    }
-    ly_mail mail;
-    LY_TRY(ly_mail_clean(&work->arena, text, &mail));
-    ly_buffer_puts(&work->out, "{\"text\": ");
-    ly_json_write_string(&work->out, mail.text);
-    ly_mail_put_cuts(&work->out, &mail);
-    ly_buffer_putc(&work->out, '}');
-    return LAYAC_OK;
-}
-
 layac_status layac_mail_clean(const char *text, size_t text_bytes, char **json) {
     LY_REQUIRE(json);
     *json = NULL;
     LY_REQUIRE(text);
-    workspace work = {0};
-    return finish(&work, write_mail(&work, (ly_span){text, text_bytes}), json);
+    if (text_bytes > LY_REQUEST_BYTES_MOST) {
+        return ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large", "the mail is past the limit of %d MiB",
+                          LY_REQUEST_BYTES_MOST >> 20);
+    }
+    const size_t valid_bytes = ly_utf8_valid_prefix(text, text_bytes);
+    if (valid_bytes < text_bytes) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "the mail is not valid UTF-8 at byte %zu", valid_bytes);
+    }
+    ly_arena arena = {0};
+    ly_builder out = {.arena = &arena};
+    ly_mail mail = {0};
+    const layac_status status = ly_mail_clean(&arena, (ly_span){text, text_bytes}, &mail);
+    ly_build_put(&out, "text", ly_json_of_text(mail.text));
+    ly_build_put(&out, "removed", ly_mail_describe_cuts(&out, &mail));
+    return ly_json_hand_over_text(status, &out, ly_build_object(&out, 0), json);
 }

@@ -4,8 +4,8 @@
 #include "api/device.h"
 #include "backend/cpu/cpu.h"
 #include "base/arguments.h"
-#include "decision/limits.h"
 #include "model/model.h"
+#include "question/limits.h"
 
 const char *layac_version(void) {
     return LAYAC_VERSION;

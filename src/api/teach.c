@@ -4,17 +4,13 @@
 #include "api/context.h"
 #include "base/arguments.h"
 
-static layac_status run_job(void *context, layac_job *job) {
-    return ly_context_run(context, job);
-}
-
 /* The caller frees `file`, also after a failure. */
 static layac_status learn(layac_status (*step)(ly_teacher *, ly_buffer *, ly_buffer *),
                           layac_context *context, layac_model *model, ly_span examples,
                           const layac_teach_options *options, ly_buffer *file, char **report) {
     layac_teach_options settings = LAYAC_TEACH_OPTIONS_INIT;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
-    ly_teacher teacher = {&settings, layac_model_retain(model), run_job, .user = context};
+    ly_teacher teacher = {&settings, layac_model_retain(model), ly_context_run, .user = context};
     ly_buffer text = {0};
     layac_status status = ly_teacher_open(&teacher, examples);
     status = status == LAYAC_OK ? step(&teacher, file, &text) : status;

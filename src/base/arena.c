@@ -41,6 +41,11 @@ void *ly_arena_alloc(ly_arena *arena, size_t count, size_t item_bytes) {
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
+void *ly_arena_duplicate(ly_arena *arena, const void *items, size_t count, size_t item_bytes) {
+    void *copy = ly_arena_alloc(arena, count, item_bytes);
+    return copy && count > 0 ? memcpy(copy, items, count * item_bytes) : copy;
+}
+
 char *ly_arena_copy(ly_arena *arena, ly_span text) {
     char *copy = take(arena, text.bytes + 1, 1);
     if (!copy) {

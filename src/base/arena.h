@@ -12,6 +12,9 @@ typedef struct ly_arena {
 /* Zeroed memory for `count` items, aligned for any type. NULL if memory ran out or the size overflows. */
 void *ly_arena_alloc(ly_arena *arena, size_t count, size_t item_bytes);
 
+/* A copy of `count` items, or NULL. */
+void *ly_arena_duplicate(ly_arena *arena, const void *items, size_t count, size_t item_bytes);
+
 /* A NUL-terminated copy, or NULL. */
 char *ly_arena_copy(ly_arena *arena, ly_span text);
 

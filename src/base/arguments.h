@@ -22,8 +22,7 @@ static inline layac_status ly_options_read(const void *given, void *options, siz
     }
     size_t given_bytes = *(const size_t *)given;
     if (given_bytes < sizeof given_bytes || given_bytes > 4096) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT,
-                       "the options' size is %zu; fill them with their init macro first", given_bytes);
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "the options' size is %zu; set it to their sizeof", given_bytes);
     }
     for (size_t i = options_bytes; i < given_bytes; i++) {
         if (((const char *)given)[i] != 0) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 void *ly_buffer_extend(ly_buffer *buffer, size_t bytes) {
     if (buffer->failed || bytes > SIZE_MAX / 4 - buffer->bytes) {
@@ -42,6 +43,15 @@ void ly_buffer_puts(ly_buffer *buffer, const char *text) {
 
 void ly_buffer_putc(ly_buffer *buffer, char byte) {
     ly_buffer_append(buffer, &byte, 1);
+}
+
+void ly_buffer_append_utf8(ly_buffer *buffer, ly_span bytes) {
+    for (size_t at = 0; at < bytes.bytes; at++) {
+        size_t good = ly_utf8_valid_prefix(bytes.data + at, bytes.bytes - at);
+        ly_buffer_append(buffer, bytes.data + at, good);
+        at += good;
+        ly_buffer_puts(buffer, at < bytes.bytes ? "\xEF\xBF\xBD" : "");
+    }
 }
 
 void ly_buffer_printf(ly_buffer *buffer, const char *format, ...) {

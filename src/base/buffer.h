@@ -22,6 +22,9 @@ void ly_buffer_append(ly_buffer *buffer, const void *data, size_t bytes);
 void ly_buffer_puts(ly_buffer *buffer, const char *text);
 void ly_buffer_putc(ly_buffer *buffer, char byte);
 
+/* Appends any bytes as valid text: each that is not UTF-8 becomes U+FFFD. */
+void ly_buffer_append_utf8(ly_buffer *buffer, ly_span bytes);
+
 /* Not for floating point, which printf writes by the locale. */
 void ly_buffer_printf(ly_buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -2,6 +2,7 @@
 #ifndef LY_BASE_ERROR_H
 #define LY_BASE_ERROR_H
 
+#include "base/span.h"
 #include "layac.h"
 
 /* These have the value of `status` in plain sight, so that analysers know that they are failures. */
@@ -12,6 +13,43 @@
 /* Puts "context: " before the current message and keeps its code. `format` is a literal. */
 #define ly_fail_within(status, format, ...)                                                                  \
     ly_fail_as(status, layac_error_code(), format ": %s", __VA_ARGS__, layac_error_message())
+
+/* If `status` is a refusal of the request, these put a step before its path. They return `status`, so a
+ * reader says what is wrong, and each caller adds where:
+ *
+ *     return ly_fail_in(read_criteria(...), "criteria"); */
+static inline layac_status ly_fail_in_member(layac_status status, ly_span key) {
+    if (status == LAYAC_ERROR_REQUEST) {
+        layac_error_locate(key.data ? key.data : "", key.bytes, 0);
+    }
+    return status;
+}
+
+static inline layac_status ly_fail_in(layac_status status, const char *key) {
+    return ly_fail_in_member(status, ly_span_of(key));
+}
+
+static inline layac_status ly_fail_in_item(layac_status status, size_t index) {
+    if (status == LAYAC_ERROR_REQUEST) {
+        layac_error_locate(NULL, 0, index);
+    }
+    return status;
+}
+
+/* Refuses the request for its member `key`. */
+#define ly_refuse_at(key, code, ...)                                                                         \
+    (ly_fail_in(ly_fail_as(LAYAC_ERROR_REQUEST, code, __VA_ARGS__), key), LAYAC_ERROR_REQUEST)
+
+/* The rest of this header is for liblayac alone, but for LY_TRY. */
+
+/* Adds a sentence to the latest failure, and keeps its path. */
+void ly_error_append(const char *sentence);
+
+/* A copy of the latest failure for later, or for another thread. Free it with free(). It is NULL if memory
+ * ran out, and repeating that says so. */
+typedef struct ly_error ly_error;
+ly_error *ly_error_save(void);
+layac_status ly_error_repeat(const ly_error *saved, layac_status status);
 
 /* Returns from the calling function unless `call` succeeds. Only for functions that own nothing yet. */
 #define LY_TRY(call)                                                                                         \

@@ -197,3 +197,15 @@ layac_status ly_file_check_writable(const char *path) {
     ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
     return LAYAC_OK;
 }
+
+ly_span ly_path_last_part(const char *path) {
+    size_t end = strlen(path);
+    while (end > 0 && path[end - 1] == '/') {
+        end--;
+    }
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/') {
+        start--;
+    }
+    return (ly_span){path + start, end - start};
+}

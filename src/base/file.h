@@ -16,6 +16,9 @@ typedef struct ly_path {
 /* Fails if the path is too long. The arguments must not point into `path`. */
 layac_status ly_path_format(ly_path *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* ./models/support/ ends in "support". It is empty for "/". */
+ly_span ly_path_last_part(const char *path);
+
 /* Fails with "cannot ACTION PATH: " and the reason in errno. */
 layac_status ly_file_fail(const char *action, const char *path);
 

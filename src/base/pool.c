@@ -6,13 +6,13 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/clock.h"
 #include "base/span.h"
+#include "base/thread.h"
 
 /* The state is one word, so that joining and closing cannot cross: from the top, the loop's serial number,
  * its thread count, whether it is open, and how many workers are inside. */
@@ -137,17 +137,11 @@ static void watch_forks(void) {
 
 /* If the system refuses a thread, the others do its share. */
 static void start_workers(size_t count) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);        /* Signals belong to the program's own threads. */
-    sigdelset(&all, SIGBUS); /* See base/guard.h. */
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    while (worker_count < count && pthread_create(&thread, NULL, worker, &shares[worker_count + 1]) == 0) {
+    while (worker_count < count && ly_thread_start(&thread, worker, &shares[worker_count + 1]) == LAYAC_OK) {
         pthread_detach(thread);
         worker_count++;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void ly_pool_run(size_t threads, size_t count, ly_task_fn run, void *user) {

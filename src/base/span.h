@@ -6,11 +6,10 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "layac.h"
+
 /* Text that may hold NUL. */
-typedef struct ly_span {
-    const char *data;
-    size_t bytes;
-} ly_span;
+typedef layac_text ly_span;
 
 #define LY_COUNT(array) (sizeof(array) / sizeof *(array))
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/missing.h"
 #include "base/tag.h"
-#include "decision/tag.h"
+#include "question/tag.h"
 #include "unicode/character.h"
 #include "unicode/nfc.h"
 

@@ -2,7 +2,7 @@
 #ifndef LY_EVAL_GOLD_H
 #define LY_EVAL_GOLD_H
 
-#include "decision/question.h"
+#include "question/question.h"
 
 typedef struct ly_gold {
     bool missing; /* There is no gold answer, and the other members mean nothing. */

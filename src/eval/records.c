@@ -2,9 +2,9 @@
 #include "eval/records.h"
 
 #include "base/error.h"
-#include "decision/response.h"
 #include "eval/metrics.h"
 #include "model/config.h"
+#include "question/answer.h"
 #include "taught/calibration.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
@@ -303,7 +303,7 @@ static double find_threshold(const fitting *self, size_t bucket, double target_e
     judge(self, bucket);
     for (ly_verdict *each = self->verdicts; each < self->verdicts + count; each++) {
         each->confidence =
-            ly_response_round(ly_calibration_binned(&self->calibration, bucket, each->confidence));
+            ly_round_probability(ly_calibration_binned(&self->calibration, bucket, each->confidence));
     }
     ly_metrics_sort(self->verdicts, count);
     double threshold = 1;

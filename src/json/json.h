@@ -20,10 +20,11 @@ typedef enum ly_json_type {
     LY_JSON_OBJECT
 } ly_json_type;
 
-typedef struct ly_json ly_json;
+/* The public layac_json. */
+typedef struct layac_json ly_json;
 typedef struct ly_json_member ly_json_member;
 
-struct ly_json {
+struct layac_json {
     ly_json_type type;
     union {
         bool boolean;

@@ -139,3 +139,12 @@ double ly_json_round(double number, int decimals) {
     }
     return whole / scale;
 }
+
+ly_span ly_integer_write(int64_t integer, char text[LY_INTEGER_BYTES]) {
+    char *end = text + LY_INTEGER_BYTES;
+    char *start = ly_decimal_digits(integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer, end);
+    if (integer < 0) {
+        *--start = '-';
+    }
+    return (ly_span){start, (size_t)(end - start)};
+}

@@ -21,4 +21,9 @@ ly_decimal ly_decimal_shortest(double number);
 /* Writes the digits of `value` so that they stop just before `end`, and returns their start. At most 20. */
 char *ly_decimal_digits(uint64_t value, char *end);
 
+enum { LY_INTEGER_BYTES = 21 };
+
+/* The sign and digits, somewhere in `text`, with no NUL. */
+ly_span ly_integer_write(int64_t integer, char text[LY_INTEGER_BYTES]);
+
 #endif

@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "base/utf8.h"
 #include "json/number.h"
 
 enum { DIGITS_BYTES = 20 };
@@ -40,25 +39,16 @@ void ly_json_write_string(ly_buffer *out, ly_span text) {
 
 void ly_json_write_bytes(ly_buffer *out, ly_span bytes) {
     ly_buffer valid = {0};
-    for (size_t at = 0; at < bytes.bytes; at++) {
-        size_t good = ly_utf8_valid_prefix(bytes.data + at, bytes.bytes - at);
-        ly_buffer_append(&valid, bytes.data + at, good);
-        at += good;
-        ly_buffer_puts(&valid, at < bytes.bytes ? "\xEF\xBF\xBD" : "");
-    }
+    ly_buffer_append_utf8(&valid, bytes);
     ly_json_write_string(out, ly_buffer_span(&valid));
     out->failed |= valid.failed;
     ly_buffer_free(&valid);
 }
 
 void ly_json_write_integer(ly_buffer *out, int64_t integer) {
-    char text[DIGITS_BYTES + 1];
-    char *end = text + sizeof text;
-    char *start = ly_decimal_digits(integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer, end);
-    if (integer < 0) {
-        *--start = '-';
-    }
-    ly_buffer_append(out, start, (size_t)(end - start));
+    char text[LY_INTEGER_BYTES];
+    const ly_span digits = ly_integer_write(integer, text);
+    ly_buffer_append(out, digits.data, digits.bytes);
 }
 
 /* Python's repr: fixed from 1e-4 up to 1e16, else an exponent of at least two digits. */

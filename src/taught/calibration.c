@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "decision/limits.h"
 #include "model/config.h"
+#include "question/limits.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_ARGUMENT, __VA_ARGS__)
 

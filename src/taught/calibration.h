@@ -4,8 +4,8 @@
 #ifndef LY_STRATEGY_TAUGHT_CALIBRATION_H
 #define LY_STRATEGY_TAUGHT_CALIBRATION_H
 
-#include "decision/answer.h"
 #include "model/digest.h"
+#include "question/answer.h"
 
 enum { LY_CALIBRATION_VERSION = 2, LY_CALIBRATION_BYTES_MOST = 1 << 20 };
 

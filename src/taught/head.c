@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "decision/embedding.h"
+#include "model/embedding.h"
 
 /* Only the linear layer's favourites are compared with their exemplars. The others get the least of those. */
 enum { FAVOURITES = 8 };

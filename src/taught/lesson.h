@@ -2,7 +2,7 @@
 #ifndef LY_STRATEGY_TAUGHT_LESSON_H
 #define LY_STRATEGY_TAUGHT_LESSON_H
 
-#include "decision/answer.h"
+#include "question/answer.h"
 #include "taught/head.h"
 
 /* Cheapest first. */

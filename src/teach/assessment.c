@@ -4,9 +4,10 @@
 #include "base/error.h"
 #include "base/percentile.h"
 #include "base/utf8.h"
-#include "decision/response.h"
 #include "eval/summary.h"
+#include "question/answer.h"
 #include "teach/guarantee.h"
+#include "text/state.h"
 
 enum { SUSPECTS_LISTED = 100, EXCERPT_BYTES = 200 };
 
@@ -74,7 +75,7 @@ static void judge_row(assessor *self, size_t row) {
     for (size_t i = 0; i < self->lesson_count; i++) {
         const size_t pick = read_answer(self, row, i);
         const size_t gold = self->set->labels[i].golds[example->state];
-        verdict.confidence = fmin(verdict.confidence, ly_response_round(self->probabilities[pick]));
+        verdict.confidence = fmin(verdict.confidence, ly_round_probability(self->probabilities[pick]));
         verdict.right &= pick == gold;
         self->lessons[i].profile.shares[pick] += 1;
         if (self->set->tags > 0) {
@@ -98,9 +99,9 @@ static void put_accuracy(const assessor *self) {
     ly_summary_put_count(out, "held_out", rows);
     ly_summary_put_figure(out, "accuracy", ly_ratio((double)self->baseline.right, rows));
     ly_json_open_member(out, "accuracy_interval", '[');
-    ly_json_write_double(out, ly_response_round(interval.low));
+    ly_json_write_double(out, ly_round_probability(interval.low));
     ly_json_write_comma(out);
-    ly_json_write_double(out, ly_response_round(interval.high));
+    ly_json_write_double(out, ly_round_probability(interval.high));
     ly_buffer_putc(out, ']');
     ly_summary_put_figure(out, "baseline", ly_baseline_accuracy(&self->baseline));
     ly_summary_put_figure(out, "ece", ly_metrics_ece(self->verdicts, rows));
@@ -258,7 +259,7 @@ static void put_suspect(const assessor *self, size_t row) {
     const size_t pick = read_answer(self, row, 0);
     ly_buffer *out = self->out;
     ly_buffer text = {0};
-    ly_gist_write_text(&text, &self->examples->states[example->state]);
+    ly_state_write_text(&text, &self->examples->states[example->state]);
     const char *start = ly_buffer_span(&text).data;
     ly_json_write_comma(out);
     ly_buffer_putc(out, '{');

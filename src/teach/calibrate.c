@@ -3,10 +3,11 @@
 #include <math.h>
 
 #include "base/error.h"
-#include "decision/response.h"
 #include "eval/summary.h"
 #include "model/config.h"
 #include "model/digest.h"
+#include "question/answer.h"
+#include "taught/calibration.h"
 #include "teach/guarantee.h"
 #include "teach/teach.h"
 
@@ -111,7 +112,7 @@ static double fit_temperature(const calibrating *self, size_t first, size_t end,
         }
         *(slope > 0 ? &low : &high) = middle;
     }
-    return ly_response_round(sqrt(low * high));
+    return ly_round_probability(sqrt(low * high));
 }
 
 /* ---- Bins ---- */
@@ -141,7 +142,7 @@ static void fit_bins(const calibrating *self, size_t bucket, double temperature,
             }
             bins[bin] = end == bin + 1 ? most : fmin(bins[bin], most);
         }
-        bins[bin] = ly_response_round(bins[bin]);
+        bins[bin] = ly_round_probability(bins[bin]);
     }
 }
 
@@ -176,7 +177,7 @@ static ly_guarantee guarantee_of(const calibrating *self, const bucket_fit *fit,
             const double confidence = each->held_out_confidence;
             verdicts[baseline.count] =
                 (ly_verdict){fit->is_binned ? fit->bins[ly_calibration_bin(confidence, BINS)]
-                                            : ly_response_round(confidence),
+                                            : ly_round_probability(confidence),
                              each->right};
             ly_baseline_add(&baseline, each->right, each->is_commonest);
         }

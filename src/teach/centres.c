@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "decision/embedding.h"
+#include "model/embedding.h"
 #include "taught/head.h"
 
 enum {

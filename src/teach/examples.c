@@ -7,13 +7,13 @@
 #include "base/hash.h"
 #include "base/tag.h"
 #include "base/utf8.h"
-#include "decision/limits.h"
+#include "engine/router.h"
 #include "eval/gold.h"
 #include "eval/names.h"
-#include "strategy/expansion.h"
-#include "strategy/gist.h"
-#include "strategy/routing/router.h"
+#include "protocol/request.h"
+#include "question/limits.h"
 #include "taught/taught.h"
+#include "text/state.h"
 #include "unicode/character.h"
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
@@ -22,7 +22,7 @@ enum { LANGUAGE_SAMPLES = 1000, FOREIGN_PERCENT_MOST = 20, MISSING_NAMED_MAX = 5
 
 typedef struct reader {
     ly_examples *out;
-    ly_expansion expansion;
+    ly_request request;
     ly_names ids;       /* Of the gold answers. */
     ly_names spellings; /* The scope is 2 * question for a gold answer, and one more for an option. */
     ly_buffer text;
@@ -71,7 +71,7 @@ static layac_status read_example(reader *in, size_t index, ly_json *state) {
 
 static layac_status read_states(reader *in) {
     ly_examples *out = in->out;
-    const ly_json *list = out->list = ly_json_get(in->expansion.root, "examples");
+    const ly_json *list = out->list = ly_json_get(in->request.root, "examples");
     if (!ly_json_is(list, LY_JSON_LIST) || list->count == 0 || list->count > LY_STATES_MOST) {
         return refuse("examples: give a list of 1 to %d objects with \"state\" and \"expected\"",
                       LY_STATES_MOST);
@@ -85,13 +85,20 @@ static layac_status read_states(reader *in) {
         LY_TRY(read_example(in, i, &states[i]));
     }
     out->given = out->states = states;
-    LY_TRY(ly_expansion_prepare_states(&out->arena, &in->expansion, &out->states, list->count));
-    out->clean_mail = in->expansion.mails != NULL;
+    out->clean_mail = in->request.clean_mail;
+    for (size_t i = 0; i < list->count; i++) {
+        ly_mail mail = {0};
+        const layac_status status =
+            ly_state_prepare(&out->arena, &states[i], out->clean_mail ? &mail : NULL, in->request.state_key);
+        if (status != LAYAC_OK) {
+            return ly_fail_within(status, "%s", ly_examples_source(out, i).text);
+        }
+    }
     out->state_key = ly_state_key_of(out->states);
     for (size_t i = 0; i < list->count; i++) {
         out->state_key = strcmp(out->state_key, ly_state_key_of(&out->states[i])) == 0 ? out->state_key : "";
         ly_buffer_truncate(&in->text, 0);
-        ly_gist_write_text(&in->text, &out->states[i]);
+        ly_state_write_text(&in->text, &out->states[i]);
         out->hashes[i] = ly_hash(ly_buffer_span(&in->text).data, in->text.bytes, 0);
     }
     return ly_buffer_status(&in->text);
@@ -100,7 +107,7 @@ static layac_status read_states(reader *in) {
 static layac_status find_language(reader *in, const char *lang) {
     ly_examples *out = in->out;
     ly_router router = {0};
-    LY_TRY(ly_router_read_language(in->expansion.root, lang, &router));
+    LY_TRY(ly_router_read_language(in->request.root, lang, &router));
     const size_t samples = ly_min(out->list->count, LANGUAGE_SAMPLES);
     size_t foreign = 0;
     for (size_t i = 0; !router.language.text[0] && i < samples; i++) {
@@ -140,7 +147,7 @@ static bool has_examples(const reader *in, const ly_json_member *question) {
 /* Those that were given and have examples, then those that are made from their answers. */
 static layac_status settle_questions(reader *in) {
     ly_examples *out = in->out;
-    const ly_json *given = ly_json_get(in->expansion.root, "questions");
+    const ly_json *given = in->request.definitions;
     given = ly_json_is_unset(given) ? &(const ly_json){.type = LY_JSON_OBJECT} : given;
     if (given->type != LY_JSON_OBJECT) {
         return refuse("questions: is %s; give an object of id to question", ly_json_type_name(given));
@@ -331,7 +338,9 @@ size_t ly_examples_count_tags(const ly_examples *examples, size_t first) {
 
 static layac_status read_all(reader *in, ly_span text, const char *lang) {
     ly_examples *out = in->out;
-    LY_TRY(ly_expansion_read(&out->arena, text, &out->notes, &in->expansion));
+    const ly_json *root = NULL;
+    LY_TRY(ly_request_parse(&out->arena, text, &root));
+    LY_TRY(ly_request_gather(&out->arena, root, &(layac_query_options){0}, &out->notes, &in->request));
     LY_TRY(read_states(in));
     LY_TRY(find_language(in, lang));
     LY_TRY(settle_questions(in));
@@ -342,7 +351,7 @@ static layac_status read_all(reader *in, ly_span text, const char *lang) {
     for (size_t i = 0; i < out->questions->count; i++) {
         LY_TRY(read_labels(in, i));
     }
-    LY_TRY(read_min_recall(out, ly_json_get(in->expansion.root, "min_recall")));
+    LY_TRY(read_min_recall(out, ly_json_get(in->request.root, "min_recall")));
     return ly_buffer_status(&in->text);
 }
 

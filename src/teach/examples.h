@@ -2,7 +2,7 @@
 #ifndef LY_TEACH_EXAMPLES_H
 #define LY_TEACH_EXAMPLES_H
 
-#include "decision/request.h"
+#include "question/request.h"
 
 #define LY_NO_GOLD UINT32_MAX
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/percentile.h"
-#include "decision/response.h"
+#include "question/answer.h"
 
 static const double RISK = 0.05;
 static const double STARTS[] = {0.2, 0.4, 0.7}; /* Shares of the examples. */
@@ -164,7 +164,7 @@ void ly_guarantee_put(const ly_guarantee *guarantee, bool applied, ly_buffer *ou
     if (guarantee->met) {
         ly_json_put_double(out, "threshold", cut->threshold);
         ly_json_put_double(out, "answered", answered);
-        ly_json_put_double(out, "error", ly_response_round(error));
+        ly_json_put_double(out, "error", ly_round_probability(error));
         ly_buffer_printf(
             &sentence,
             "%s of texts like these %s answered and %s left for review. With 95%% confidence, at "
@@ -189,7 +189,7 @@ void ly_recall_put(const ly_recall *recall, ly_span label, ly_buffer *out) {
     ly_json_put_bool(out, "met", recall->met);
     if (recall->met) {
         ly_json_put_double(out, "threshold", recall->threshold);
-        ly_json_put_double(out, "cost", ly_response_round(recall->cost));
+        ly_json_put_double(out, "cost", ly_round_probability(recall->cost));
         ly_buffer_printf(&sentence,
                          "With 95%% confidence, at least %s of the texts that are %s get that label or go to "
                          "review. So do %s of the other texts.",

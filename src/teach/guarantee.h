@@ -4,8 +4,8 @@
 #ifndef LY_LEARN_TEACH_GUARANTEE_H
 #define LY_LEARN_TEACH_GUARANTEE_H
 
-#include "decision/wording.h"
 #include "eval/metrics.h"
+#include "question/wording.h"
 
 /* What a report shows if no target was given. */
 #define LY_USUAL_MAX_ERROR 0.05

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "decision/embedding.h"
+#include "model/embedding.h"
 #include "taught/head.h"
 
 enum { HISTORY = 6, HALVINGS_MOST = 20 };

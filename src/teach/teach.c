@@ -2,10 +2,10 @@
 #include "teach/teach.h"
 
 #include "base/error.h"
-#include "decision/embedding.h"
+#include "engine/registry.h"
 #include "eval/summary.h"
 #include "model/digest.h"
-#include "strategy/registry.h"
+#include "model/embedding.h"
 #include "teach/assessment.h"
 #include "teach/training.h"
 
@@ -118,13 +118,13 @@ static layac_status embed(teaching *self, const ly_json *states, size_t count, f
     if (!*vectors) {
         return ly_fail_memory();
     }
-    const ly_gist_order order = {
+    const ly_state_embedding order = {
         self->embedder, states, count, teacher->options->progress, teacher->options->progress_user, *vectors};
     if (teacher->embed) {
         return teacher->embed(teacher->user, &order);
     }
     layac_job *job = NULL;
-    LY_TRY(ly_gist_job_create(&order, &job));
+    LY_TRY(ly_state_embedding_create(&order, &job));
     const layac_status status = teacher->run(teacher->user, job);
     ly_job_free(job);
     return status;

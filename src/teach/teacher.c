@@ -1,10 +1,10 @@
-/* A trial is an ordinary prediction, whose front hands it the states and takes the answers unrounded. */
+/* Finding the decision model, and asking it about examples. */
 #include "teach/teacher.h"
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "strategy/predict.h"
-#include "strategy/registry.h"
+#include "engine/prediction.h"
+#include "engine/registry.h"
 
 layac_status ly_teacher_open(ly_teacher *teacher, ly_span examples) {
     const double max_error = teacher->options->max_error;
@@ -50,59 +50,60 @@ const char *ly_teacher_source_of(ly_teacher *teacher, layac_model_kind kind, con
 
 /* ---- Trials ---- */
 
-typedef struct trying {
-    const ly_teacher *teacher;
-    const ly_trial *trial;
-    layac_job *job;
-} trying;
+/* States in a job. Progress is reported between jobs. */
+enum { TRIAL_STATES = 64 };
 
-static layac_status read_request(void *state, ly_arena *arena, ly_span text, ly_warnings *warnings,
-                                 ly_request *request) {
-    (void)text;
-    (void)warnings;
-    static const ly_json no_settings = {LY_JSON_OBJECT};
-    const trying *self = state;
-    const ly_trial *trial = self->trial;
-    const size_t count = trial->end - trial->first;
-    ly_json *states = ly_arena_alloc(arena, count, sizeof *states);
-    if (!states) {
+/* The answer as the model gave it: of a narrowed question, it has only the options that were kept. */
+static layac_status take_answer(const ly_trial *trial, size_t index, const layac_answer *given,
+                                ly_arena *arena) {
+    ly_answer answer = {.question = trial->question,
+                        .probabilities = ly_arena_alloc(arena, given->kept_count, sizeof(double)),
+                        .act_probability = given->act_probability,
+                        .bucket = ly_question_bucket(trial->question)};
+    if (!answer.probabilities) {
         return ly_fail_memory();
     }
+    for (size_t i = 0; i < given->kept_count; i++) {
+        answer.probabilities[i] = given->probabilities[given->kept ? given->kept[i] : i];
+    }
+    if (given->kept) {
+        LY_TRY(ly_question_narrow(arena, trial->question, given->kept, given->kept_count, &answer.question));
+    }
+    trial->take(trial->user, index, &answer);
+    return LAYAC_OK;
+}
+
+static layac_status try_some(ly_teacher *teacher, const ly_trial *trial, layac_query *query, size_t first) {
+    const size_t count = ly_min(TRIAL_STATES, trial->end - first);
+    layac_state states[TRIAL_STATES] = {0};
     for (size_t i = 0; i < count; i++) {
-        states[i] = self->teacher->examples.states[trial->examples[trial->first + i].state];
+        states[i].value = &teacher->examples.states[trial->examples[first + i].state];
     }
-    *request = (ly_request){&no_settings, states, count, true, trial->question, 1};
-    return LAYAC_OK;
-}
-
-static layac_status place(void *state, size_t index, bool needs_language, ly_venue *venue) {
-    (void)index;
-    (void)needs_language;
-    venue->english = ((const trying *)state)->teacher->examples.english;
-    return LAYAC_OK;
-}
-
-static void put(void *state, size_t index, const ly_answer *answers, ly_buffer *out) {
-    (void)out;
-    const trying *self = state;
-    const ly_trial *trial = self->trial;
-    const layac_teach_options *options = self->teacher->options;
-    trial->take(trial->user, trial->first + index, answers);
-    if (options->progress && !options->progress(options->progress_user, "Asking the decision model",
-                                                trial->first + index + 1, trial->end)) {
-        ly_job_cancel(self->job);
+    layac_job *job = NULL;
+    LY_TRY(ly_prediction_create(query, states, count, &(layac_ask_options){.fail_together = true}, &job));
+    layac_status status = teacher->run(teacher->user, job);
+    ly_prediction *prediction = ly_prediction_of(job);
+    for (size_t i = 0; status == LAYAC_OK && i < count; i++) {
+        status = take_answer(trial, first + i, &prediction->results[i].answers->answer, &prediction->arena);
     }
+    ly_job_free(job);
+    const layac_teach_options *options = teacher->options;
+    if (status == LAYAC_OK && options->progress &&
+        !options->progress(options->progress_user, "Asking the decision model", first + count, trial->end)) {
+        return ly_fail(LAYAC_ERROR_CANCELLED, "teaching was cancelled");
+    }
+    return status;
 }
 
 layac_status ly_teacher_try(ly_teacher *teacher, const ly_trial *trial) {
-    if (trial->first == trial->end) {
-        return LAYAC_OK;
+    const ly_query_source source = {.model = teacher->model, .registry = teacher->options->registry};
+    const layac_query_options options = {.lang = teacher->examples.english ? "en" : "other"};
+    layac_query *query = NULL;
+    LY_TRY(ly_query_create(&source, ly_span_of("{\"questions\": {}}"), NULL, &options, &query));
+    layac_status status = ly_query_replace_questions(query, trial->question, 1);
+    for (size_t first = trial->first; status == LAYAC_OK && first < trial->end; first += TRIAL_STATES) {
+        status = try_some(teacher, trial, query, first);
     }
-    trying self = {teacher, trial};
-    const ly_front front = {.state = &self, .read = read_request, .place = place, .put = put};
-    const layac_job_options options = ly_tutor_job_options(teacher->options->registry);
-    LY_TRY(ly_predict_create(teacher->model, ly_span_of(""), &options, &front, &self.job));
-    const layac_status status = teacher->run(teacher->user, self.job);
-    ly_job_free(self.job);
+    layac_query_release(query);
     return status;
 }

@@ -2,7 +2,8 @@
 #ifndef LY_LEARN_TEACH_TEACHER_H
 #define LY_LEARN_TEACH_TEACHER_H
 
-#include "strategy/tutor.h"
+#include "engine/embed.h"
+#include "taught/taught.h"
 #include "teach/dataset.h"
 
 /* Start from {0}, and set the first members. */
@@ -11,7 +12,7 @@ typedef struct ly_teacher {
     layac_model *model;                              /* The teacher's own reference. May be NULL. */
     layac_status (*run)(void *user, layac_job *job); /* Runs a job to its end, and gives its outcome. */
     /* For a benchmark that keeps vectors. NULL: as a job. */
-    layac_status (*embed)(void *user, const ly_gist_order *order);
+    layac_status (*embed)(void *user, const ly_state_embedding *order);
     void *user;
 
     ly_examples examples;

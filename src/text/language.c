@@ -173,15 +173,6 @@ void ly_language_detect(const ly_json *state, ly_detection *detection) {
 
 /* ---- Writing ---- */
 
-static void put_text_or_null(ly_buffer *out, const char *key, ly_span text) {
-    ly_json_write_key(out, ly_span_of(key));
-    if (text.bytes > 0) {
-        ly_json_write_string(out, text);
-    } else {
-        ly_buffer_puts(out, "null");
-    }
-}
-
 /* Its first characters, without the spaces around them. */
 static ly_span shown_segment(ly_span line) {
     size_t start = 0;
@@ -196,23 +187,43 @@ static ly_span shown_segment(ly_span line) {
     return end > 0 ? (ly_span){line.data + start, end - start} : (ly_span){0};
 }
 
-void ly_language_write(ly_buffer *out, const ly_detection *detection) {
+ly_json ly_language_describe(ly_builder *out, const ly_detection *detection) {
     const double letters = (double)ly_max(detection->letters, 1);
-    ly_buffer_putc(out, '{');
-    ly_json_put_string(out, "script", detection->letters > 0 ? ly_script_name(detection->script) : "unknown");
-    ly_buffer_puts(out, ", \"script_profile\": {");
+    const size_t whole = ly_build_begin(out);
+    ly_build_put(out, "script",
+                 ly_json_of_string(detection->letters > 0 ? ly_script_name(detection->script) : "unknown"));
+    const size_t profile = ly_build_begin(out);
     for (unsigned script = 0; script < LY_SCRIPTS; script++) {
         if (detection->letters_in[script] > 0) {
-            ly_json_put_double(out, ly_script_name(script), (double)detection->letters_in[script] / letters);
+            ly_build_put(out, ly_script_name(script),
+                         ly_json_of_double((double)detection->letters_in[script] / letters));
         }
     }
-    ly_buffer_putc(out, '}');
-    put_text_or_null(out, "language", ly_span_of(detection->language ? detection->language : ""));
-    ly_json_put_bool(out, "is_english", !detection->is_foreign);
-    ly_json_put_bool(out, "language_undecided", !detection->language);
-    ly_json_put_double(out, "diacritic_rate", ly_json_round(detection->accent_rate, 4));
+    ly_build_put(out, "script_profile", ly_build_object(out, profile));
+    ly_build_put(out, "language", ly_json_of_string(detection->language));
+    ly_build_put(out, "is_english", ly_json_of_bool(!detection->is_foreign));
+    ly_build_put(out, "language_undecided", ly_json_of_bool(!detection->language));
+    ly_build_put(out, "diacritic_rate", ly_json_of_double(ly_json_round(detection->accent_rate, 4)));
     const double foreign = (double)(detection->letters - detection->letters_in[LY_SCRIPT_LATIN]);
-    ly_json_put_double(out, "non_latin_fraction", ly_json_round(foreign / letters, 4));
-    put_text_or_null(out, "mixed_segment", shown_segment(detection->segment));
-    ly_buffer_putc(out, '}');
+    ly_build_put(out, "non_latin_fraction", ly_json_of_double(ly_json_round(foreign / letters, 4)));
+    const ly_span segment = shown_segment(detection->segment);
+    ly_build_put(out, "mixed_segment",
+                 segment.bytes > 0 ? ly_build_text(out, segment) : ly_json_of_string(NULL));
+    return ly_build_object(out, whole);
+}
+
+void ly_language_read_code(ly_span code, char *language, size_t language_bytes) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < code.bytes && bytes + 1 < language_bytes && !strchr("._-", code.data[i]); i++) {
+        if (!strchr(" \t\r\n", code.data[i])) {
+            language[bytes++] = ly_ascii_lower(code.data[i]);
+        }
+    }
+    language[bytes] = '\0';
+    const ly_span read = {language, bytes};
+    if (ly_span_is_among(read, (const char *const[]){"c", "posix", "und", "zxx", "mul", "auto", NULL})) {
+        language[0] = '\0';
+    } else if (ly_span_is_among(read, (const char *const[]){"eng", "english", NULL})) {
+        language[strlen("en")] = '\0';
+    }
 }

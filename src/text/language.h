@@ -1,10 +1,10 @@
 /* Can the English model read this state? A guess from scripts, small words and accents, by upstream's rules.
  */
-#ifndef LY_STRATEGY_ROUTING_LANGUAGE_H
-#define LY_STRATEGY_ROUTING_LANGUAGE_H
+#ifndef LY_TEXT_LANGUAGE_H
+#define LY_TEXT_LANGUAGE_H
 
 #include "text/script.h"
-#include "json/json.h"
+#include "json/build.h"
 
 typedef struct ly_detection {
     size_t letters;
@@ -19,7 +19,10 @@ typedef struct ly_detection {
 /* Reads the strings of a state, and not its keys. Linear time, and no allocation. */
 void ly_language_detect(const ly_json *state, ly_detection *detection);
 
-/* Writes upstream's "detection" object. */
-void ly_language_write(ly_buffer *out, const ly_detection *detection);
+/* Upstream's "detection" object. */
+ly_json ly_language_describe(ly_builder *out, const ly_detection *detection);
+
+/* "pt_BR.UTF-8" is "pt". A code that names no language gives "". */
+void ly_language_read_code(ly_span code, char *language, size_t language_bytes);
 
 #endif

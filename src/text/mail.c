@@ -312,17 +312,16 @@ size_t ly_mail_offset(const ly_mail *mail, size_t offset) {
     return offset;
 }
 
-void ly_mail_put_cuts(ly_buffer *out, const ly_mail *mail) {
+ly_json ly_mail_describe_cuts(ly_builder *out, const ly_mail *mail) {
     static const char *const names[] = {
         [LY_MAIL_QUOTED] = "quoted", [LY_MAIL_SIGNATURE] = "signature", [LY_MAIL_DISCLAIMER] = "disclaimer"};
-    ly_json_open_member(out, "removed", '[');
+    const size_t list = ly_build_begin(out);
     for (size_t i = 0; i < mail->cut_count; i++) {
-        ly_json_write_comma(out);
-        ly_buffer_putc(out, '{');
-        ly_json_put_string(out, "kind", names[mail->cuts[i].part]);
-        ly_json_put_integer(out, "start", (int64_t)mail->cuts[i].start);
-        ly_json_put_integer(out, "end", (int64_t)mail->cuts[i].end);
-        ly_buffer_putc(out, '}');
+        const size_t cut = ly_build_begin(out);
+        ly_build_put(out, "kind", ly_json_of_string(names[mail->cuts[i].part]));
+        ly_build_put_count(out, "start", mail->cuts[i].start);
+        ly_build_put_count(out, "end", mail->cuts[i].end);
+        ly_build_item(out, ly_build_object(out, cut));
     }
-    ly_buffer_putc(out, ']');
+    return ly_build_list(out, list);
 }

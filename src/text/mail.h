@@ -1,9 +1,9 @@
 /* Removing from a mail what its sender did not write for the occasion: quoted history, the signature and
  * legal notices. Where it is unsure, it keeps the text. */
-#ifndef LY_STRATEGY_MAIL_MAIL_H
-#define LY_STRATEGY_MAIL_MAIL_H
+#ifndef LY_TEXT_MAIL_H
+#define LY_TEXT_MAIL_H
 
-#include "json/json.h"
+#include "json/build.h"
 
 typedef enum ly_mail_part { LY_MAIL_OWN, LY_MAIL_QUOTED, LY_MAIL_SIGNATURE, LY_MAIL_DISCLAIMER } ly_mail_part;
 
@@ -27,7 +27,7 @@ layac_status ly_mail_clean(ly_arena *arena, ly_span text, ly_mail *mail);
 /* Where a character of the cleaned text stood in the mail as it came. */
 size_t ly_mail_offset(const ly_mail *mail, size_t offset);
 
-/* Writes the member "removed". */
-void ly_mail_put_cuts(ly_buffer *out, const ly_mail *mail);
+/* The list that a response has as "removed". */
+ly_json ly_mail_describe_cuts(ly_builder *out, const ly_mail *mail);
 
 #endif

@@ -1,7 +1,7 @@
 /* What a line or a sentence of a mail looks like. Private to mail.c. Lines come without the spaces around
  * them. */
-#ifndef LY_STRATEGY_MAIL_SIGNS_H
-#define LY_STRATEGY_MAIL_SIGNS_H
+#ifndef LY_TEXT_MAIL_SIGNS_H
+#define LY_TEXT_MAIL_SIGNS_H
 
 #include "base/span.h"
 

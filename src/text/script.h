@@ -1,6 +1,6 @@
 /* What routing needs to know of a letter: its script. */
-#ifndef LY_STRATEGY_ROUTING_SCRIPT_H
-#define LY_STRATEGY_ROUTING_SCRIPT_H
+#ifndef LY_TEXT_SCRIPT_H
+#define LY_TEXT_SCRIPT_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Counting the letters and small words of a passage. */
-#ifndef LY_STRATEGY_ROUTING_TALLY_H
-#define LY_STRATEGY_ROUTING_TALLY_H
+#ifndef LY_TEXT_TALLY_H
+#define LY_TEXT_TALLY_H
 
 #include "text/script.h"
 #include "text/words.h"

@@ -1,6 +1,6 @@
 /* The common small words of some languages that are written in Latin letters. */
-#ifndef LY_STRATEGY_ROUTING_WORDS_H
-#define LY_STRATEGY_ROUTING_WORDS_H
+#ifndef LY_TEXT_WORDS_H
+#define LY_TEXT_WORDS_H
 
 #include <stdint.h>
 

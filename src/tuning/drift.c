@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/percentile.h"
-#include "decision/embedding.h"
+#include "model/embedding.h"
 #include "json/json.h"
 
 typedef struct limits {

@@ -3,8 +3,9 @@
 
 #include "base/embed.h"
 #include "base/error.h"
+#include "engine/embed.h"
+#include "layac_engine.h"
 #include "model/opening.h"
-#include "strategy/embed.h"
 
 LY_EMBED(ly_proof_requests, LY_TUNING_FOLDER "/proof.jsonl");
 LY_EMBED(ly_rounding_requests, LY_TUNING_FOLDER "/rounding.jsonl");
@@ -59,10 +60,13 @@ static layac_status start_embedding(layac_model *model, ly_span line, errand *wo
 }
 
 static layac_status take_line(layac_model *model, ly_span line, errand_fn take, void *user) {
+    /* A question gets one row, so that every precision is compared on the same tokens. */
+    const layac_job_options one_row = {
+        .size = sizeof one_row, .long_input = "truncate", .many_options = "fit"};
     errand work = {0};
     layac_status status = ly_model_traits_of(model)->embedding_width > 0
                               ? start_embedding(model, line, &work)
-                              : layac_job_create(model, line.data, line.bytes, NULL, &work.job);
+                              : layac_job_create(model, line.data, line.bytes, &one_row, &work.job);
     status = status == LAYAC_OK ? take(user, &work) : status;
     layac_job_free(work.job);
     ly_arena_free(&work.arena);
@@ -94,36 +98,18 @@ typedef struct answering {
     ly_outcomes *outcomes;
 } answering;
 
-static void add_probability(ly_outcomes *outcomes, double probability) {
-    const float value = (float)probability;
-    ly_buffer_append(&outcomes->values, &value, sizeof value);
-}
-
-static void add_answers(ly_outcomes *outcomes, const ly_json *answers) {
-    for (size_t i = 0; answers && i < answers->count; i++) {
-        const ly_json *options = ly_json_get(&answers->members[i].value, "probabilities");
-        double probability = 0;
-        if (ly_json_to_double(ly_json_get(&answers->members[i].value, "noul"), &probability)) {
-            add_probability(outcomes, 1 - probability);
-            add_probability(outcomes, probability);
-            options = NULL;
+static void add_answers(ly_outcomes *outcomes, const layac_job *job) {
+    const layac_result *result = NULL;
+    for (size_t state = 0; (result = layac_job_result_at(job, state)); state++) {
+        const layac_answer *answer = NULL;
+        for (size_t question = 0; (answer = layac_result_answer(result, question)); question++) {
+            for (size_t option = 0; option < answer->question->option_count; option++) {
+                const float value = (float)answer->probabilities[option];
+                ly_buffer_append(&outcomes->values, &value, sizeof value);
+            }
+            ly_outcomes_end_answer(outcomes);
         }
-        for (size_t j = 0; options && j < options->count; j++) {
-            ly_json_to_double(&options->members[j].value, &probability);
-            add_probability(outcomes, probability);
-        }
-        ly_outcomes_end_answer(outcomes);
     }
-}
-
-static layac_status add_response(ly_outcomes *outcomes, errand *work) {
-    const ly_json *root = NULL;
-    LY_TRY(ly_json_parse(&work->arena, ly_buffer_span(&work->job->response), &root));
-    const ly_json *results = ly_json_get(root, "results");
-    for (size_t i = 0; i < (results ? results->count : 1); i++) {
-        add_answers(outcomes, ly_json_get(results ? &results->items[i] : root, "answers"));
-    }
-    return LAYAC_OK;
 }
 
 static layac_status answer(void *user, errand *work) {
@@ -133,7 +119,8 @@ static layac_status answer(void *user, errand *work) {
     }
     LY_TRY(ly_job_outcome(work->job));
     if (!self->outcomes->vectors) {
-        return add_response(self->outcomes, work);
+        add_answers(self->outcomes, work->job);
+        return LAYAC_OK;
     }
     const size_t width = ly_model_traits_of(work->order.embedder)->embedding_width;
     for (size_t i = 0; i < work->order.count; i++) {

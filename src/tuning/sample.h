@@ -2,7 +2,7 @@
 #ifndef LY_TUNING_SAMPLE_H
 #define LY_TUNING_SAMPLE_H
 
-#include "decision/row.h"
+#include "model/row.h"
 #include "tuning/drift.h"
 
 typedef struct ly_sample {

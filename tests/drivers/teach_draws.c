@@ -10,9 +10,9 @@
 #include "api/context.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "decision/response.h"
 #include "eval/names.h"
 #include "layac_embed.h"
+#include "question/answer.h"
 #include "teach/teach.h"
 
 static const char USAGE[] = "usage: teach_draws EMBEDDER VECTORS < DRAWS\n";
@@ -42,11 +42,12 @@ static layac_status learn_texts(ly_arena *arena, const ly_json *states, size_t c
     if (texts.count == known) {
         return LAYAC_OK;
     }
-    const ly_gist_order order = {embedder, unknown, texts.count - known,
-                                 .vectors = ly_buffer_extend(&vectors, (texts.count - known) * vector_bytes)};
+    const ly_state_embedding order = {embedder, unknown, texts.count - known,
+                                      .vectors =
+                                          ly_buffer_extend(&vectors, (texts.count - known) * vector_bytes)};
     layac_job *job = NULL;
     LY_TRY(ly_buffer_status(&vectors));
-    LY_TRY(ly_gist_job_create(&order, &job));
+    LY_TRY(ly_state_embedding_create(&order, &job));
     const layac_status status = run_job(NULL, job);
     ly_job_free(job);
     for (size_t i = known; status == LAYAC_OK && i < texts.count; i++) {
@@ -62,7 +63,7 @@ static const float *vector_of(const ly_json *text) {
     return (const float *)(const void *)(vectors.data + number * vector_bytes);
 }
 
-static layac_status embed(void *arena, const ly_gist_order *order) {
+static layac_status embed(void *arena, const ly_state_embedding *order) {
     LY_TRY(learn_texts(arena, order->states, order->count));
     for (size_t i = 0; i < order->count; i++) {
         memcpy((char *)order->vectors + i * vector_bytes, vector_of(&order->states[i]), vector_bytes);
@@ -104,8 +105,8 @@ static layac_status put_answers(ly_arena *arena, const ly_syllabus *syllabus, co
             ly_buffer_putc(out, '[');
             ly_json_write_string(out, ly_option_name(&lesson->question, best));
             ly_json_write_comma(out);
-            ly_json_write_double(out, ly_response_round(answer.probabilities[best]));
-            ly_buffer_puts(out, ly_response_abstains(&answer, &(ly_thresholds){0}) ? ", true]" : ", false]");
+            ly_json_write_double(out, ly_round_probability(answer.probabilities[best]));
+            ly_buffer_puts(out, ly_answer_abstains(&answer, &(ly_thresholds){0}) ? ", true]" : ", false]");
         }
     }
     ly_buffer_putc(out, ']');

@@ -1,10 +1,10 @@
 /* Embedding through the public header, and the option vectors that jobs and threads share. */
 #include <pthread.h>
 
+#include "decide/option_vectors.h"
+#include "engine/job.h"
 #include "layac_embed.h"
 #include "layac_registry.h"
-#include "strategy/job.h"
-#include "strategy/option_vectors.h"
 #include "support/tiny_model.h"
 #include "support/unit.h"
 
@@ -27,6 +27,12 @@ static layac_job *create_job(int list) {
     layac_job_create(model, request.data, request.bytes, &options, &job);
     ly_buffer_free(&request);
     return job;
+}
+
+static const char *response_of(const layac_job *job) {
+    const char *response = NULL;
+    assert_ok(layac_job_result(job, &response, NULL));
+    return response;
 }
 
 /* Runs the job in a context of its own, and gives its response. NULL on a failure. */
@@ -64,7 +70,7 @@ static void test_option_vectors_are_computed_once_and_kept_within_bounds(void **
         layac_job_free(create_job(-list));
     }
     assert_int_equal(count_first_rows(0), OPTION_ROWS + 1);
-    assert_string_equal(run(warm), cold->response.data); /* Its list outlived the cache's. */
+    assert_string_equal(run(warm), response_of(cold)); /* Its list outlived the cache's. */
     layac_job_free(warm);
     layac_job_free(cold);
 }
@@ -87,7 +93,7 @@ static void test_jobs_that_start_together_share_the_work(void **state) {
     }
     assert_in_range(rows, OPTION_ROWS, OPTION_ROWS + 5 * JOBS);
     for (size_t i = 1; i < JOBS; i++) {
-        assert_string_equal(jobs[i]->response.data, jobs[1]->response.data);
+        assert_string_equal(response_of(jobs[i]), response_of(jobs[1]));
     }
     for (size_t i = 0; i < JOBS; i++) {
         layac_job_free(jobs[i]);
@@ -114,7 +120,7 @@ static void test_threads_fill_one_list(void **state) {
     layac_job *later = create_job(2);
     const char *expected = run(later);
     for (size_t i = 0; i < LY_COUNT(threads); i++) {
-        assert_string_equal(jobs[i]->response.data, expected);
+        assert_string_equal(response_of(jobs[i]), expected);
         layac_job_free(jobs[i]);
     }
     layac_job_free(later);

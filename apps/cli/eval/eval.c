@@ -293,7 +293,7 @@ static cli_exit run_command(void *settings, cli_operands operands) {
     session run = {eval, .ours = {.model = &eval->model, .pipeline = &eval->pipeline}};
     cli_exit code = cli_finish(evaluate(&run, operands));
     layac_remote_free(run.rival.remote);
-    layac_registry_release(run.rival_pipeline.options.registry);
+    layac_engine_release(run.rival_pipeline.engine);
     cli_model_group.release(&run.rival_model);
     ly_buffer_free(&run.ours.setup);
     ly_buffer_free(&run.rival.setup);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/common/progress.h"
 #include "cli/eval/eval.h"
 #include "layac_request.h"
@@ -37,12 +38,12 @@ static layac_status copy_facts(layac_status status, char *json, const char *cons
 
 layac_status cli_eval_open_model(cli_eval_side *side, const char *name) {
     double started_ms = ly_clock_ms();
-    LY_TRY(cli_pipeline_open(side->pipeline, side->model, CLI_FOR_PEOPLE));
+    LY_TRY(cli_pipeline_open(side->pipeline, side->model));
     double open_ms = ly_clock_ms() - started_ms;
     const char *chosen = side->model->chosen           ? side->model->chosen
                          : side->pipeline->taught.path ? side->pipeline->taught.path
                                                        : "auto";
-    start_setup(side, name ? ly_span_of(name) : cli_model_name_of(chosen));
+    start_setup(side, name ? ly_span_of(name) : ly_path_last_part(chosen));
     ly_json_put_bytes(&side->setup, "model", ly_span_of(chosen));
     char *info = NULL;
     if (side->model->model) {

@@ -74,27 +74,10 @@ static void pass_notice(void *user, const char *sentence) {
     cli_say("%s", sentence);
 }
 
-const char *cli_model_source(const char *value) {
-    size_t name_bytes = strcspn(value, "=/");
-    return value[name_bytes] == '=' && access(value, F_OK) != 0 ? value + name_bytes + 1 : value;
-}
-
-ly_span cli_model_name_of(const char *source) {
-    size_t end = strlen(source);
-    while (end > 1 && source[end - 1] == '/') {
-        end--;
-    }
-    size_t start = end;
-    while (start > 0 && source[start - 1] != '/') {
-        start--;
-    }
-    return start < end ? (ly_span){source + start, end - start} : ly_span_of("model");
-}
-
 bool cli_model_is_single(const cli_model *settings) {
     const char *name = settings->name;
     return settings->value_count <= 1 &&
-           (!name || (strcmp(name, "auto") != 0 && cli_model_source(name) == name));
+           (!name || (strcmp(name, "auto") != 0 && layac_setup_source(name) == name));
 }
 
 layac_hub_options cli_hub_options(const cli_model *settings) {

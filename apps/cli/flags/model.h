@@ -3,7 +3,7 @@
 #define CLI_MODEL_H
 
 #include "cli/common/command.h"
-#include "layac_io.h"
+#include "layac_setup.h"
 
 enum { CLI_MODELS_MOST = 32 };
 
@@ -29,12 +29,6 @@ extern const cli_group cli_model_group;
 
 /* For commands that take the model as an operand too. */
 layac_status cli_model_take_operand(cli_model *settings, cli_operands operands);
-
-/* The MODEL of a value of --model. */
-const char *cli_model_source(const char *value);
-
-/* A source with no name of its own goes by its last part: ./models/support/ is "support". */
-ly_span cli_model_name_of(const char *source);
 
 /* Whether the flags name one model, and not a set to route among. */
 bool cli_model_is_single(const cli_model *settings);

@@ -1,9 +1,8 @@
-/* From flags to a registry and job options. */
+/* From flags to an engine. */
 #include "cli/flags/pipeline.h"
 
 #include "base/error.h"
-#include "base/file.h"
-#include "json/json.h"
+#include "cli/common/terminal.h"
 
 static const cli_flag flags[] = {
     {"--taught", "FILE", "Ask the questions of a file from layac teach, and answer them as they were taught",
@@ -12,14 +11,16 @@ static const cli_flag flags[] = {
      "Use the temperatures, bins and thresholds of a file from layac calibrate, or from upstream", CLI_TEXT,
      offsetof(cli_pipeline, taught.calibration_path)},
     {"--long-input", "POLICY",
-     "For a text that does not fit: scan it in windows, truncate it, or refuse it. Default: scan; for JSON "
-     "requests and lint, truncate",
-     CLI_WORD, offsetof(cli_pipeline, long_input), .words = CLI_WORDS("scan", "truncate", "refuse")},
+     "For a text that does not fit: read it as a whole (the default), scan it for the one sentence that "
+     "decides, "
+     "truncate it, or refuse it",
+     CLI_WORD, offsetof(cli_pipeline, long_input), .words = CLI_WORDS("whole", "scan", "truncate", "refuse")},
     {"--many-options", "METHOD",
-     "For a long list of labels: auto, shortlist, tournament, or fit them in one row. Default: auto; for "
-     "JSON requests and lint, fit",
+     "For a long list of labels: whole (the default) narrows those that one row cannot keep apart; auto, any "
+     "over "
+     "20; or name shortlist, tournament, or fit for one row",
      CLI_WORD, offsetof(cli_pipeline, many_options),
-     .words = CLI_WORDS("auto", "shortlist", "tournament", "fit")},
+     .words = CLI_WORDS("whole", "auto", "shortlist", "tournament", "fit")},
     {"--stability", NULL,
      "Ask a close call again in other orders of its options, average, and say whether it held", CLI_SWITCH,
      offsetof(cli_pipeline, stability)},
@@ -37,125 +38,68 @@ static const cli_flag flags[] = {
 
 static void release(void *user) {
     cli_pipeline *pipeline = user;
-    layac_registry_release(pipeline->options.registry);
+    layac_engine_release(pipeline->engine);
     cli_taught_release(&pipeline->taught);
 }
 
 const cli_group cli_pipeline_group = {"Answering", flags, release};
 
-static layac_status add_model(layac_registry *registry, const char *value, layac_model *model) {
-    const char *source = cli_model_source(value);
-    ly_span name =
-        source > value ? (ly_span){value, (size_t)(source - value) - 1} : cli_model_name_of(source);
-    ly_path text;
-    LY_TRY(ly_path_format(&text, "%.*s", (int)name.bytes, name.data));
-    layac_status status = layac_registry_set(registry, LAYAC_MODEL_DECISION, text.text, source, model);
-    if (status == LAYAC_ERROR_ARGUMENT && source == value) { /* The folder's name is no fit. */
-        return layac_registry_set(registry, LAYAC_MODEL_DECISION, "model", source, model);
-    }
-    return status;
+void cli_pipeline_setup(const cli_pipeline *pipeline, const cli_model *model, cli_setup *setup) {
+    setup->model = cli_model_options(model);
+    setup->hub = cli_hub_options(model);
+    setup->hub.starter = pipeline->taught.starter;
+    setup->defaults = (layac_query_options){.size = sizeof setup->defaults,
+                                            .long_input = pipeline->long_input,
+                                            .many_options = pipeline->many_options,
+                                            .stability = pipeline->stability,
+                                            .lang = pipeline->lang,
+                                            .rows = pipeline->rows,
+                                            .taught = pipeline->taught.file,
+                                            .calibration = pipeline->taught.calibration};
+    setup->engine = (layac_engine_options){.size = sizeof setup->engine, .defaults = &setup->defaults};
+    setup->setup = (layac_setup){
+        .size = sizeof setup->setup,
+        .models = model->values,
+        .model_count = model->value_count,
+        .loading = pipeline->taught.with_other_questions ? LAYAC_LOAD_AT_ONCE : pipeline->loading,
+        .route = pipeline->lang != NULL, /* Routing then says that the language found only this model. */
+        .embedder = pipeline->embedder,
+        .model_options = &setup->model,
+        .hub_options = &setup->hub,
+        .engine = &setup->engine};
 }
 
-static bool is_auto(const char *value) {
-    return strcmp(value, "auto") == 0;
-}
-
-static layac_status count_entries(layac_registry *registry, size_t *count) {
-    char *json = NULL;
-    ly_arena arena = {0};
-    const ly_json *info = NULL;
-    layac_status status = ly_json_parse_result(&arena, layac_registry_info(registry, &json), &json, &info);
-    *count = status == LAYAC_OK ? ly_json_get(info, "models")->count : 0;
-    ly_arena_free(&arena);
-    return status;
-}
-
-/* One model must not replace another in silence. Only a registry knows which names are the same. */
-static layac_status check_names_differ(const cli_model *model) {
-    layac_registry *trial = NULL;
-    layac_status status = layac_registry_create(NULL, &trial);
-    for (size_t i = 0, added = 0, count = 0; status == LAYAC_OK && i < model->value_count; i++) {
-        if (is_auto(model->values[i])) {
-            continue;
-        }
-        status = add_model(trial, model->values[i], NULL);
-        status = status == LAYAC_OK ? count_entries(trial, &count) : status;
-        if (status == LAYAC_OK && count < ++added) {
-            status = ly_fail(LAYAC_ERROR_ARGUMENT,
-                             "--model %s has the name of an earlier one; give each its own, as NAME=MODEL",
-                             model->values[i]);
-        }
-    }
-    layac_registry_release(trial);
-    return status;
-}
-
-static layac_status fill(layac_registry *registry, const cli_pipeline *pipeline, const cli_model *model) {
-    LY_TRY(check_names_differ(model));
-    bool has_published = false;
-    for (size_t i = 0; i < model->value_count; i++) {
-        has_published |= is_auto(model->values[i]);
-    }
-    if (!has_published) {
-        layac_registry_drop(registry, LAYAC_MODEL_DECISION, NULL);
-    }
-    for (size_t i = 0; !cli_model_is_single(model) && i < model->value_count; i++) {
-        LY_TRY(is_auto(model->values[i]) ? LAYAC_OK : add_model(registry, model->values[i], NULL));
-    }
-    if (cli_model_is_single(model)) {
-        const char *value = model->chosen ? model->chosen : model->name;
-        LY_TRY(add_model(registry, value ? value : "laya", NULL));
-    }
-    if (pipeline->embedder) {
-        layac_registry_drop(registry, LAYAC_MODEL_EMBEDDER, NULL);
-        return layac_registry_set(registry, LAYAC_MODEL_EMBEDDER, "embedder", pipeline->embedder, NULL);
-    }
-    return LAYAC_OK;
-}
-
-layac_status cli_pipeline_make_registry(const cli_pipeline *pipeline, const cli_model *model,
-                                        layac_registry **registry) {
-    const layac_model_options model_options = cli_model_options(model);
-    const layac_hub_options hub_options = cli_hub_options(model);
-    LY_TRY(layac_hub_registry(&model_options, &hub_options, registry));
-    layac_status status = fill(*registry, pipeline, model);
-    if (status != LAYAC_OK) {
-        layac_registry_release(*registry);
-        *registry = NULL;
-    }
-    return status;
-}
-
-layac_status cli_pipeline_read(cli_pipeline *pipeline, cli_model *model, cli_audience audience) {
-    layac_job_options *options = &pipeline->options;
-    *options = (layac_job_options)LAYAC_JOB_OPTIONS_INIT;
-    options->long_input = pipeline->long_input || audience != CLI_FOR_PEOPLE ? pipeline->long_input : "scan";
-    options->many_options =
-        pipeline->many_options || audience != CLI_FOR_PEOPLE ? pipeline->many_options : "auto";
-    options->stability = pipeline->stability;
-    options->lang = pipeline->lang;
+layac_status cli_pipeline_open(cli_pipeline *pipeline, cli_model *model) {
     LY_TRY(cli_taught_read(&pipeline->taught, NULL));
-    LY_TRY(cli_taught_choose_model(&pipeline->taught, model));
-    options->taught = pipeline->taught.file;
-    options->calibration = pipeline->taught.calibration;
-    if (pipeline->lang && !model->name) {
-        model->name = model->values[model->value_count++] = "auto";
+    cli_setup setup;
+    cli_pipeline_setup(pipeline, model, &setup);
+    const layac_status status = layac_engine_open(&setup.setup, &pipeline->engine);
+    cli_status_line("");
+    LY_TRY(status);
+    /* TRANSITIONAL */
+    if (layac_engine_model(pipeline->engine)) {
+        char *text = NULL;
+        const ly_json *info = NULL;
+        ly_arena *arena = &pipeline->taught.arena;
+        layac_free(model->chosen);
+        layac_free(model->path);
+        model->chosen = model->path = NULL;
+        LY_TRY(ly_json_parse_result(
+            arena, layac_registry_info(layac_engine_registry(pipeline->engine), &text), &text, &info));
+        model->chosen = strdup(ly_json_get_text(ly_json_get(info, "models")->items, "source").data);
+        LY_TRY(ly_json_parse_result(arena, layac_model_info(layac_engine_model(pipeline->engine), &text),
+                                    &text, &info));
+        model->path = strdup(ly_json_get_text(info, "path").data);
     }
-    return LAYAC_OK;
-}
-
-layac_status cli_pipeline_open(cli_pipeline *pipeline, cli_model *model, cli_audience audience) {
-    layac_job_options *options = &pipeline->options;
-    LY_TRY(cli_pipeline_read(pipeline, model, audience));
-    if (cli_model_is_single(model) && !cli_taught_spares_model(&pipeline->taught)) {
-        LY_TRY(cli_model_open(model, false));
-    }
-    LY_TRY(cli_pipeline_make_registry(pipeline, model, &options->registry));
-    LY_TRY(model->model ? add_model(options->registry, model->chosen, model->model) : LAYAC_OK);
-    LY_TRY(options->taught ? layac_taught_check(options->taught, options->registry, model->model) : LAYAC_OK);
-    if (pipeline->lang) { /* Routing then says that the language found only this model. */
-        layac_model_release(model->model);
-        model->model = NULL;
-    }
-    return LAYAC_OK;
+    model->model = layac_model_retain(layac_engine_model(pipeline->engine));
+    pipeline->options = (layac_job_options){.size = sizeof pipeline->options,
+                                            .rows = pipeline->rows,
+                                            .registry = layac_engine_registry(pipeline->engine),
+                                            .long_input = pipeline->long_input,
+                                            .many_options = pipeline->many_options,
+                                            .stability = pipeline->stability,
+                                            .lang = pipeline->lang,
+                                            .taught = pipeline->taught.file,
+                                            .calibration = pipeline->taught.calibration};
+    return status;
 }

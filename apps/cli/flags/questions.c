@@ -349,6 +349,20 @@ void cli_questions_put_members(const cli_questions *questions, ly_buffer *out) {
     cli_questions_put_settings(questions, out);
 }
 
+layac_status cli_questions_query(const cli_questions *questions, layac_engine *engine, layac_query **query) {
+    const layac_query_options options = {
+        .size = sizeof options, .state_key = questions->state_key ? questions->state_key->text.data : NULL};
+    ly_buffer request = {0};
+    ly_buffer_putc(&request, '{');
+    cli_questions_put_members(questions, &request);
+    ly_buffer_putc(&request, '}');
+    const layac_status status = request.failed
+                                    ? ly_fail_memory()
+                                    : layac_query_parse(engine, request.data, request.bytes, &options, query);
+    ly_buffer_free(&request);
+    return status;
+}
+
 void cli_questions_write_request(const cli_questions *questions, ly_span text, ly_buffer *out) {
     ly_buffer_puts(out, "{\"state\": ");
     cli_questions_write_state(questions, text, out);

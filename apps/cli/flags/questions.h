@@ -3,6 +3,7 @@
 #define CLI_QUESTIONS_H
 
 #include "cli/common/command.h"
+#include "layac_engine.h"
 #include "json/json.h"
 
 typedef struct cli_questions {
@@ -42,6 +43,9 @@ layac_status cli_questions_load_any(cli_questions *questions);
 
 /* Whether a flag reads this file. */
 bool cli_questions_read_from(const cli_questions *questions, const char *path);
+
+/* The query that asks them, once they are loaded. */
+layac_status cli_questions_query(const cli_questions *questions, layac_engine *engine, layac_query **query);
 
 /* Writes the request that asks them of a text. */
 void cli_questions_write_request(const cli_questions *questions, ly_span text, ly_buffer *out);

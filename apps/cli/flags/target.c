@@ -20,7 +20,7 @@ layac_status cli_target_check_is_no_input(const cli_sources *sources, const char
         is_input |= is_same(sources->tables.items[i], path);
     }
     for (size_t i = 0; i < sources->model->value_count; i++) {
-        is_input |= is_same(cli_model_source(sources->model->values[i]), path);
+        is_input |= is_same(layac_setup_source(sources->model->values[i]), path);
     }
     return is_input ? ly_fail(LAYAC_ERROR_ARGUMENT,
                               "%s is an input, and would be overwritten; name another file", path)

@@ -26,10 +26,6 @@ layac_status cli_taught_read(cli_taught *taught, cli_questions *questions);
 /* Whether the decision model may stay unloaded until a request needs it. */
 bool cli_taught_spares_model(const cli_taught *taught);
 
-/* Settles which version "starter" means. With no --model, picks the one that the file needs, or says that the
- * flag must. */
-layac_status cli_taught_choose_model(const cli_taught *taught, cli_model *model);
-
 void cli_taught_release(cli_taught *taught);
 
 #endif

@@ -135,7 +135,7 @@ static layac_status hash_models(const cli_label *label, uint64_t *hash) {
     LY_TRY(model->model ? add_model(model->path, hash) : LAYAC_OK);
     for (size_t i = 0; !model->model && i < model->value_count; i++) {
         *hash = add_setting(*hash, "model", model->values[i]);
-        LY_TRY(add_model(cli_model_source(model->values[i]), hash));
+        LY_TRY(add_model(layac_setup_source(model->values[i]), hash));
     }
     LY_TRY(label->pipeline.embedder ? add_model(label->pipeline.embedder, hash) : LAYAC_OK);
     return add_device(model, hash);

@@ -151,7 +151,7 @@ static layac_status label_table(cli_label *label, cli_operands operands) {
     LY_TRY(cli_fallback_open(&label->fallback));
     cli_taught *taught = &label->pipeline.taught;
     LY_TRY(label->resume ? cli_journal_starter(label, &taught->arena, &taught->starter) : LAYAC_OK);
-    LY_TRY(cli_pipeline_open(&label->pipeline, &label->model, CLI_FOR_PEOPLE));
+    LY_TRY(cli_pipeline_open(&label->pipeline, &label->model));
     return cli_label_run(label);
 }
 

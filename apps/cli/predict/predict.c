@@ -114,8 +114,8 @@ static layac_status answer(predict_settings *settings, ly_span request) {
     return status;
 }
 
-static layac_status open_pipeline(predict_settings *settings, cli_audience audience) {
-    LY_TRY(cli_pipeline_open(&settings->pipeline, &settings->model, audience));
+static layac_status open_pipeline(predict_settings *settings) {
+    LY_TRY(cli_pipeline_open(&settings->pipeline, &settings->model));
     settings->pipeline.options.rows = settings->rows;
     return LAYAC_OK;
 }
@@ -143,7 +143,7 @@ static layac_status predict_text(predict_settings *settings, cli_operands operan
         cli_questions_write_request(&settings->questions, ly_buffer_span(&text), &request);
         status = ly_buffer_status(&request);
     }
-    status = status == LAYAC_OK ? open_pipeline(settings, CLI_FOR_PEOPLE) : status;
+    status = status == LAYAC_OK ? open_pipeline(settings) : status;
     status = status == LAYAC_OK ? answer(settings, ly_buffer_span(&request)) : status;
     ly_buffer_free(&request);
     ly_buffer_free(&text);
@@ -160,7 +160,7 @@ static layac_status predict_stream(predict_settings *settings, cli_operands oper
     }
     cli_input input;
     layac_status status = cli_input_open(settings->requests, &input);
-    status = status == LAYAC_OK ? open_pipeline(settings, CLI_FOR_PROGRAMS) : status;
+    status = status == LAYAC_OK ? open_pipeline(settings) : status;
     status = status == LAYAC_OK
                  ? cli_requests_answer(&input, settings->model.model, &settings->pipeline.options)
                  : status;

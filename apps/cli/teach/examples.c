@@ -287,10 +287,9 @@ layac_status cli_examples_open(cli_examples *examples, cli_operands operands, ly
     LY_TRY(cli_taught_read(&pipeline->taught, NULL));
     LY_TRY(read_files(examples, operands));
     pipeline->lang = NULL; /* It picks the embedder here, and does not route. */
-    LY_TRY(examples->model.name
-               ? cli_pipeline_open(pipeline, &examples->model, CLI_FOR_PEOPLE)
-               : cli_pipeline_make_registry(pipeline, &examples->model, &pipeline->options.registry));
-    options->registry = pipeline->options.registry;
+    pipeline->loading = examples->model.name ? LAYAC_LOAD_AT_ONCE : LAYAC_LOAD_ON_DEMAND;
+    LY_TRY(cli_pipeline_open(pipeline, &examples->model));
+    options->registry = layac_engine_registry(pipeline->engine);
     options->calibration = pipeline->taught.calibration;
     return layac_context_create(NULL, &examples->context);
 }

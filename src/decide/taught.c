@@ -1,0 +1,107 @@
+/* Matching questions to lessons, and models to the file. */
+#include "decide/taught.h"
+
+#include "base/error.h"
+#include "model/digest.h"
+
+/* ---- Models ---- */
+
+static layac_status check_need(ly_need need, const char *kind, const layac_model *model) {
+    const ly_digest digest = ly_model_digest(model);
+    if (ly_model_has_digest(model, need.hash)) {
+        return LAYAC_OK;
+    }
+    const char *starter = ly_digest_earlier_starter(need.hash);
+    if (starter) {
+        return ly_fail_as(LAYAC_ERROR_MODEL, "taught_mismatch",
+                          "the taught file needs an earlier starter; use the model %s, or teach again",
+                          starter);
+    }
+    return ly_fail_as(LAYAC_ERROR_MODEL, "taught_mismatch",
+                      "the taught file needs the %s %s, whose hash is %s, and this one's is \"%s\"; give "
+                      "that %s, or teach again",
+                      kind, ly_quote(ly_span_of(need.name)).text, ly_quote(ly_span_of(need.hash)).text,
+                      digest.text, kind);
+}
+
+layac_status ly_taught_check_model(const layac_taught *taught, const layac_model *model) {
+    return taught->syllabus.model.name ? check_need(taught->syllabus.model, "model", model) : LAYAC_OK;
+}
+
+layac_status ly_taught_check_embedder(const layac_taught *taught, const layac_model *embedder) {
+    const ly_syllabus *syllabus = &taught->syllabus;
+    LY_TRY(check_need(syllabus->embedder, "embedder", embedder));
+    for (size_t i = 0; i < syllabus->questions->count; i++) {
+        const size_t width = syllabus->lessons[i].head.width;
+        if (width > 0 && width != ly_model_traits_of(embedder)->embedding_width) {
+            return ly_fail_as(LAYAC_ERROR_MODEL, "invalid_taught",
+                              "the taught file is damaged: a head does not fit its embedder");
+        }
+    }
+    return LAYAC_OK;
+}
+
+/* ---- Questions ---- */
+
+/* What sets the two apart, or NULL. */
+static const char *difference(const ly_question *a, const ly_question *b) {
+    if (a->type != b->type || !ly_span_equal(a->instructions, b->instructions)) {
+        return a->type != b->type ? "type" : "instructions";
+    }
+    bool same = a->option_count == b->option_count;
+    for (size_t i = 0; same && i < a->option_count; i++) {
+        same = ly_span_equal(a->options[i].key, b->options[i].key) &&
+               ly_span_equal(a->options[i].text, b->options[i].text) &&
+               ly_question_option_in(a, i) == ly_question_option_in(b, i);
+    }
+    return same ? NULL : "options";
+}
+
+/* An id is only the caller's name for a question, so it merely picks among equal ones. */
+static const ly_lesson *find_lesson(const ly_syllabus *syllabus, const ly_question *question,
+                                    ly_warnings *warnings) {
+    const ly_lesson *found = NULL;
+    const char *namesake = NULL;
+    for (const ly_lesson *each = syllabus->lessons; each < syllabus->lessons + syllabus->questions->count;
+         each++) {
+        const bool is_namesake = ly_span_equal(each->question.id, question->id);
+        const char *differs = difference(&each->question, question);
+        found = !differs && (!found || is_namesake) ? each : found;
+        namesake = is_namesake ? differs : namesake;
+    }
+    if (!found && namesake) {
+        ly_warn(warnings,
+                "%s: differs in its %s from the taught question of that id, so it was answered untaught",
+                ly_question_path(question->id).text, namesake);
+    }
+    return found;
+}
+
+layac_status ly_learned_match(ly_learned *learned, ly_arena *arena, const ly_request *request,
+                              ly_warnings *warnings) {
+    if (learned->calibration) {
+        ly_calibration_check_keys(learned->calibration, warnings);
+    }
+    if (learned->file) {
+        learned->lessons =
+            (const ly_lesson **)ly_arena_alloc(arena, request->question_count, sizeof(ly_lesson *));
+        if (!learned->lessons) {
+            return ly_fail_memory();
+        }
+    }
+    learned->answers_all = request->question_count > 0;
+    for (size_t i = 0; i < request->question_count; i++) {
+        const ly_question *question = &request->questions[i];
+        const ly_lesson *lesson =
+            learned->file ? find_lesson(&learned->file->syllabus, question, warnings) : NULL;
+        if (lesson) {
+            learned->lessons[i] = lesson;
+            learned->needs_vector |= lesson->head.width > 0;
+            learned->needs_model |= lesson->method != LY_METHOD_EMBEDDER;
+        } else if (learned->calibration) {
+            ly_calibration_check_question(learned->calibration, question, warnings);
+        }
+        learned->answers_all &= ly_learned_answers_alone(learned, i);
+    }
+    return LAYAC_OK;
+}

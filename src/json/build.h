@@ -1,0 +1,69 @@
+/* Building a JSON tree in an arena.
+ *
+ *     ly_builder out = {.arena = &arena};
+ *     const size_t usage = ly_build_begin(&out);
+ *     ly_build_put(&out, "input_tokens", ly_build_integer(&out, 12));
+ *     const ly_json tree = ly_build_object(&out, usage);
+ *     status = ly_build_finish(&out);
+ *
+ * Keys and texts are borrowed unless a function says otherwise, and each must be followed by a NUL. Running
+ * out of memory is sticky, as in a buffer, and the tree must then not be read. */
+#ifndef LY_JSON_BUILD_H
+#define LY_JSON_BUILD_H
+
+#include "json/json.h"
+
+typedef struct ly_builder {
+    ly_arena *arena;
+    ly_buffer members; /* Of the objects and lists that have been begun and not ended. */
+} ly_builder;
+
+static inline ly_json ly_json_of_text(ly_span text) {
+    return (ly_json){.type = LY_JSON_STRING, .text = text};
+}
+
+/* Null for NULL. */
+static inline ly_json ly_json_of_string(const char *text) {
+    return text ? ly_json_of_text(ly_span_of(text)) : (ly_json){.type = LY_JSON_NULL};
+}
+
+static inline ly_json ly_json_of_double(double number) {
+    return (ly_json){.type = LY_JSON_DOUBLE, .number = number};
+}
+
+static inline ly_json ly_json_of_bool(bool truth) {
+    return (ly_json){.type = LY_JSON_BOOL, .boolean = truth};
+}
+
+ly_json ly_build_integer(ly_builder *out, int64_t integer);
+
+/* A copy of any bytes, in which each that is not UTF-8 becomes U+FFFD. */
+ly_json ly_build_text(ly_builder *out, ly_span bytes);
+
+/* Begins an object or a list, and gives the mark that ends it. */
+static inline size_t ly_build_begin(const ly_builder *out) {
+    return out->members.bytes;
+}
+
+/* Add to the one that was begun last. Keys are not checked for repeats. */
+void ly_build_member(ly_builder *out, ly_span key, ly_json value);
+
+static inline void ly_build_put(ly_builder *out, const char *key, ly_json value) {
+    ly_build_member(out, ly_span_of(key), value);
+}
+
+static inline void ly_build_put_count(ly_builder *out, const char *key, size_t count) {
+    ly_build_put(out, key, ly_build_integer(out, (int64_t)count));
+}
+
+static inline void ly_build_item(ly_builder *out, ly_json value) {
+    ly_build_put(out, "", value);
+}
+
+ly_json ly_build_object(ly_builder *out, size_t mark);
+ly_json ly_build_list(ly_builder *out, size_t mark);
+
+/* Frees the builder's own memory. LAYAC_ERROR_MEMORY if any ran out. */
+layac_status ly_build_finish(ly_builder *out);
+
+#endif

@@ -1,0 +1,37 @@
+/* The wording of a tag's noul. */
+#include "question/tag.h"
+
+#include "question/question.h"
+
+void ly_tag_write_question(ly_span id, const ly_json *tag, const ly_json *wording, const ly_json *meaning,
+                           ly_buffer *out) {
+    ly_buffer text = {0};
+    ly_buffer_append(&text, id.data, id.bytes);
+    ly_buffer_putc(&text, '[');
+    ly_write_text(&text, tag);
+    ly_buffer_putc(&text, ']');
+    ly_json_write_key(out, ly_buffer_span(&text));
+
+    ly_buffer_truncate(&text, 0);
+    if (wording) {
+        ly_write_text(&text, wording);
+        ly_buffer_putc(&text, ' ');
+    }
+    ly_buffer_puts(&text, "Is this about ");
+    const size_t start = text.bytes;
+    ly_write_text(&text, tag);
+    for (size_t i = start; i < text.bytes; i++) {
+        text.data[i] = (char)(text.data[i] == '_' ? ' ' : text.data[i]);
+    }
+    if (meaning) {
+        ly_buffer_puts(&text, " (");
+        ly_write_text(&text, meaning);
+        ly_buffer_putc(&text, ')');
+    }
+    ly_buffer_putc(&text, '?');
+    ly_buffer_puts(out, "{\"type\": \"noul\"");
+    ly_json_put_bytes(out, "instructions", ly_buffer_span(&text));
+    ly_buffer_putc(out, '}');
+    out->failed |= text.failed;
+    ly_buffer_free(&text);
+}

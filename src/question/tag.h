@@ -1,0 +1,12 @@
+/* Tags: a list that may hold several labels is asked as one noul for each label. */
+#ifndef LY_QUESTION_TAG_H
+#define LY_QUESTION_TAG_H
+
+#include "json/json.h"
+
+/* Writes the member "ID[TAG]" of "questions". `wording` is what the whole list asks, and `meaning` describes
+ * the tag; each is a string or NULL. */
+void ly_tag_write_question(ly_span id, const ly_json *tag, const ly_json *wording, const ly_json *meaning,
+                           ly_buffer *out);
+
+#endif
