@@ -26,6 +26,12 @@ foreach(source ${drivers})
   target_link_libraries(${name} PRIVATE layac_testing)
 endforeach()
 
+if(NOT APPLE) # Its linker has no --wrap.
+  add_executable(model_cores ${PROJECT_SOURCE_DIR}/bench/cores.c)
+  target_link_libraries(model_cores PRIVATE layac_testing)
+  target_link_options(model_cores PRIVATE LINKER:--wrap=ly_pool_run)
+endif()
+
 # A driver looks for the CUDA module beside itself.
 if(TARGET layac-cuda)
   file(CREATE_LINK ../liblayac-cuda.so ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/liblayac-cuda.so SYMBOLIC)
