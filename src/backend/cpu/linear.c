@@ -6,8 +6,6 @@
 #include "base/processor.h"
 #include "weights/quantize.h"
 
-enum { BAND_ROWS_LEAST = 96 }; /* Fewer would fetch and widen the weights too often. */
-
 /* The product is a list of strips: for each band of rows, each block of columns. Every thread gets an equal
  * stretch of that list, to the tile. Its tasks are the strips that the stretch touches, so a thread that is
  * done can still take over from one that is late. */
@@ -15,9 +13,9 @@ typedef struct product {
     const ly_scratch *scratch;
     const ly_cpu_step *step;
     size_t rows;
-    size_t tiles;
     size_t tile_bytes;
     size_t bands;
+    size_t band_rows;    /* Even. Each band starts a new tile, so that bands can be equal. */
     size_t strip_blocks; /* 1, unless RoPE needs more for a whole head. */
     size_t band_strips;
     size_t thread_tasks;
@@ -28,6 +26,16 @@ static const char *block_weights(const product *work, size_t block) {
     const ly_step_layout *layout = &work->step->layout;
     return work->scratch->program->image + layout->panels +
            block * (LY_BLOCK_COLUMNS / layout->gemm->panel_columns) * layout->stored_panel_bytes;
+}
+
+/* Where a row goes in the packed input. */
+static char *packed_row(const product *work, size_t row) {
+    const ly_gemm *gemm = work->step->layout.gemm;
+    const size_t within = row % work->band_rows;
+    const size_t tile =
+        row / work->band_rows * ly_ceil_div(work->band_rows, gemm->tile_rows) + within / gemm->tile_rows;
+    return work->scratch->packed_input + tile * work->tile_bytes +
+           within % gemm->tile_rows * gemm->input_chunk_bytes;
 }
 
 /* ---- Fetching ahead ---- */
@@ -64,8 +72,7 @@ static void pack_pair(void *user, size_t pair, size_t thread) {
     const ly_gemm *gemm = step->layout.gemm;
     const size_t stride = gemm->tile_rows * gemm->input_chunk_bytes;
     float *values = scratch->work[thread].row;
-    char *out = scratch->packed_input + 2 * pair / gemm->tile_rows * work->tile_bytes +
-                2 * pair % gemm->tile_rows * gemm->input_chunk_bytes;
+    char *out = packed_row(work, 2 * pair);
     fetch_first_panel(work, pair, thread);
     for (size_t row = 2 * pair; row < 2 * pair + 2; row++) {
         ly_row_reading input = ly_cpu_input_row(scratch, step, ly_min(row, work->rows - 1));
@@ -150,7 +157,7 @@ static void run_block(const product *work, const strip_part *part, size_t block)
     const size_t tiles = ly_ceil_div(part->rows, gemm->tile_rows);
     const size_t share =
         ly_round_up(ly_ceil_div(layout->stored_panel_bytes, tiles * layout->chunks), LY_LINE_BYTES);
-    const char *input = work->scratch->packed_input + part->first_row / gemm->tile_rows * work->tile_bytes;
+    const char *input = packed_row(work, part->first_row);
     const char *stored = block_weights(work, block);
     ly_finish finish = describe_finish(work, block);
     ly_fetch(finish.column_scales, LY_BLOCK_COLUMNS * sizeof(float));
@@ -228,11 +235,11 @@ static void run_task(void *user, size_t task, size_t thread) {
     if ((strip + 1) * threads >= end) {
         fetch_next_norm(work);
     }
-    const size_t band = strip / work->band_strips;
-    const size_t first_tile = work->tiles * band / work->bands;
-    const size_t tiles = work->tiles * (band + 1) / work->bands - first_tile;
-    const size_t first_row = (first_tile + tiles * from / threads) * tile_rows;
-    const size_t end_row = ly_min((first_tile + tiles * to / threads) * tile_rows, work->rows);
+    const size_t band_start = strip / work->band_strips * work->band_rows;
+    const size_t band_end = ly_min(band_start + work->band_rows, work->rows);
+    const size_t tiles = ly_ceil_div(band_end - band_start, tile_rows);
+    const size_t first_row = band_start + tiles * from / threads * tile_rows;
+    const size_t end_row = ly_min(band_start + tiles * to / threads * tile_rows, band_end);
     if (first_row < end_row) {
         /* The thread's first two strips, since the first may be a part; a new band; or another's task. */
         const bool is_cold = task % work->thread_tasks < (start % threads ? 2U : 1U) ||
@@ -242,12 +249,18 @@ static void run_task(void *user, size_t task, size_t thread) {
     }
 }
 
-/* A band's packed rows should stay in a core's cache while the weights stream past them. */
-static size_t count_bands(const product *work) {
-    const size_t tile_rows = work->step->layout.gemm->tile_rows;
-    const size_t tiles =
-        ly_max(ly_processor_get()->cache_bytes / 2 / work->tile_bytes, BAND_ROWS_LEAST / tile_rows);
-    return ly_ceil_div(work->tiles, ly_min(tiles, LY_TASK_ROWS_MOST / tile_rows));
+/* A band's packed rows should stay in a core's cache while the weights stream past them. If a few more bands
+ * give each thread its own rows, little has to pass between cores from step to step. */
+static size_t choose_band_rows(const product *work) {
+    const size_t threads = work->scratch->program->threads;
+    const size_t in_cache =
+        ly_processor_get()->cache_bytes / 2 / work->tile_bytes * work->step->layout.gemm->tile_rows;
+    size_t bands = ly_ceil_div(work->rows, ly_min(ly_max(in_cache, LY_BAND_ROWS_LEAST), LY_TASK_ROWS_MOST));
+    const size_t shared = ly_round_up(bands, threads);
+    if (shared <= 2 * bands && work->rows / shared >= LY_BAND_ROWS_LEAST) {
+        bands = shared;
+    }
+    return ly_round_up(ly_ceil_div(work->rows, bands), 2);
 }
 
 void ly_cpu_run_linear(ly_scratch *scratch, const ly_cpu_step *step) {
@@ -258,13 +271,13 @@ void ly_cpu_run_linear(ly_scratch *scratch, const ly_cpu_step *step) {
                     .rows = ly_plan_buffer_rows(program->plan, step->step->input, scratch->batch),
                     .tile_bytes = step->layout.chunks * gemm->tile_rows * gemm->input_chunk_bytes,
                     .strip_blocks = 1};
-    work.tiles = ly_ceil_div(work.rows, gemm->tile_rows);
     while (step->step->epilogue == LY_EPILOGUE_ROPE &&
            work.strip_blocks * LY_BLOCK_COLUMNS % step->step->head_width) {
         work.strip_blocks++;
     }
     work.band_strips = ly_ceil_div(step->layout.blocks, work.strip_blocks);
-    work.bands = count_bands(&work);
+    work.band_rows = choose_band_rows(&work);
+    work.bands = ly_ceil_div(work.rows, work.band_rows);
     const size_t strips = work.bands * work.band_strips;
     work.thread_tasks = strips / program->threads + (strips % program->threads ? 2 : 0);
     for (size_t i = 0; i < LY_COUNT(work.q4_levels); i++) {

@@ -9,6 +9,7 @@
 
 enum {
     LY_TASK_ROWS_MOST = 288, /* A task of a matrix product is at most this many rows, by one block. */
+    LY_BAND_ROWS_LEAST = 96, /* With fewer, the weights would be fetched and widened too often. */
     LY_ROPE_TABLES_MOST = 4
 };
 

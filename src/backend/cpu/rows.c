@@ -29,12 +29,22 @@ ly_row_reading ly_cpu_input_row(const ly_scratch *scratch, const ly_cpu_step *bo
                             .bias = ly_image_floats(program, bound->layout.norm_bias)};
 }
 
+/* As ly_tensor_read_row, in vectors where it can. */
+static void read_table_row(const ly_kernels *kernels, const ly_tensor *table, size_t row, float *out) {
+    if (table->dtype == LY_F16 && table->columns % LY_BLOCK_COLUMNS == 0) {
+        kernels->widen_f16((const char *)table->data + row * table->row_bytes, table->columns * sizeof *out,
+                           out);
+    } else {
+        ly_tensor_read_row(table, row, out);
+    }
+}
+
 static void run_row(const ly_scratch *scratch, const ly_cpu_step *bound, size_t row, float *spare) {
     const ly_step *step = bound->step;
     const size_t width = scratch->program->plan->buffers[step->output].width;
     float *out = ly_scratch_row(scratch, step->output, row);
     if (step->kind == LY_STEP_EMBED) {
-        ly_tensor_read_row(&step->weight, scratch->batch->ids[row], out);
+        read_table_row(&scratch->program->kernels, &step->weight, scratch->batch->ids[row], out);
     }
     const ly_row_reading input =
         ly_cpu_input_row(scratch, bound, step->kind == LY_STEP_GATHER ? scratch->batch->wanted[row] : row);
@@ -42,7 +52,7 @@ static void run_row(const ly_scratch *scratch, const ly_cpu_step *bound, size_t 
     if (step->kind == LY_STEP_NORM && step->weight.data) {
         size_t token =
             scratch->program->plan->buffers[step->output].wanted ? scratch->batch->wanted[row] : row;
-        ly_tensor_read_row(&step->weight, scratch->types[token], spare);
+        read_table_row(&scratch->program->kernels, &step->weight, scratch->types[token], spare);
         for (size_t i = 0; i < width; i++) {
             out[i] += spare[i];
         }

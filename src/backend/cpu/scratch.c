@@ -6,10 +6,7 @@
 #include "base/error.h"
 #include "base/pages.h"
 
-enum {
-    SPARE_ROWS = LY_TILE_ROWS_MAX, /* Packed input is kept in whole tiles. */
-    CAPACITY_STEP = 64
-};
+enum { CAPACITY_STEP = 64 };
 
 typedef struct carver {
     char *memory; /* NULL to measure. */
@@ -56,7 +53,7 @@ static size_t carve_all(ly_scratch *scratch) {
             scratch->work[thread] = work;
         }
     }
-    scratch->row_scales = carve(&from, tokens + SPARE_ROWS, sizeof *scratch->row_scales);
+    scratch->row_scales = carve(&from, tokens + 1, sizeof *scratch->row_scales);
     scratch->positions = carve(&from, tokens, sizeof(uint32_t));
     scratch->types = carve(&from, tokens, sizeof(uint32_t));
     scratch->part_offsets = carve(&from, scratch->wanted_capacity + 1, sizeof(uint32_t));
@@ -66,7 +63,9 @@ static size_t carve_all(ly_scratch *scratch) {
         scratch->buffers[i].data = carve(&from, rows, row_bytes_of(buffer, sizeof(float)));
         ly_scratch_lay_out(scratch, (int)i, LY_FLOAT_ROWS);
     }
-    scratch->packed_input = carve(&from, tokens + SPARE_ROWS, program->packed_row_bytes);
+    /* Each band ends in a whole tile. */
+    const size_t spare_rows = (tokens / LY_BAND_ROWS_LEAST + 1) * LY_TILE_ROWS_MAX;
+    scratch->packed_input = carve(&from, tokens + spare_rows, program->packed_row_bytes);
     return from.used;
 }
 

@@ -12,8 +12,13 @@
 #include "backend/cpu/kernels/generic/visible.h"
 #include "base/half.h"
 
-/* The largest integers. No sum of 64 products can then overflow 32 bits. */
-enum { SCORE_FACTOR_MAX = 5792, VALUE_MAX = 8191, WEIGHT_BITS = 12 };
+/* The largest integers. With weights of up to 4,000, no sum of 64 products can then overflow 32 bits. */
+enum { SCORE_FACTOR_MAX = 5792, VALUE_MAX = 8191 };
+
+/* The eighth root of 4,000 * 2^x, for x from LOWEST_POWER, where the weight rounds to 0, up to 0. The weight
+ * is off by at most 0.1 plus 0.03% of it. */
+static const float WEIGHT_FIT[] = {0.000220127809F, 0.0102165283F, 0.243838F, 2.81994803F};
+static const float LOWEST_POWER = -14;
 
 enum { KEYS = LY_ATTENTION16_KEYS, WIDTH_MAX = LY_BLOCK_COLUMNS };
 
@@ -183,11 +188,14 @@ INLINE void weigh_keys(key_block *block, run_state *state, size_t first, size_t 
     for (size_t key = first; key < end; key += BUNDLE) {
         vf weights[BUNDLE];
         EACH (i, BUNDLE) {
-            weights[i] = vf_max(vf_all(-2 * WEIGHT_BITS), (block->scores[key + i][v] - top) * scale);
+            weights[i] = vf_max(vf_all(LOWEST_POWER), (block->scores[key + i][v] - top) * scale);
         }
-        exp2_coarsely(weights, WEIGHT_BITS);
+        cubics_to_the_fourth(weights, WEIGHT_FIT);
+        EACH (i, BUNDLE) {
+            weights[i] = vf_fma(weights[i], weights[i], vf_all(ROUNDER));
+        }
         EACH (i, BUNDLE / 2) {
-            const vi pair = pair_up(weights[2 * i] + ROUNDER, weights[2 * i + 1] + ROUNDER);
+            const vi pair = pair_up(weights[2 * i], weights[2 * i + 1]);
             block->weights[key / 2 + i][v] = pair;
             total = accumulate_pairs(total, pair, vi_all(0x00010001));
         }

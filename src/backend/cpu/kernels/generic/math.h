@@ -28,47 +28,38 @@ INLINE vf vf_gelu(vf x) {
     return vf_fma(-size, vf_exp2(polynomial(size, fit, LY_COUNT(fit))), vf_max(vf_all(0), x));
 }
 
-INLINE void polynomials(const vf x[BUNDLE], const float *coefficients, size_t count, vf sums[BUNDLE]) {
+/* The fourth power of a cubic, in place. Squared once more, that fits a function that falls off like an
+ * exponential, in fewer operations than vf_exp2 takes, and well enough for what is then rounded to 16 bits.
+ */
+INLINE void cubics_to_the_fourth(vf x[BUNDLE], const float coefficients[4]) {
+    vf sums[BUNDLE];
     EACH (i, BUNDLE) {
         sums[i] = vf_all(coefficients[0]);
     }
-    EACH (power, count - 1) {
+    EACH (power, 3) {
         EACH (i, BUNDLE) {
             sums[i] = vf_fma(sums[i], x[i], vf_all(coefficients[power + 1]));
         }
     }
-}
-
-/* 2^(x + shift), in place, with a relative error of 1e-4: enough for what is then rounded to 16 bits. The
- * result must be a normal number. It need not pass NaN on. */
-INLINE void exp2_coarsely(vf x[BUNDLE], float shift) {
-    static const float fit[] = {0.05500908F, 0.24221134F, 0.69328295F, 1};
-    vf rounded[BUNDLE];
-    vf fractions[BUNDLE];
     EACH (i, BUNDLE) {
-        rounded[i] = x[i] + (ROUNDER + shift);
+        x[i] = sums[i] * sums[i];
     }
     EACH (i, BUNDLE) {
-        fractions[i] = x[i] - (rounded[i] - (ROUNDER + shift));
-    }
-    polynomials(fractions, fit, LY_COUNT(fit), x);
-    EACH (i, BUNDLE) {
-        x[i] = (vf)((vu)x[i] + ((vu)rounded[i] << 23));
+        x[i] *= x[i];
     }
 }
 
-/* As vf_gelu, in place, with an error of 8e-5. */
+/* As vf_gelu, in place, with an error of 2e-4. The cubic is a minimax fit of the eighth root of P(-t). */
 INLINE void gelu_coarsely(vf x[BUNDLE]) {
-    static const float fit[] = {-0.02548534F, -0.49650393F, -1.13181434F, -1.00275108F};
+    static const float fit[] = {0.00515123F, -0.03976505F, -0.08757065F, 0.91650077F};
     vf sizes[BUNDLE];
-    vf tails[BUNDLE];
+    vf roots[BUNDLE];
     EACH (i, BUNDLE) {
-        sizes[i] = vf_min(vf_all(6), vf_abs(x[i]));
+        sizes[i] = roots[i] = vf_min(vf_all(5), vf_abs(x[i]));
     }
-    polynomials(sizes, fit, LY_COUNT(fit), tails);
-    exp2_coarsely(tails, 0);
+    cubics_to_the_fourth(roots, fit);
     EACH (i, BUNDLE) {
-        x[i] = vf_fma(-sizes[i], tails[i], vf_max(vf_all(0), x[i]));
+        x[i] = vf_fma(-(sizes[i] * roots[i]), roots[i], vf_max(vf_all(0), x[i]));
     }
 }
 
