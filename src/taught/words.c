@@ -12,6 +12,9 @@
 /* From here on come symbols, emoji, and mostly scripts that put no space between words. */
 enum { FIRST_LONE_CHARACTER = 0x2190 };
 
+/* Words that start with the same few letters are mostly forms of one. */
+enum { STEM_POINTS = 5 };
+
 /* Up to so many features have one value. More share that length among them. */
 enum { FULL_FEATURES = 16 };
 
@@ -83,17 +86,15 @@ size_t ly_sort_distinct(uint32_t *values, size_t count) {
 void ly_words_hash(const ly_buffer *points, ly_buffer *hashes) {
     const uint32_t *text = (const uint32_t *)(const void *)points->data;
     const size_t first = hashes->bytes / sizeof *text;
-    size_t starts[2] = {1, 1}; /* Of this word, and of the one before it. */
-    for (size_t end = 1; end < points->bytes / sizeof *text; end++) {
-        if (text[end] != ' ') {
-            continue;
+    uint64_t previous = 0;
+    for (size_t start = 1, end = 1; end < points->bytes / sizeof *text; end++) {
+        if (text[end] == ' ') {
+            const uint64_t word = ly_hash(text + start, ly_min(end - start, STEM_POINTS) * sizeof *text, 0);
+            const uint32_t both[] = {(uint32_t)word, (uint32_t)ly_hash_word(word + 3 * previous)};
+            ly_buffer_append(hashes, both, sizeof both);
+            previous = word;
+            start = end + 1;
         }
-        for (size_t i = 0; i < LY_COUNT(starts); i++) {
-            const uint32_t hash = (uint32_t)ly_hash(text + starts[i], (end - starts[i]) * sizeof *text, 0);
-            ly_buffer_append(hashes, &hash, sizeof hash);
-        }
-        starts[1] = starts[0];
-        starts[0] = end + 1;
     }
     const size_t count = hashes->bytes / sizeof *text - first;
     if (count > 0) {

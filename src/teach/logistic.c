@@ -22,6 +22,10 @@ enum {
 /* The feature that carries the bias. At 1 it would dwarf the others, and slow the descent. */
 static const float CONSTANT = 0.3F;
 
+/* A few words mean a lot and most nothing, so past a knee their weights cost in proportion to their size, and not to its square. */
+static const float WORD_KNEE = 0.3F;
+static const float WORD_SLOPE = 1.8F;
+
 /* ---- Products ---- */
 
 /* sums[rows, columns] += left * right[depth, columns], where left[i, k] is at i * row_step + k * depth_step.
@@ -191,12 +195,16 @@ static void gather_feature(void *user, size_t feature, size_t thread) {
     }
 }
 
-/* A text has few words, so one thread is enough. */
-static void gather_words(const fitting *self) {
+/* Returns the prior's loss. A text has few words, so one thread is enough. */
+static double gather_words(const fitting *self) {
     const ly_logistic *problem = self->problem;
     const size_t start = self->features * self->columns;
+    const float slope = WORD_SLOPE / (float)problem->variance;
+    double loss = 0;
     for (size_t i = start; i < start + problem->words * self->columns; i++) {
-        self->gradient[i] = self->point[i] / (float)problem->variance;
+        const float size = sqrtf(self->point[i] * self->point[i] + WORD_KNEE * WORD_KNEE);
+        self->gradient[i] = slope * self->point[i] / size;
+        loss += slope * (size - WORD_KNEE);
     }
     for (size_t row = 0; self->residuals && row < problem->count; row++) {
         const ly_word_features *words = &problem->rows[row].features.words;
@@ -205,6 +213,7 @@ static void gather_words(const fitting *self) {
                           self->residuals + row * problem->options, problem->options);
         }
     }
+    return loss;
 }
 
 static double evaluate(void *user, const float *point, float *gradient) {
@@ -214,12 +223,11 @@ static double evaluate(void *user, const float *point, float *gradient) {
     const size_t threads = ly_min(self->problem->threads, self->shard_count);
     ly_pool_run(threads, self->shard_count, run_shard, self);
     ly_pool_run(threads, self->features, gather_feature, self);
-    gather_words(self);
     double loss = 0;
-    for (size_t i = 0; i < (self->features + self->problem->words) * self->columns; i++) {
+    for (size_t i = 0; i < self->features * self->columns; i++) {
         loss += (double)point[i] * point[i];
     }
-    loss /= 2 * self->problem->variance;
+    loss = loss / (2 * self->problem->variance) + gather_words(self);
     for (size_t i = 0; i < self->shard_count; i++) {
         loss += self->shards[i].loss;
     }

@@ -54,6 +54,7 @@ static layac_status learn_texts(ly_arena *arena, const ly_json *states, size_t c
         fwrite(texts.all[i].text.data, texts.all[i].text.bytes + 1, 1, store);
         fwrite(vectors.data + i * vector_bytes, vector_bytes, 1, store);
     }
+    fflush(store);
     return status;
 }
 
