@@ -8,8 +8,11 @@
 /* Only the linear layer's favourites are compared with their exemplars. The others get the least of those. */
 enum { FAVOURITES = 8 };
 
-/* With so many options, the familiarity of version 1 includes the logit. */
+/* Among many options, a low best logit means that none fits. Among few, it means only that two are close. */
 enum { MANY_OPTIONS = 10 };
+
+/* What such a logit counts for in the familiarity, beside a cosine. */
+static const float LOGIT_SHARE = 0.01F;
 
 /* Brings a cosine to the scale of a logit. */
 static const float NEAR_SCALE = 8;
@@ -86,9 +89,10 @@ float ly_head_read(const ly_head *head, const ly_features *text, float *linear, 
     for (size_t i = 0; i < count; i++) {
         const size_t option = favourites[i];
         near[option] = NEAR_SCALE * cosines[i];
-        const float of_version_1 = near[option] + (head->options >= MANY_OPTIONS ? linear[option] : 0);
-        familiarity =
-            fmaxf(familiarity, head->centres ? ly_head_familiarity(head, text, option) : of_version_1);
+        const float logit = head->options >= MANY_OPTIONS ? linear[option] : 0;
+        const float own = head->centres ? ly_head_familiarity(head, text, option) + LOGIT_SHARE * logit
+                                        : near[option] + logit;
+        familiarity = fmaxf(familiarity, own);
     }
     return familiarity;
 }

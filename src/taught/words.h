@@ -8,7 +8,8 @@
  * without punctuation. A space comes first, and after each word. */
 void ly_words_read(const ly_json *state, ly_buffer *points);
 
-/* Appends a hash (uint32_t) of each word's stem, alone and with what comes before it, once and in rising order. */
+/* Appends a hash (uint32_t) of each word's stem, alone and with what comes before it, once and in rising
+ * order. */
 void ly_words_hash(const ly_buffer *points, ly_buffer *hashes);
 
 /* Sorts the values, moves the distinct ones to the front, and returns their number. */

@@ -22,7 +22,8 @@ enum {
 /* The feature that carries the bias. At 1 it would dwarf the others, and slow the descent. */
 static const float CONSTANT = 0.3F;
 
-/* A few words mean a lot and most nothing, so past a knee their weights cost in proportion to their size, and not to its square. */
+/* A few words mean a lot and most nothing, so past a knee their weights cost in proportion to their size, and
+ * not to its square. */
 static const float WORD_KNEE = 0.3F;
 static const float WORD_SLOPE = 1.8F;
 

@@ -357,7 +357,7 @@ static layac_status find_least_familiarity(trainer *self, const ly_held_out *hel
     }
     const double rank =
         (LY_UNFAMILIAR_SHARE + fmin(STRAY_SHARE_MAX, strays / (double)count)) * (double)(count + 1);
-    *least = (float)(rank >= 1 ? sorted[(size_t)rank - 1] : sorted[0] - (1 - rank) * (1 - sorted[0]) / 2);
+    *least = (float)(rank >= 1 ? sorted[(size_t)rank - 1] : sorted[0] - (1 - rank) * fabs(1 - sorted[0]) / 2);
     return LAYAC_OK;
 }
 
