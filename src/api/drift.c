@@ -28,14 +28,14 @@ struct layac_drift {
     ly_arena arena;
     layac_taught *taught;
     size_t window;
-    tally tallies[]; /* For each lesson. */
+    tally tallies[]; /* For each classifier. */
 };
 
 layac_status layac_drift_create(layac_taught *taught, size_t window, layac_drift **drift) {
     LY_REQUIRE(drift);
     *drift = NULL;
     LY_REQUIRE(taught);
-    const size_t count = taught->syllabus.questions->count;
+    const size_t count = taught->contents.questions->count;
     layac_drift *made = calloc(1, sizeof *made + count * sizeof *made->tallies);
     if (!made || pthread_mutex_init(&made->lock, NULL) != 0) {
         free(made);
@@ -44,15 +44,15 @@ layac_status layac_drift_create(layac_taught *taught, size_t window, layac_drift
     made->taught = layac_taught_retain(taught);
     made->window = window;
     for (size_t i = 0; i < count; i++) {
-        const ly_lesson *lesson = &taught->syllabus.lessons[i];
-        ly_span name = lesson->question.id;
+        const ly_classifier *classifier = &taught->contents.classifiers[i];
+        ly_span name = classifier->question.id;
         ly_span tag;
-        if (lesson->head.is_tags) {
+        if (classifier->head.is_tags) {
             ly_tag_split(name, &name, &tag);
         }
         tally *each = &made->tallies[i];
         each->name = ly_arena_copy(&made->arena, name);
-        each->picks = ly_arena_alloc(&made->arena, lesson->question.option_count, sizeof *each->picks);
+        each->picks = ly_arena_alloc(&made->arena, classifier->question.option_count, sizeof *each->picks);
         if (!each->name || !each->picks) {
             layac_drift_free(made);
             return ly_fail_memory();
@@ -72,23 +72,23 @@ void layac_drift_free(layac_drift *drift) {
 }
 
 void layac_drift_add(layac_drift *drift, const char *id, size_t option, double confidence, bool unfamiliar) {
-    const ly_lesson *lesson = drift && id ? ly_taught_find(drift->taught, ly_span_of(id)) : NULL;
-    if (!lesson || option >= lesson->question.option_count) {
+    const ly_classifier *classifier = drift && id ? ly_taught_find(drift->taught, ly_span_of(id)) : NULL;
+    if (!classifier || option >= classifier->question.option_count) {
         return;
     }
-    tally *own = &drift->tallies[lesson - drift->taught->syllabus.lessons];
+    tally *own = &drift->tallies[classifier - drift->taught->contents.classifiers];
     pthread_mutex_lock(&drift->lock);
     if (drift->window > 0 && own->answers >= (double)drift->window) {
         own->answers /= 2;
         own->unfamiliar /= 2;
         own->unsure /= 2;
-        for (size_t i = 0; i < lesson->question.option_count; i++) {
+        for (size_t i = 0; i < classifier->question.option_count; i++) {
             own->picks[i] /= 2;
         }
     }
     own->answers++;
     own->unfamiliar += unfamiliar;
-    own->unsure += confidence < lesson->profile.low_confidence;
+    own->unsure += confidence < classifier->profile.low_confidence;
     own->picks[option]++;
     pthread_mutex_unlock(&drift->lock);
 }
@@ -110,17 +110,17 @@ static void explain(layac_drift_reading *reading, const char *what, const char *
 }
 
 /* `largest` is the largest change that has been explained. */
-static void read_answers(const ly_lesson *lesson, const tally *own, double *largest,
+static void read_answers(const ly_classifier *classifier, const tally *own, double *largest,
                          layac_drift_reading *reading) {
-    const ly_profile *profile = &lesson->profile;
-    for (size_t i = lesson->head.is_tags;
-         profile->held_out > 0 && own->answers > 0 && i < lesson->question.option_count; i++) {
+    const ly_profile *profile = &classifier->profile;
+    for (size_t i = classifier->head.is_tags;
+         profile->held_out > 0 && own->answers > 0 && i < classifier->question.option_count; i++) {
         const double now = own->picks[i] / own->answers;
         const double shift = fabs(now - profile->shares[i]);
         reading->label_shift = fmax(reading->label_shift, shift);
         if (shift > *largest && has_changed(now, own->answers, profile->shares[i], profile->held_out)) {
             const ly_span label =
-                lesson->head.is_tags ? lesson->question.id : ly_option_name(&lesson->question, i);
+                classifier->head.is_tags ? classifier->question.id : ly_option_name(&classifier->question, i);
             explain(reading, "answers are ", ly_quote(label).text, now, profile->shares[i]);
             reading->answers = true;
             *largest = shift;
@@ -147,10 +147,10 @@ bool layac_drift_read(layac_drift *drift, size_t index, layac_drift_reading *rea
     if (!drift || !reading) {
         return false;
     }
-    const ly_lesson *lessons = drift->taught->syllabus.lessons;
-    const size_t count = drift->taught->syllabus.questions->count;
+    const ly_classifier *classifiers = drift->taught->contents.classifiers;
+    const size_t count = drift->taught->contents.questions->count;
     size_t first = 0;
-    while (first < count && (lessons[first].tag > 0 || index-- > 0)) {
+    while (first < count && (classifiers[first].tag > 0 || index-- > 0)) {
         first++;
     }
     if (first == count) {
@@ -159,10 +159,10 @@ bool layac_drift_read(layac_drift *drift, size_t index, layac_drift_reading *rea
     *reading = (layac_drift_reading){.id = drift->tallies[first].name};
     double largest = 0;
     pthread_mutex_lock(&drift->lock);
-    for (size_t i = first; i == first || (i < count && lessons[i].tag > 0); i++) {
-        read_answers(&lessons[i], &drift->tallies[i], &largest, reading);
+    for (size_t i = first; i == first || (i < count && classifiers[i].tag > 0); i++) {
+        read_answers(&classifiers[i], &drift->tallies[i], &largest, reading);
     }
-    read_texts(&lessons[first].profile, &drift->tallies[first], reading);
+    read_texts(&classifiers[first].profile, &drift->tallies[first], reading);
     pthread_mutex_unlock(&drift->lock);
     return true;
 }

@@ -47,7 +47,7 @@ layac_status layac_taught_info(const layac_taught *taught, char **json) {
 layac_status layac_taught_check(layac_taught *taught, layac_registry *registry, const layac_model *model) {
     LY_REQUIRE(taught);
     layac_model *embedder = NULL;
-    LY_TRY(taught->syllabus.embedder.name ? ly_taught_find_embedder(taught, registry, &embedder) : LAYAC_OK);
+    LY_TRY(taught->contents.embedder.name ? ly_taught_find_embedder(taught, registry, &embedder) : LAYAC_OK);
     layac_model_release(embedder);
     return model ? ly_taught_check_model(taught, model) : LAYAC_OK;
 }

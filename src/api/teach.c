@@ -5,17 +5,20 @@
 #include "base/arguments.h"
 
 /* The caller frees `file`, also after a failure. */
-static layac_status learn(layac_status (*step)(ly_teacher *, ly_buffer *, ly_buffer *),
+static layac_status learn(layac_status (*step)(ly_learner *, ly_buffer *, ly_buffer *),
                           layac_context *context, layac_model *model, ly_span examples,
                           const layac_teach_options *options, ly_buffer *file, char **report) {
     layac_teach_options settings = LAYAC_TEACH_OPTIONS_INIT;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
-    ly_teacher teacher = {&settings, layac_model_retain(model), ly_context_run, .user = context};
+    ly_learner learner = {
+        .options = &settings, .model = layac_model_retain(model), .run = ly_context_run, .user = context};
     ly_buffer text = {0};
-    layac_status status = ly_teacher_open(&teacher, examples);
-    status = status == LAYAC_OK ? step(&teacher, file, &text) : status;
-    status = status == LAYAC_OK ? ly_buffer_status(file) : status;
-    ly_teacher_close(&teacher);
+    layac_status status = ly_learner_open(&learner, examples);
+    if (status == LAYAC_OK) {
+        status = step(&learner, file, &text);
+    }
+    text.failed |= file->failed;
+    ly_learner_close(&learner);
     return ly_buffer_finish(&text, status, report);
 }
 
@@ -31,7 +34,9 @@ layac_status layac_teach(layac_context *context, layac_model *model, const char 
     ly_buffer file = {0};
     layac_status status =
         learn(ly_teach, context, model, (ly_span){examples, examples_bytes}, options, &file, report);
-    status = status == LAYAC_OK ? ly_taught_read(ly_buffer_span(&file), taught) : status;
+    if (status == LAYAC_OK) {
+        status = ly_taught_read(ly_buffer_span(&file), taught);
+    }
     ly_buffer_free(&file);
     if (status != LAYAC_OK) {
         layac_free(*report);

@@ -128,7 +128,7 @@ static void warn_of_question(ly_query_plan *plan, size_t index, bool *told) {
                 ly_question_path(each->question->id).text);
     }
     const size_t bucket = ly_bucket_of(each->question->type, each->slots);
-    const bool is_recalibrated = plan->learned->calibration || ly_learned_lesson(plan->learned, index);
+    const bool is_recalibrated = plan->learned->calibration || ly_learned_classifier(plan->learned, index);
     if (ly_model_traits_of(plan->model)->temperature_clamped[bucket] && !is_recalibrated && !told[bucket]) {
         told[bucket] = true;
         ly_warn(&plan->warnings,

@@ -188,15 +188,15 @@ static layac_status take_model_answer(const ly_task *task, ly_result_answer *kep
 static layac_status conclude_question(const ly_reading *reading, size_t index, ly_arena *scratch) {
     const ly_query_plan *plan = reading->plan;
     const ly_question *question = &plan->request->questions[index];
-    const ly_lesson *lesson = ly_learned_lesson(plan->learned, index);
+    const ly_classifier *classifier = ly_learned_classifier(plan->learned, index);
     layac_answer *out = &reading->result->answers[index].answer;
     ly_answer answer = {0};
     if (reading->tasks[index].best) {
         LY_TRY(take_model_answer(&reading->tasks[index], &reading->result->answers[index], &answer));
     }
-    if (lesson) {
-        LY_TRY(ly_lesson_answer(lesson, question, reading->vector.values, &reading->result->state, scratch,
-                                &answer));
+    if (classifier) {
+        LY_TRY(ly_classifier_answer(classifier, question, reading->vector.values, &reading->result->state,
+                                    scratch, &answer));
         out->source = LAYAC_SOURCE_TAUGHT;
         out->kept = NULL;
     } else if (plan->learned->calibration) {

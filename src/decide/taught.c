@@ -1,4 +1,4 @@
-/* Matching questions to lessons, and models to the file. */
+/* Matching questions to classifiers, and models to the file. */
 #include "decide/taught.h"
 
 #include "base/error.h"
@@ -6,7 +6,7 @@
 
 /* ---- Models ---- */
 
-static layac_status check_need(ly_need need, const char *kind, const layac_model *model) {
+static layac_status check_need(ly_needed_model need, const char *kind, const layac_model *model) {
     const ly_digest digest = ly_model_digest(model);
     if (ly_model_has_digest(model, need.hash)) {
         return LAYAC_OK;
@@ -25,14 +25,14 @@ static layac_status check_need(ly_need need, const char *kind, const layac_model
 }
 
 layac_status ly_taught_check_model(const layac_taught *taught, const layac_model *model) {
-    return taught->syllabus.model.name ? check_need(taught->syllabus.model, "model", model) : LAYAC_OK;
+    return taught->contents.model.name ? check_need(taught->contents.model, "model", model) : LAYAC_OK;
 }
 
 layac_status ly_taught_check_embedder(const layac_taught *taught, const layac_model *embedder) {
-    const ly_syllabus *syllabus = &taught->syllabus;
-    LY_TRY(check_need(syllabus->embedder, "embedder", embedder));
-    for (size_t i = 0; i < syllabus->questions->count; i++) {
-        const size_t width = syllabus->lessons[i].head.width;
+    const ly_taught_contents *contents = &taught->contents;
+    LY_TRY(check_need(contents->embedder, "embedder", embedder));
+    for (size_t i = 0; i < contents->questions->count; i++) {
+        const size_t width = contents->classifiers[i].head.width;
         if (width > 0 && width != ly_model_traits_of(embedder)->embedding_width) {
             return ly_fail_as(LAYAC_ERROR_MODEL, "invalid_taught",
                               "the taught file is damaged: a head does not fit its embedder");
@@ -58,12 +58,12 @@ static const char *difference(const ly_question *a, const ly_question *b) {
 }
 
 /* An id is only the caller's name for a question, so it merely picks among equal ones. */
-static const ly_lesson *find_lesson(const ly_syllabus *syllabus, const ly_question *question,
-                                    ly_warnings *warnings) {
-    const ly_lesson *found = NULL;
+static const ly_classifier *find_classifier(const ly_taught_contents *contents, const ly_question *question,
+                                            ly_warnings *warnings) {
+    const ly_classifier *found = NULL;
     const char *namesake = NULL;
-    for (const ly_lesson *each = syllabus->lessons; each < syllabus->lessons + syllabus->questions->count;
-         each++) {
+    for (const ly_classifier *each = contents->classifiers;
+         each < contents->classifiers + contents->questions->count; each++) {
         const bool is_namesake = ly_span_equal(each->question.id, question->id);
         const char *differs = difference(&each->question, question);
         found = !differs && (!found || is_namesake) ? each : found;
@@ -83,21 +83,21 @@ layac_status ly_learned_match(ly_learned *learned, ly_arena *arena, const ly_req
         ly_calibration_check_keys(learned->calibration, warnings);
     }
     if (learned->file) {
-        learned->lessons =
-            (const ly_lesson **)ly_arena_alloc(arena, request->question_count, sizeof(ly_lesson *));
-        if (!learned->lessons) {
+        learned->classifiers =
+            (const ly_classifier **)ly_arena_alloc(arena, request->question_count, sizeof(ly_classifier *));
+        if (!learned->classifiers) {
             return ly_fail_memory();
         }
     }
     learned->answers_all = request->question_count > 0;
     for (size_t i = 0; i < request->question_count; i++) {
         const ly_question *question = &request->questions[i];
-        const ly_lesson *lesson =
-            learned->file ? find_lesson(&learned->file->syllabus, question, warnings) : NULL;
-        if (lesson) {
-            learned->lessons[i] = lesson;
-            learned->needs_vector |= lesson->head.width > 0;
-            learned->needs_model |= lesson->method != LY_METHOD_EMBEDDER;
+        const ly_classifier *classifier =
+            learned->file ? find_classifier(&learned->file->contents, question, warnings) : NULL;
+        if (classifier) {
+            learned->classifiers[i] = classifier;
+            learned->needs_vector |= classifier->head.width > 0;
+            learned->needs_model |= classifier->method != LY_METHOD_EMBEDDER;
         } else if (learned->calibration) {
             ly_calibration_check_question(learned->calibration, question, warnings);
         }

@@ -11,24 +11,24 @@ typedef struct ly_learned {
     const layac_taught *file;
     const ly_calibration *calibration;
 
-    const ly_lesson **lessons; /* For each question; NULL for one that was not taught. */
-    bool needs_vector;         /* States must be embedded. */
-    bool needs_model;          /* A taught question needs the decision model. */
-    bool answers_all;          /* No question does. */
+    const ly_classifier **classifiers; /* For each question; NULL for one that was not taught. */
+    bool needs_vector;                 /* States must be embedded. */
+    bool needs_model;                  /* A taught question needs the decision model. */
+    bool answers_all;                  /* No question does. */
 } ly_learned;
 
-/* Finds each question's lesson. */
+/* Finds each question's classifier. */
 layac_status ly_learned_match(ly_learned *learned, ly_arena *arena, const ly_request *request,
                               ly_warnings *warnings);
 
-static inline const ly_lesson *ly_learned_lesson(const ly_learned *learned, size_t question) {
-    return learned->lessons ? learned->lessons[question] : NULL;
+static inline const ly_classifier *ly_learned_classifier(const ly_learned *learned, size_t question) {
+    return learned->classifiers ? learned->classifiers[question] : NULL;
 }
 
 /* Whether the question of this index needs no row of the decision model. */
 static inline bool ly_learned_answers_alone(const ly_learned *learned, size_t question) {
-    const ly_lesson *lesson = ly_learned_lesson(learned, question);
-    return lesson && lesson->method == LY_METHOD_EMBEDDER;
+    const ly_classifier *classifier = ly_learned_classifier(learned, question);
+    return classifier && classifier->method == LY_METHOD_EMBEDDER;
 }
 
 /* Refuse a model other than the one that the file was taught with. */

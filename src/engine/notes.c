@@ -30,7 +30,7 @@ static bool had_windows(const ly_result *result) {
 }
 
 static void note_state_keys(const ly_prediction *self) {
-    const char *taught = self->query->taught->syllabus.state_key;
+    const char *taught = self->query->taught->contents.state_key;
     for (size_t i = 0; i < self->count; i++) {
         const char *key = ly_state_key_of(&self->results[i].state);
         if (self->results[i].result.status == LAYAC_OK && strcmp(key, taught) != 0) {

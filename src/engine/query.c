@@ -72,7 +72,7 @@ static layac_status publish_question(layac_query *query, size_t index, layac_que
         .options = options,
         .option_count = question->option_count,
         .from_schema = from_schema,
-        .is_taught = ly_learned_lesson(&query->learned, index) != NULL,
+        .is_taught = ly_learned_classifier(&query->learned, index) != NULL,
         .definition = request->definitions ? &request->definitions->members[index].value : NULL};
     return LAYAC_OK;
 }
@@ -140,7 +140,7 @@ static layac_status match_learned(layac_query *query, const char *calibration_te
     return ly_learned_match(&query->learned, &query->arena, &query->request, &query->warnings);
 }
 
-/* A lesson on the decision model holds only for the methods that it was taught with, so those are the
+/* A classifier on the decision model holds only for the methods that it was taught with, so those are the
  * defaults. */
 static layac_status read_settings_as_taught(layac_query *query, layac_query_options options) {
     const ly_request *request = &query->request;
@@ -268,10 +268,10 @@ layac_status ly_query_find_plan(layac_query *query, layac_model *model, ly_langu
 
 layac_status ly_taught_find_embedder(const layac_taught *taught, layac_registry *registry,
                                      layac_model **embedder) {
-    layac_status status = ly_registry_embedder(registry, taught->syllabus.english, embedder);
+    layac_status status = ly_registry_embedder(registry, taught->contents.english, embedder);
     if (status != LAYAC_OK) {
         return ly_fail_within(status, "the taught file needs the embedder %s",
-                              ly_quote(ly_span_of(taught->syllabus.embedder.name)).text);
+                              ly_quote(ly_span_of(taught->contents.embedder.name)).text);
     }
     status = ly_taught_check_embedder(taught, *embedder);
     if (status != LAYAC_OK) {

@@ -10,8 +10,8 @@
 static const double SIGNIFICANCE = 0.01;
 
 /* For `option` of SIZE_MAX, the bound on wrong answers; else the recall of that option. */
-static void write_promise(const layac_eval *eval, const ly_lesson *lesson, size_t option, double promised,
-                          ly_buffer *out) {
+static void write_promise(const layac_eval *eval, const ly_classifier *classifier, size_t option,
+                          double promised, ly_buffer *out) {
     const bool is_recall = option != SIZE_MAX;
     size_t id = 0;
     size_t count = 0;
@@ -19,13 +19,13 @@ static void write_promise(const layac_eval *eval, const ly_lesson *lesson, size_
     for (size_t i = 0; i < ly_eval_item_count(eval); i++) {
         const ly_eval_item *item = &ly_eval_items(eval)[i];
         const ly_given *given = &item->by[LY_SIDE_OURS];
-        if (!given->answered || !ly_span_equal(item->wording->question.id, lesson->question.id)) {
+        if (!given->answered || !ly_span_equal(item->wording->question.id, classifier->question.id)) {
             continue;
         }
         /* Under another threshold than the file's, its bound on the error does not apply. */
-        if (is_recall
-                ? ly_span_equal(eval->classes.all[item->gold].text, ly_option_name(&lesson->question, option))
-                : !given->abstained && given->threshold == lesson->threshold) {
+        if (is_recall ? ly_span_equal(eval->classes.all[item->gold].text,
+                                      ly_option_name(&classifier->question, option))
+                      : !given->abstained && given->threshold == classifier->threshold) {
             id = item->id;
             count++;
             misses += !given->abstained && !ly_item_is_right(item, LY_SIDE_OURS);
@@ -41,7 +41,7 @@ static void write_promise(const layac_eval *eval, const ly_lesson *lesson, size_
     ly_json_put_bytes(out, "question", eval->ids.all[id].text);
     ly_json_put_string(out, "metric", is_recall ? "recall" : "error");
     if (is_recall) {
-        ly_json_put_bytes(out, "label", ly_option_name(&lesson->question, option));
+        ly_json_put_bytes(out, "label", ly_option_name(&classifier->question, option));
     }
     ly_summary_put_count(out, "answers", count);
     ly_json_put_double(out, "value", ly_ratio((double)(is_recall ? count - misses : misses), count));
@@ -60,14 +60,14 @@ void ly_promise_put(const layac_eval *eval, ly_buffer *out) {
                        ly_taught_known_share(eval->taught, eval->known_states, ly_eval_case_count(eval)));
     ly_json_open_member(out, "promises", '[');
     for (size_t id = 0; id < eval->ids.count; id++) {
-        const ly_lesson *lesson = ly_taught_find(eval->taught, eval->ids.all[id].text);
+        const ly_classifier *classifier = ly_taught_find(eval->taught, eval->ids.all[id].text);
         const ly_promise promise = ly_taught_promise(eval->taught, eval->ids.all[id].text);
         if (promise.max_error > 0) {
-            write_promise(eval, lesson, SIZE_MAX, promise.max_error, out);
+            write_promise(eval, classifier, SIZE_MAX, promise.max_error, out);
         }
-        for (size_t option = 0; lesson && option < lesson->question.option_count; option++) {
+        for (size_t option = 0; classifier && option < classifier->question.option_count; option++) {
             if (promise.min_recall[option] > 0) {
-                write_promise(eval, lesson, option, promise.min_recall[option], out);
+                write_promise(eval, classifier, option, promise.min_recall[option], out);
             }
         }
     }

@@ -82,7 +82,7 @@ static layac_status gather_questions(ly_arena *arena, const layac_query_options 
     }
     const bool has_others = sources[FROM_SCHEMA] || sources[FROM_PRESET];
     if (options->taught && (options->with_taught || (!has_others && !sources[FROM_QUESTIONS]))) {
-        sources[FROM_TAUGHT] = options->taught->syllabus.questions;
+        sources[FROM_TAUGHT] = options->taught->contents.questions;
     }
     request->definitions = sources[FROM_QUESTIONS];
     return has_others || sources[FROM_TAUGHT] ? merge(arena, sources, &request->definitions) : LAYAC_OK;
@@ -98,7 +98,7 @@ layac_status ly_request_gather(ly_arena *arena, const ly_json *root, const layac
     }
     LY_TRY(gather_questions(arena, options, warnings, request));
     if (options->taught) {
-        const ly_syllabus *taught = &options->taught->syllabus;
+        const ly_taught_contents *taught = &options->taught->contents;
         request->clean_mail |= taught->clean_mail;
         for (size_t i = 0; *taught->state_key && !request->state_key && i < taught->questions->count; i++) {
             if (ly_json_find(request->definitions, taught->questions->members[i].key, 0)) {

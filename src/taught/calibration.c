@@ -50,8 +50,8 @@ static layac_status read_bucket(ly_calibration *calibration, size_t bucket) {
 }
 
 static layac_status read_all(ly_arena *arena, ly_span text, ly_calibration *calibration) {
-    if (text.bytes > LY_CALIBRATION_BYTES_MOST) {
-        return refuse("it is larger than the limit of %d MiB", LY_CALIBRATION_BYTES_MOST >> 20);
+    if (text.bytes > LY_CALIBRATION_BYTES_MAX) {
+        return refuse("it is larger than the limit of %d MiB", LY_CALIBRATION_BYTES_MAX >> 20);
     }
     LY_TRY(ly_json_parse(arena, text, &calibration->root));
     const ly_json *root = calibration->root;

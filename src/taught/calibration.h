@@ -1,23 +1,22 @@
 /* Upstream's calibration file, and applying it to an answer. Thresholds, which upstream's file lacks, are its
  * member "min_confidence", and "fitted_questions" lists the questions that each holds for. Upstream ignores
  * both. */
-#ifndef LY_STRATEGY_TAUGHT_CALIBRATION_H
-#define LY_STRATEGY_TAUGHT_CALIBRATION_H
+#ifndef LY_TAUGHT_CALIBRATION_H
+#define LY_TAUGHT_CALIBRATION_H
 
 #include "model/digest.h"
 #include "question/answer.h"
 
-enum { LY_CALIBRATION_VERSION = 2, LY_CALIBRATION_BYTES_MOST = 1 << 20 };
+enum { LY_CALIBRATION_VERSION = 2, LY_CALIBRATION_BYTES_MAX = 1 << 20 };
 
 typedef struct ly_calibration {
     const ly_json *root;
     double temperatures[LY_BUCKETS];
     bool clamped[LY_BUCKETS];
-    const ly_json *bins[LY_BUCKETS]; /* NULL, or a list of at least one number from 0 to 1. */
-    double thresholds[LY_BUCKETS];   /* Negative where there is none. */
-    bool unreachable[LY_BUCKETS];    /* No threshold met the target, so all abstain. */
-    const ly_json
-        *fitted[LY_BUCKETS]; /* The digests of the questions that the threshold holds for. NULL: all. */
+    const ly_json *bins[LY_BUCKETS];   /* NULL, or a list of at least one number from 0 to 1. */
+    double thresholds[LY_BUCKETS];     /* Negative where there is none. */
+    bool unreachable[LY_BUCKETS];      /* No threshold met the target, so all abstain. */
+    const ly_json *fitted[LY_BUCKETS]; /* The questions that each threshold holds for. NULL: all. */
 } ly_calibration;
 
 /* It lives in the arena. Faults are LAYAC_ERROR_ARGUMENT, with the code "invalid_calibration". */

@@ -32,7 +32,7 @@ layac_status ly_taught_make_filter(const ly_json *states, size_t count, ly_arena
 }
 
 bool ly_taught_may_know(const layac_taught *taught, const ly_json *state) {
-    const ly_span filter = taught->syllabus.filter;
+    const ly_span filter = taught->contents.filter;
     ly_buffer points = {0};
     const uint32_t print = fingerprint(state, &points);
     ly_buffer_free(&points);
@@ -40,7 +40,7 @@ bool ly_taught_may_know(const layac_taught *taught, const ly_json *state) {
 }
 
 double ly_taught_known_share(const layac_taught *taught, size_t hits, size_t count) {
-    const ly_span filter = taught->syllabus.filter;
+    const ly_span filter = taught->contents.filter;
     double chance = 0;
     for (size_t i = 0; i < filter.bytes; i++) {
         chance += __builtin_popcount((unsigned char)filter.data[i]) / (8 * (double)filter.bytes);

@@ -13,8 +13,8 @@
 #define MAGIC "layac taught "
 #define refuse(...) ly_fail_as(LAYAC_ERROR_MODEL, "invalid_taught", __VA_ARGS__)
 
-static const char *const opinion_names[LY_OPINIONS] = {"linear", "near", "model"};
-static const double NUMBER_MOST = 1e6; /* No sum of such numbers overflows. */
+static const char *const logit_names[LY_LOGIT_KINDS] = {"linear", "near", "model"};
+static const double NUMBER_MAX = 1e6; /* No sum of such numbers overflows. */
 
 /* ---- Writing ---- */
 
@@ -22,7 +22,7 @@ static void put_rounded(ly_buffer *out, const char *key, double number) {
     ly_json_put_double(out, key, ly_json_round(number, 6));
 }
 
-static void put_need(ly_buffer *out, const char *key, ly_need need) {
+static void put_need(ly_buffer *out, const char *key, ly_needed_model need) {
     ly_json_write_key(out, ly_span_of(key));
     ly_buffer_puts(out, need.name ? "{" : "null");
     if (need.name) {
@@ -47,26 +47,26 @@ static void put_profile(ly_buffer *out, const ly_profile *profile) {
     ly_json_put_double(out, "answered", ly_json_round(profile->answered, 4));
 }
 
-static void put_lesson(ly_buffer *out, const ly_lesson *lesson) {
-    const ly_head *head = &lesson->head;
-    const size_t options = lesson->question.option_count;
-    ly_json_write_key(out, lesson->question.id);
+static void put_classifier(ly_buffer *out, const ly_classifier *classifier) {
+    const ly_head *head = &classifier->head;
+    const size_t options = classifier->question.option_count;
+    ly_json_write_key(out, classifier->question.id);
     ly_buffer_putc(out, '{');
-    ly_json_put_string(out, "method", ly_method_name(lesson->method));
-    for (size_t i = 0; i < LY_OPINIONS; i++) {
-        put_rounded(out, opinion_names[i], lesson->mix.weights[i]);
+    ly_json_put_string(out, "method", ly_method_name(classifier->method));
+    for (size_t i = 0; i < LY_LOGIT_KINDS; i++) {
+        put_rounded(out, logit_names[i], classifier->mix.weights[i]);
     }
-    put_rounded(out, "max_error", lesson->max_error);
-    put_rounded(out, "threshold", lesson->threshold);
-    ly_json_put_bool(out, "unreachable", lesson->unreachable);
-    put_rounded(out, "least_familiarity", lesson->least_familiarity);
-    put_shares(out, "min_recall", lesson->min_recall, options);
-    put_shares(out, "review_from", lesson->review_from, options);
-    put_profile(out, &lesson->profile);
-    put_rounded(out, "unfamiliar", lesson->profile.unfamiliar);
-    put_rounded(out, "low_confidence", lesson->profile.low_confidence);
-    put_shares(out, "shares", lesson->profile.shares, options);
-    if (lesson->tag == 0) {
+    put_rounded(out, "max_error", classifier->max_error);
+    put_rounded(out, "threshold", classifier->threshold);
+    ly_json_put_bool(out, "unreachable", classifier->unreachable);
+    put_rounded(out, "least_familiarity", classifier->least_familiarity);
+    put_shares(out, "min_recall", classifier->min_recall, options);
+    put_shares(out, "review_from", classifier->review_from, options);
+    put_profile(out, &classifier->profile);
+    put_rounded(out, "unfamiliar", classifier->profile.unfamiliar);
+    put_rounded(out, "low_confidence", classifier->profile.low_confidence);
+    put_shares(out, "shares", classifier->profile.shares, options);
+    if (classifier->tag == 0) {
         ly_json_put_integer(out, "width", (int64_t)head->width);
         ly_json_put_integer(out, "tags", head->is_tags ? (int64_t)head->options : 0);
         ly_json_put_integer(out, "words", (int64_t)head->vocabulary.count);
@@ -88,10 +88,10 @@ static void write_halves(ly_buffer *out, const float *values, size_t count) {
     }
 }
 
-static void write_numbers(ly_buffer *out, const ly_lesson *lesson) {
-    const ly_head *head = &lesson->head;
-    write_halves(out, lesson->mix.biases, lesson->question.option_count);
-    if (head->width > 0 && lesson->tag == 0) {
+static void write_numbers(ly_buffer *out, const ly_classifier *classifier) {
+    const ly_head *head = &classifier->head;
+    write_halves(out, classifier->mix.biases, classifier->question.option_count);
+    if (head->width > 0 && classifier->tag == 0) {
         write_halves(out, head->mean, head->width);
         write_halves(out, head->weights, head->options * (head->width + 1));
         write_halves(out, head->centres, head->starts[head->options] * head->width);
@@ -100,26 +100,26 @@ static void write_numbers(ly_buffer *out, const ly_lesson *lesson) {
     }
 }
 
-void ly_taught_write(const ly_syllabus *syllabus, ly_buffer *out) {
+void ly_taught_write(const ly_taught_contents *contents, ly_buffer *out) {
     ly_buffer_printf(out, MAGIC "%d\n{\"questions\": ", LY_TAUGHT_VERSION);
-    ly_json_write(out, syllabus->questions);
-    if (*syllabus->state_key) {
-        ly_json_put_string(out, "state_key", syllabus->state_key);
+    ly_json_write(out, contents->questions);
+    if (*contents->state_key) {
+        ly_json_put_string(out, "state_key", contents->state_key);
     }
-    ly_json_put_bool(out, "clean_mail", syllabus->clean_mail);
-    ly_json_put_bool(out, "english", syllabus->english);
-    put_need(out, "embedder", syllabus->embedder);
-    put_need(out, "model", syllabus->model);
-    ly_json_put_integer(out, "filter_bytes", (int64_t)syllabus->filter.bytes);
+    ly_json_put_bool(out, "clean_mail", contents->clean_mail);
+    ly_json_put_bool(out, "english", contents->english);
+    put_need(out, "embedder", contents->embedder);
+    put_need(out, "model", contents->model);
+    ly_json_put_integer(out, "filter_bytes", (int64_t)contents->filter.bytes);
     ly_json_open_member(out, "lessons", '{');
-    for (size_t i = 0; i < syllabus->questions->count; i++) {
-        put_lesson(out, &syllabus->lessons[i]);
+    for (size_t i = 0; i < contents->questions->count; i++) {
+        put_classifier(out, &contents->classifiers[i]);
     }
     ly_buffer_puts(out, "}}\n");
-    for (size_t i = 0; i < syllabus->questions->count; i++) {
-        write_numbers(out, &syllabus->lessons[i]);
+    for (size_t i = 0; i < contents->questions->count; i++) {
+        write_numbers(out, &contents->classifiers[i]);
     }
-    ly_buffer_append(out, syllabus->filter.data, syllabus->filter.bytes);
+    ly_buffer_append(out, contents->filter.data, contents->filter.bytes);
     const uint64_t checksum = ly_hash(ly_buffer_span(out).data, out->bytes, 0);
     ly_buffer_append(out, &checksum, sizeof checksum);
 }
@@ -256,7 +256,7 @@ static layac_status read_head(reader *in, const ly_json *object, size_t options,
         return LAYAC_OK;
     }
     if (in->version > 1) {
-        LY_TRY(read_count(object, "tags", LY_LESSONS_MOST, &tags));
+        LY_TRY(read_count(object, "tags", LY_CLASSIFIERS_MAX, &tags));
         LY_TRY(read_count(object, "words", LY_HEAD_WORDS_MAX, &head->vocabulary.count));
     }
     head->is_tags = tags > 0;
@@ -283,89 +283,91 @@ static layac_status read_profile(reader *in, const ly_json *object, size_t optio
 }
 
 /* `previous` is NULL for the first. */
-static layac_status read_lesson(reader *in, const ly_json *object, const ly_lesson *previous,
-                                ly_lesson *lesson) {
-    const size_t options = lesson->question.option_count;
-    while (lesson->method < LY_METHODS &&
-           !ly_json_is_text(ly_json_get(object, "method"), ly_method_name(lesson->method))) {
-        lesson->method++;
+static layac_status read_classifier(reader *in, const ly_json *object, const ly_classifier *previous,
+                                    ly_classifier *classifier) {
+    const size_t options = classifier->question.option_count;
+    while (classifier->method < LY_METHODS &&
+           !ly_json_is_text(ly_json_get(object, "method"), ly_method_name(classifier->method))) {
+        classifier->method++;
     }
-    if (lesson->method == LY_METHODS || options > LY_HEAD_OPTIONS_MAX) {
-        return refuse("a lesson has an unknown method or too many options");
+    if (classifier->method == LY_METHODS || options > LY_HEAD_OPTIONS_MAX) {
+        return refuse("a classifier has an unknown method or too many options");
     }
     double number = 0;
-    for (size_t i = 0; i < LY_OPINIONS; i++) {
-        LY_TRY(read_number(object, opinion_names[i], -NUMBER_MOST, NUMBER_MOST, &number));
-        lesson->mix.weights[i] = (float)number;
+    for (size_t i = 0; i < LY_LOGIT_KINDS; i++) {
+        LY_TRY(read_number(object, logit_names[i], -NUMBER_MAX, NUMBER_MAX, &number));
+        classifier->mix.weights[i] = (float)number;
     }
-    LY_TRY(read_number(object, "least_familiarity", -NUMBER_MOST, NUMBER_MOST, &number));
-    lesson->least_familiarity = (float)number;
-    LY_TRY(read_number(object, "max_error", 0, 1, &lesson->max_error));
-    LY_TRY(read_number(object, "threshold", 0, 1, &lesson->threshold));
-    LY_TRY(read_truth(object, "unreachable", &lesson->unreachable));
-    LY_TRY(read_shares(in, object, "min_recall", options, &lesson->min_recall));
-    LY_TRY(read_shares(in, object, "review_from", options, &lesson->review_from));
-    LY_TRY(read_profile(in, object, options, &lesson->profile));
-    LY_TRY(read_floats(in, options, 2, &lesson->mix.biases));
+    LY_TRY(read_number(object, "least_familiarity", -NUMBER_MAX, NUMBER_MAX, &number));
+    classifier->least_familiarity = (float)number;
+    LY_TRY(read_number(object, "max_error", 0, 1, &classifier->max_error));
+    LY_TRY(read_number(object, "threshold", 0, 1, &classifier->threshold));
+    LY_TRY(read_truth(object, "unreachable", &classifier->unreachable));
+    LY_TRY(read_shares(in, object, "min_recall", options, &classifier->min_recall));
+    LY_TRY(read_shares(in, object, "review_from", options, &classifier->review_from));
+    LY_TRY(read_profile(in, object, options, &classifier->profile));
+    LY_TRY(read_floats(in, options, 2, &classifier->mix.biases));
     if (previous && previous->head.is_tags && previous->tag + 1 < previous->head.options) {
-        lesson->head = previous->head;
-        lesson->tag = previous->tag + 1;
+        classifier->head = previous->head;
+        classifier->tag = previous->tag + 1;
     } else {
-        LY_TRY(read_head(in, object, options, &lesson->head));
+        LY_TRY(read_head(in, object, options, &classifier->head));
     }
-    return lesson->head.is_tags && lesson->question.type != LY_NOUL ? refuse("a tag is no noul") : LAYAC_OK;
+    return classifier->head.is_tags && classifier->question.type != LY_NOUL ? refuse("a tag is no noul")
+                                                                            : LAYAC_OK;
 }
 
-static layac_status read_need(const ly_json *header, const char *key, bool needed, ly_need *need) {
+static layac_status read_need(const ly_json *header, const char *key, bool needed, ly_needed_model *need) {
     const ly_json *name = ly_json_get(ly_json_get(header, key), "name");
     const ly_json *hash = ly_json_get(ly_json_get(header, key), "hash");
     if (!needed) {
         return ly_json_is_unset(ly_json_get(header, key)) ? LAYAC_OK
-                                                          : refuse("no lesson needs its \"%s\"", key);
+                                                          : refuse("no classifier needs its \"%s\"", key);
     }
     if (!ly_json_is(name, LY_JSON_STRING) || !ly_json_is(hash, LY_JSON_STRING)) {
         return refuse("it does not name its \"%s\"", key);
     }
-    *need = (ly_need){name->text.data, hash->text.data};
+    *need = (ly_needed_model){name->text.data, hash->text.data};
     return LAYAC_OK;
 }
 
-static layac_status read_syllabus(reader *in, const ly_json *header, ly_warnings *warnings,
-                                  ly_syllabus *syllabus) {
+static layac_status read_contents(reader *in, const ly_json *header, ly_warnings *warnings,
+                                  ly_taught_contents *contents) {
     const ly_json *questions = ly_json_get(header, "questions");
     const ly_json *stored = ly_json_get(header, "lessons");
     if (!ly_json_is(questions, LY_JSON_OBJECT) || !ly_json_is(stored, LY_JSON_OBJECT) ||
-        stored->count != questions->count || stored->count == 0 || stored->count > LY_LESSONS_MOST) {
-        return refuse("its questions and lessons do not match");
+        stored->count != questions->count || stored->count == 0 || stored->count > LY_CLASSIFIERS_MAX) {
+        return refuse("its questions and classifiers do not match");
     }
-    ly_lesson *lessons = ly_arena_alloc(in->arena, stored->count, sizeof *lessons);
-    if (!lessons) {
+    ly_classifier *classifiers = ly_arena_alloc(in->arena, stored->count, sizeof *classifiers);
+    if (!classifiers) {
         return ly_fail_memory();
     }
     bool needs_embedder = false;
     bool needs_model = false;
     for (size_t i = 0; i < stored->count; i++) {
-        LY_TRY(ly_question_read(in->arena, &questions->members[i], warnings, &lessons[i].question));
-        LY_TRY(read_lesson(in, &stored->members[i].value, i > 0 ? &lessons[i - 1] : NULL, &lessons[i]));
-        if (lessons[i].method == LY_METHOD_EMBEDDER && lessons[i].head.width == 0) {
-            return refuse("a lesson lacks its head");
+        LY_TRY(ly_question_read(in->arena, &questions->members[i], warnings, &classifiers[i].question));
+        LY_TRY(read_classifier(in, &stored->members[i].value, i > 0 ? &classifiers[i - 1] : NULL,
+                               &classifiers[i]));
+        if (classifiers[i].method == LY_METHOD_EMBEDDER && classifiers[i].head.width == 0) {
+            return refuse("a classifier lacks its head");
         }
-        needs_embedder |= lessons[i].head.width > 0;
-        needs_model |= lessons[i].method != LY_METHOD_EMBEDDER;
+        needs_embedder |= classifiers[i].head.width > 0;
+        needs_model |= classifiers[i].method != LY_METHOD_EMBEDDER;
     }
     const ly_json *key = ly_json_get(header, "state_key");
     if (key && key->type != LY_JSON_STRING) {
         return refuse("\"state_key\" is no string");
     }
-    *syllabus = (ly_syllabus){questions, lessons, .state_key = key ? key->text.data : ""};
-    LY_TRY(read_truth(header, "clean_mail", &syllabus->clean_mail));
-    LY_TRY(read_truth(header, "english", &syllabus->english));
-    LY_TRY(read_need(header, "embedder", needs_embedder, &syllabus->embedder));
-    LY_TRY(read_need(header, "model", needs_model, &syllabus->model));
-    syllabus->filter = in->rest;
+    *contents = (ly_taught_contents){questions, classifiers, .state_key = key ? key->text.data : ""};
+    LY_TRY(read_truth(header, "clean_mail", &contents->clean_mail));
+    LY_TRY(read_truth(header, "english", &contents->english));
+    LY_TRY(read_need(header, "embedder", needs_embedder, &contents->embedder));
+    LY_TRY(read_need(header, "model", needs_model, &contents->model));
+    contents->filter = in->rest;
     return (double)in->rest.bytes == ly_json_get_double(header, "filter_bytes")
                ? LAYAC_OK
-               : refuse("its numbers do not fit its lessons");
+               : refuse("its numbers do not fit its classifiers");
 }
 
 static layac_status check_frame(ly_span file, int *version, ly_span *contents) {
@@ -374,8 +376,8 @@ static layac_status check_frame(ly_span file, int *version, ly_span *contents) {
     if (file.bytes < strlen(MAGIC) || memcmp(file.data, MAGIC, strlen(MAGIC)) != 0) {
         return refuse("it is no taught file; `layac teach` writes one");
     }
-    if (file.bytes > LY_TAUGHT_BYTES_MOST) {
-        return refuse("it is larger than the limit of %d MiB", LY_TAUGHT_BYTES_MOST >> 20);
+    if (file.bytes > LY_TAUGHT_BYTES_MAX) {
+        return refuse("it is larger than the limit of %d MiB", LY_TAUGHT_BYTES_MAX >> 20);
     }
     ly_span_next_line(contents, &line);
     *version = line.bytes > strlen(MAGIC) ? line.data[strlen(MAGIC)] - '0' : 0;
@@ -409,7 +411,7 @@ static layac_status read_into(layac_taught *taught, ly_span file) {
     ly_warnings unheard = {0};
     layac_status status = ly_json_parse(in.arena, line, &taught->header);
     if (status == LAYAC_OK) {
-        status = read_syllabus(&in, taught->header, &unheard, &taught->syllabus);
+        status = read_contents(&in, taught->header, &unheard, &taught->contents);
     }
     ly_warnings_free(&unheard);
     return status == LAYAC_OK || status == LAYAC_ERROR_MEMORY
@@ -444,63 +446,64 @@ void ly_taught_release(layac_taught *taught) {
     }
 }
 
-const ly_lesson *ly_taught_find(const layac_taught *taught, ly_span id) {
-    const ly_syllabus *syllabus = &taught->syllabus;
-    for (size_t i = 0; i < syllabus->questions->count; i++) {
-        if (ly_span_equal(syllabus->lessons[i].question.id, id)) {
-            return &syllabus->lessons[i];
+const ly_classifier *ly_taught_find(const layac_taught *taught, ly_span id) {
+    const ly_taught_contents *contents = &taught->contents;
+    for (size_t i = 0; i < contents->questions->count; i++) {
+        if (ly_span_equal(contents->classifiers[i].question.id, id)) {
+            return &contents->classifiers[i];
         }
     }
     return NULL;
 }
 
 ly_promise ly_taught_promise(const layac_taught *taught, ly_span id) {
-    const ly_lesson *lesson = ly_taught_find(taught, id);
-    return lesson ? (ly_promise){lesson->unreachable ? 0 : lesson->max_error, lesson->min_recall}
-                  : (ly_promise){0};
+    const ly_classifier *classifier = ly_taught_find(taught, id);
+    return classifier
+               ? (ly_promise){classifier->unreachable ? 0 : classifier->max_error, classifier->min_recall}
+               : (ly_promise){0};
 }
 
-static void describe_lesson(const ly_lesson *lesson, ly_buffer *out) {
-    ly_json_write_key(out, lesson->question.id);
+static void describe_classifier(const ly_classifier *classifier, ly_buffer *out) {
+    ly_json_write_key(out, classifier->question.id);
     ly_buffer_putc(out, '{');
-    ly_json_put_string(out, "method", ly_method_name(lesson->method));
-    if (lesson->max_error > 0) {
-        ly_json_put_double(out, "max_error", lesson->max_error);
-        ly_json_put_bool(out, "met", !lesson->unreachable);
-        ly_json_put_double(out, "threshold", lesson->threshold);
+    ly_json_put_string(out, "method", ly_method_name(classifier->method));
+    if (classifier->max_error > 0) {
+        ly_json_put_double(out, "max_error", classifier->max_error);
+        ly_json_put_bool(out, "met", !classifier->unreachable);
+        ly_json_put_double(out, "threshold", classifier->threshold);
     }
     bool has_recall = false;
-    for (size_t i = 0; i < lesson->question.option_count; i++) {
-        if (lesson->min_recall[i] > 0) {
+    for (size_t i = 0; i < classifier->question.option_count; i++) {
+        if (classifier->min_recall[i] > 0) {
             ly_buffer_puts(out, has_recall ? "" : ", \"min_recall\": {");
-            ly_json_write_key(out, ly_option_name(&lesson->question, i));
-            ly_json_write_double(out, lesson->min_recall[i]);
+            ly_json_write_key(out, ly_option_name(&classifier->question, i));
+            ly_json_write_double(out, classifier->min_recall[i]);
             has_recall = true;
         }
     }
     ly_buffer_puts(out, has_recall ? "}" : "");
-    if (lesson->profile.held_out > 0) {
-        put_profile(out, &lesson->profile);
+    if (classifier->profile.held_out > 0) {
+        put_profile(out, &classifier->profile);
     }
     ly_buffer_putc(out, '}');
 }
 
 void ly_taught_describe(const layac_taught *taught, ly_buffer *out) {
-    const ly_syllabus *syllabus = &taught->syllabus;
+    const ly_taught_contents *contents = &taught->contents;
     uint64_t checksum = 0;
     memcpy(&checksum, taught->file.data + taught->file.bytes - sizeof checksum, sizeof checksum);
     ly_buffer_putc(out, '{');
     ly_json_put_integer(out, "version", taught->version);
     ly_json_put_string(out, "hash", ly_digest_of(checksum).text);
     ly_json_put_integer(out, "bytes", (int64_t)taught->file.bytes);
-    ly_json_put_value(out, "questions", syllabus->questions);
-    ly_json_put_bool(out, "clean_mail", syllabus->clean_mail);
-    ly_json_put_bool(out, "english", syllabus->english);
-    put_need(out, "embedder", syllabus->embedder);
-    put_need(out, "model", syllabus->model);
+    ly_json_put_value(out, "questions", contents->questions);
+    ly_json_put_bool(out, "clean_mail", contents->clean_mail);
+    ly_json_put_bool(out, "english", contents->english);
+    put_need(out, "embedder", contents->embedder);
+    put_need(out, "model", contents->model);
     ly_json_open_member(out, "lessons", '{');
-    for (size_t i = 0; i < syllabus->questions->count; i++) {
-        describe_lesson(&syllabus->lessons[i], out);
+    for (size_t i = 0; i < contents->questions->count; i++) {
+        describe_classifier(&contents->classifiers[i], out);
     }
     ly_buffer_puts(out, "}}");
 }

@@ -1,31 +1,31 @@
 /* A taught file, in memory. docs/teach.md describes the format. */
-#ifndef LY_STRATEGY_TAUGHT_TAUGHT_H
-#define LY_STRATEGY_TAUGHT_TAUGHT_H
+#ifndef LY_TAUGHT_TAUGHT_H
+#define LY_TAUGHT_TAUGHT_H
 
 #include <stdatomic.h>
 
 #include "layac_teach.h"
-#include "taught/lesson.h"
+#include "taught/classifier.h"
 
-enum { LY_TAUGHT_VERSION = 2, LY_LESSONS_MOST = 256, LY_TAUGHT_BYTES_MOST = 1 << 30 };
+enum { LY_TAUGHT_VERSION = 2, LY_CLASSIFIERS_MAX = 256, LY_TAUGHT_BYTES_MAX = 1 << 30 };
 
-/* A model that the lessons need. */
-typedef struct ly_need {
+/* A model that the classifiers need. */
+typedef struct ly_needed_model {
     const char *name; /* For a person. NULL if none is needed. */
     const char *hash;
-} ly_need;
+} ly_needed_model;
 
 /* What a file holds. */
-typedef struct ly_syllabus {
-    const ly_json *questions; /* An object, with a member for each lesson. */
-    const ly_lesson *lessons;
+typedef struct ly_taught_contents {
+    const ly_json *questions; /* An object, with a member for each classifier. */
+    const ly_classifier *classifiers;
     bool clean_mail;
     bool english; /* Picks the embedder from a registry. */
-    ly_need embedder;
-    ly_need model;
+    ly_needed_model embedder;
+    ly_needed_model model;
     const char *state_key; /* The model read each text as {state_key: text}, unless this is "". */
     ly_span filter;        /* Each example's fingerprint sets one of its bits. Version 1 has none. */
-} ly_syllabus;
+} ly_taught_contents;
 
 struct layac_taught {
     atomic_size_t references;
@@ -33,10 +33,10 @@ struct layac_taught {
     int version;
     ly_span file;
     const ly_json *header;
-    ly_syllabus syllabus;
+    ly_taught_contents contents;
 };
 
-void ly_taught_write(const ly_syllabus *syllabus, ly_buffer *out);
+void ly_taught_write(const ly_taught_contents *contents, ly_buffer *out);
 
 /* Copies the file, and gives one reference. Faults are LAYAC_ERROR_MODEL, with the code "invalid_taught". */
 layac_status ly_taught_read(ly_span file, layac_taught **taught);
@@ -45,7 +45,7 @@ void ly_taught_retain(layac_taught *taught);
 void ly_taught_release(layac_taught *taught);
 
 /* NULL if no question has this id. */
-const ly_lesson *ly_taught_find(const layac_taught *taught, ly_span id);
+const ly_classifier *ly_taught_find(const layac_taught *taught, ly_span id);
 
 typedef struct ly_promise {
     double max_error;         /* 0 if there is none. For a tag, it is about its group's whole set. */

@@ -28,8 +28,8 @@ typedef struct assessor {
     const ly_dataset *set;
     const ly_held_out *held;
     const ly_candidate *winner;
-    ly_lesson *lessons;
-    size_t lesson_count;
+    ly_classifier *classifiers;
+    size_t classifier_count;
     ly_buffer *out;
 
     double *probabilities; /* Of the answer that was read last. */
@@ -40,12 +40,12 @@ typedef struct assessor {
 } assessor;
 
 /* Fills `probabilities`, and returns the pick. */
-static size_t read_answer(const assessor *self, size_t row, size_t lesson) {
+static size_t read_answer(const assessor *self, size_t row, size_t classifier) {
     const float *all = self->winner->probabilities + row * self->set->options;
-    const ly_question *question = &self->lessons[lesson].question;
+    const ly_question *question = &self->classifiers[classifier].question;
     if (self->set->tags > 0) {
-        self->probabilities[0] = 1 - (double)all[lesson];
-        self->probabilities[1] = all[lesson];
+        self->probabilities[0] = 1 - (double)all[classifier];
+        self->probabilities[1] = all[classifier];
     } else {
         for (size_t i = 0; i < question->option_count; i++) {
             self->probabilities[i] = all[i];
@@ -54,8 +54,8 @@ static size_t read_answer(const assessor *self, size_t row, size_t lesson) {
     return ly_answer_best(&(ly_answer){.question = question, .probabilities = self->probabilities});
 }
 
-/* An option of the dataset is an option of its one lesson, or the yes of a tag's. */
-static size_t lesson_of(const assessor *self, size_t option) {
+/* An option of the dataset is an option of its one classifier, or the yes of a tag's. */
+static size_t classifier_of(const assessor *self, size_t option) {
     return self->set->tags > 0 ? option : 0;
 }
 
@@ -64,7 +64,7 @@ static size_t place_of(const assessor *self, size_t option) {
 }
 
 static bool is_unfamiliar(const assessor *self, size_t row) {
-    return self->held->familiarity && self->held->familiarity[row] < self->lessons->least_familiarity;
+    return self->held->familiarity && self->held->familiarity[row] < self->classifiers->least_familiarity;
 }
 
 /* ---- Accuracy ---- */
@@ -72,12 +72,12 @@ static bool is_unfamiliar(const assessor *self, size_t row) {
 static void judge_row(assessor *self, size_t row) {
     const ly_example *example = &self->held->examples[row];
     ly_verdict verdict = {1, true};
-    for (size_t i = 0; i < self->lesson_count; i++) {
+    for (size_t i = 0; i < self->classifier_count; i++) {
         const size_t pick = read_answer(self, row, i);
         const size_t gold = self->set->labels[i].golds[example->state];
         verdict.confidence = fmin(verdict.confidence, ly_round_probability(self->probabilities[pick]));
         verdict.right &= pick == gold;
-        self->lessons[i].profile.shares[pick] += 1;
+        self->classifiers[i].profile.shares[pick] += 1;
         if (self->set->tags > 0) {
             self->tallies[i].examples += gold;
             self->tallies[i].picks += pick;
@@ -127,22 +127,22 @@ static void put_accuracy(const assessor *self) {
 
 /* A text that gets the label, or abstains as unfamiliar, is caught at any threshold. */
 static double catch_score(const assessor *self, size_t row, size_t option) {
-    const size_t pick = read_answer(self, row, lesson_of(self, option));
+    const size_t pick = read_answer(self, row, classifier_of(self, option));
     return pick == place_of(self, option) || is_unfamiliar(self, row)
                ? 1
                : self->probabilities[place_of(self, option)];
 }
 
 static ly_recall promise_recall(const assessor *self, size_t option) {
-    ly_lesson *lesson = &self->lessons[lesson_of(self, option)];
+    ly_classifier *classifier = &self->classifiers[classifier_of(self, option)];
     size_t count = 0;
     for (size_t row = 0; !self->set->is_biased && row < self->winner->count; row++) {
         if (ly_dataset_has(self->set, &self->held->examples[row], option)) {
             self->scores[count++] = catch_score(self, row, option);
         }
     }
-    ly_recall recall = ly_recall_find(self->scores, count, lesson->min_recall[place_of(self, option)]);
-    lesson->review_from[place_of(self, option)] = recall.threshold;
+    ly_recall recall = ly_recall_find(self->scores, count, classifier->min_recall[place_of(self, option)]);
+    classifier->review_from[place_of(self, option)] = recall.threshold;
     size_t caught = 0;
     for (size_t row = 0; row < self->winner->count; row++) {
         caught += !ly_dataset_has(self->set, &self->held->examples[row], option) &&
@@ -157,7 +157,7 @@ static bool promise_recalls(const assessor *self, bool *met) {
     bool screens = false;
     ly_json_open_member(self->out, "min_recall", '{');
     for (size_t option = 0; option < self->set->options; option++) {
-        if (self->lessons[lesson_of(self, option)].min_recall[place_of(self, option)] > 0) {
+        if (self->classifiers[classifier_of(self, option)].min_recall[place_of(self, option)] > 0) {
             const ly_recall recall = promise_recall(self, option);
             ly_recall_put(&recall, ly_dataset_option_name(self->set, option), self->out);
             screens |= recall.met && recall.cost < recall.min_recall;
@@ -173,9 +173,9 @@ static size_t keep_answerable(const assessor *self) {
     size_t kept = 0;
     for (size_t row = 0; row < self->winner->count; row++) {
         bool abstains = is_unfamiliar(self, row);
-        for (size_t i = 0; i < self->lesson_count; i++) {
+        for (size_t i = 0; i < self->classifier_count; i++) {
             const size_t pick = read_answer(self, row, i);
-            abstains |= ly_lesson_guards(&self->lessons[i], self->probabilities, pick);
+            abstains |= ly_classifier_guards(&self->classifiers[i], self->probabilities, pick);
         }
         if (!abstains) {
             self->verdicts[kept++] = self->verdicts[row];
@@ -217,7 +217,7 @@ static void promise(const assessor *self, double max_error, bool *met) {
     ly_guarantee_put(&guarantee, applied, self->out);
     *met &= !applied || guarantee.met;
     profile.answered = ly_ratio((double)(applied ? guarantee.cut.answered : answerable), rows);
-    for (ly_lesson *each = self->lessons; each < self->lessons + self->lesson_count; each++) {
+    for (ly_classifier *each = self->classifiers; each < self->classifiers + self->classifier_count; each++) {
         each->max_error = max_error;
         each->unreachable = applied && !guarantee.met;
         each->threshold = each->unreachable ? 1 : applied ? guarantee.cut.threshold : 0;
@@ -292,37 +292,37 @@ static void put_suspects(const assessor *self, suspect *suspects) {
     ly_buffer_putc(self->out, ']');
 }
 
-layac_status ly_assess(ly_teacher *teacher, const ly_dataset *dataset, const ly_contest *contest,
-                       ly_lesson *lessons, ly_buffer *report, bool *met) {
-    ly_arena *arena = &teacher->examples.arena;
-    assessor self = {.examples = &teacher->examples,
+layac_status ly_assess(ly_learner *learner, const ly_dataset *dataset, const ly_comparison *comparison,
+                       ly_classifier *classifiers, ly_buffer *report, bool *met) {
+    ly_arena *arena = &learner->examples.arena;
+    assessor self = {.examples = &learner->examples,
                      .set = dataset,
-                     .held = &contest->held,
-                     .winner = &contest->candidates[lessons->method],
-                     .lessons = lessons,
-                     .lesson_count = ly_max(dataset->tags, 1),
+                     .held = &comparison->held,
+                     .winner = &comparison->candidates[classifiers->method],
+                     .classifiers = classifiers,
+                     .classifier_count = ly_max(dataset->tags, 1),
                      .out = report};
     const size_t rows = self.winner->count;
-    const size_t options = lessons->question.option_count;
+    const size_t options = classifiers->question.option_count;
     self.probabilities = ly_arena_alloc(arena, options, sizeof *self.probabilities);
     self.tallies = ly_arena_alloc(arena, dataset->options, sizeof *self.tallies);
     self.verdicts = ly_arena_alloc(arena, rows, sizeof *self.verdicts);
     self.scores = ly_arena_alloc(arena, rows, sizeof *self.scores);
     suspect *suspects = ly_arena_alloc(arena, rows, sizeof *suspects);
-    double *lists = ly_arena_alloc(arena, 2 * self.lesson_count * options, sizeof *lists);
+    double *lists = ly_arena_alloc(arena, 2 * self.classifier_count * options, sizeof *lists);
     if (!self.probabilities || !self.tallies || !self.verdicts || !self.scores || !suspects || !lists) {
         return ly_fail_memory();
     }
-    for (size_t i = 0; i < self.lesson_count; i++) {
-        lessons[i].min_recall = dataset->labels[i].min_recall;
-        lessons[i].review_from = lists + 2 * i * options;
-        lessons[i].profile.shares = lessons[i].review_from + options;
+    for (size_t i = 0; i < self.classifier_count; i++) {
+        classifiers[i].min_recall = dataset->labels[i].min_recall;
+        classifiers[i].review_from = lists + 2 * i * options;
+        classifiers[i].profile.shares = classifiers[i].review_from + options;
     }
     for (size_t row = 0; row < rows; row++) {
         judge_row(&self, row);
     }
     put_accuracy(&self);
-    promise(&self, teacher->options->max_error, met);
+    promise(&self, learner->options->max_error, met);
     put_suspects(&self, suspects);
     return LAYAC_OK;
 }

@@ -12,7 +12,7 @@
 #include "teach/teach.h"
 
 /* These are upstream's. */
-enum { RECORDS_LEAST = 10, BINNED_RECORDS_LEAST = 200, BINS = 15 };
+enum { RECORDS_MIN = 10, BINNED_RECORDS_MIN = 200, BINS = 15 };
 
 enum { ALL = LY_FOLDS }; /* As the fold to leave out. */
 
@@ -42,7 +42,7 @@ typedef struct bucket_fit {
 } bucket_fit;
 
 typedef struct calibrating {
-    ly_teacher *teacher;
+    ly_learner *learner;
     ly_arena *arena;
     const ly_model_traits *traits;
     ly_calibration before;
@@ -182,7 +182,7 @@ static ly_guarantee guarantee_of(const calibrating *self, const bucket_fit *fit,
             ly_baseline_add(&baseline, each->right, each->is_commonest);
         }
     }
-    const double max_error = fit->has_target ? self->teacher->options->max_error : LY_USUAL_MAX_ERROR;
+    const double max_error = fit->has_target ? self->learner->options->max_error : LY_USUAL_MAX_ERROR;
     ly_guarantee guarantee = ly_guarantee_find(verdicts, baseline.count, baseline.count, max_error, 0);
     ly_guarantee_compare(&guarantee, &baseline);
     return guarantee;
@@ -195,9 +195,9 @@ static bool is_in(const ly_dataset *set, size_t bucket) {
 /* The threshold must hold for each of the bucket's questions, so the strictest counts. */
 static void find_threshold(calibrating *self, size_t bucket) {
     bucket_fit *fit = &self->fits[bucket];
-    fit->has_target = self->teacher->options->max_error > 0;
+    fit->has_target = self->learner->options->max_error > 0;
     fit->guarantee.met = true;
-    for (size_t i = 0; fit->guarantee.met && i < self->teacher->examples.questions->count; i++) {
+    for (size_t i = 0; fit->guarantee.met && i < self->learner->examples.questions->count; i++) {
         if (is_in(&self->datasets[i], bucket)) {
             const ly_guarantee own = guarantee_of(self, fit, &self->datasets[i]);
             fit->guarantee =
@@ -213,10 +213,10 @@ static void fit_bucket(calibrating *self, size_t bucket, ly_buffer *out) {
     cross_validate(self, bucket);
     fit->temperature = fit_temperature(self, bucket, bucket + 1, ALL);
     fit_bins(self, bucket, fit->temperature, ALL, fit->bins);
-    fit->is_binned = count >= BINNED_RECORDS_LEAST &&
+    fit->is_binned = count >= BINNED_RECORDS_MIN &&
                      ly_metrics_brier(self->verdicts[BINNED], count) < ly_metrics_brier(tempered, count);
     if (fit->temperature == LY_TEMPERATURE_LEAST || fit->temperature == LY_TEMPERATURE_MOST) {
-        ly_warn(&self->teacher->examples.notes,
+        ly_warn(&self->learner->examples.notes,
                 "%s: the temperature stopped at its limit, so it alone does not calibrate these answers; try "
                 "teaching",
                 ly_bucket_name(bucket));
@@ -242,7 +242,7 @@ static void fit_bucket(calibrating *self, size_t bucket, ly_buffer *out) {
 /* ---- The file ---- */
 
 static bool is_fitted(const calibrating *self, size_t bucket) {
-    return self->fits[bucket].count >= RECORDS_LEAST;
+    return self->fits[bucket].count >= RECORDS_MIN;
 }
 
 static void put_temperatures(const calibrating *self, ly_buffer *out) {
@@ -275,8 +275,8 @@ static void put_temperatures(const calibrating *self, ly_buffer *out) {
 }
 
 static void put_identity(const calibrating *self, ly_buffer *out) {
-    const layac_model *model = self->teacher->model;
-    const char *source = ly_teacher_source_of(self->teacher, LAYAC_MODEL_DECISION, model);
+    const layac_model *model = self->learner->model;
+    const char *source = ly_learner_source_of(self->learner, LAYAC_MODEL_DECISION, model);
     ly_json_put_value(out, "model_id_or_path",
                       source ? &(ly_json){LY_JSON_STRING, .text = ly_span_of(source)}
                              : &(ly_json){LY_JSON_NULL});
@@ -317,7 +317,7 @@ static void put_threshold(const calibrating *self, size_t bucket, ly_buffer *out
 }
 
 static void put_questions(const calibrating *self, size_t bucket, ly_buffer *out) {
-    const ly_examples *examples = &self->teacher->examples;
+    const ly_examples *examples = &self->learner->examples;
     ly_json_open_member(out, ly_bucket_name(bucket), '[');
     for (size_t i = 0; i < examples->questions->count; i++) {
         if (is_in(&self->datasets[i], bucket)) {
@@ -335,7 +335,7 @@ static void put_by_bucket(const calibrating *self, const char *key,
     ly_json_open_member(out, key, '{');
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         const char *name = ly_bucket_name(bucket);
-        const ly_json *earlier = self->teacher->options->calibration
+        const ly_json *earlier = self->learner->options->calibration
                                      ? ly_json_get(ly_json_get(self->before.root, key), name)
                                      : NULL;
         if (is_fitted(self, bucket)) {
@@ -351,7 +351,7 @@ static void put_by_bucket(const calibrating *self, const char *key,
 
 /* Before any model is loaded. Gives the number of records. */
 static layac_status check_counts(calibrating *self, size_t *total) {
-    ly_examples *examples = &self->teacher->examples;
+    ly_examples *examples = &self->learner->examples;
     size_t counts[LY_BUCKETS] = {0};
     self->datasets = ly_arena_alloc(self->arena, examples->questions->count, sizeof *self->datasets);
     if (!self->datasets) {
@@ -363,28 +363,28 @@ static layac_status check_counts(calibrating *self, size_t *total) {
         *total += self->datasets[i].measured;
     }
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
-        if (counts[bucket] > 0 && counts[bucket] < RECORDS_LEAST) {
+        if (counts[bucket] > 0 && counts[bucket] < RECORDS_MIN) {
             return ly_fail(
                 LAYAC_ERROR_REQUEST,
                 "the questions of the kind %s have %zu different examples, and a temperature needs %d; "
                 "add examples, or leave those questions out",
-                ly_bucket_name(bucket), counts[bucket], RECORDS_LEAST);
+                ly_bucket_name(bucket), counts[bucket], RECORDS_MIN);
         }
     }
     return *total > 0 ? LAYAC_OK : ly_fail(LAYAC_ERROR_REQUEST, "examples: none has a gold answer");
 }
 
 static layac_status gather(calibrating *self) {
-    ly_teacher *teacher = self->teacher;
-    ly_examples *examples = &teacher->examples;
-    const char *earlier = teacher->options->calibration;
+    ly_learner *learner = self->learner;
+    ly_examples *examples = &learner->examples;
+    const char *earlier = learner->options->calibration;
     size_t total = 0;
     LY_TRY(check_counts(self, &total));
     LY_TRY(earlier ? ly_calibration_read(self->arena, ly_span_of(earlier), &self->before) : LAYAC_OK);
-    LY_TRY(ly_teacher_find_model(teacher));
-    self->traits = ly_model_traits_of(teacher->model);
+    LY_TRY(ly_learner_find_model(learner));
+    self->traits = ly_model_traits_of(learner->model);
     if (earlier) {
-        ly_calibration_check_model(&self->before, teacher->model, &examples->notes);
+        ly_calibration_check_model(&self->before, learner->model, &examples->notes);
         ly_calibration_check_keys(&self->before, &examples->notes);
     } else {
         self->before.root = self->traits->config;
@@ -398,14 +398,14 @@ static layac_status gather(calibrating *self) {
     }
     for (size_t i = 0; !self->failed && i < examples->questions->count; i++) {
         const ly_dataset *set = self->asked = &self->datasets[i];
-        LY_TRY(ly_teacher_try(teacher, &(ly_trial){&set->labels->question, set->examples, 0, set->measured,
-                                                   take_answer, self}));
+        LY_TRY(ly_learner_predict(learner, &(ly_trial){&set->labels->question, set->examples, 0,
+                                                       set->measured, take_answer, self}));
     }
     return self->failed ? ly_fail_memory() : LAYAC_OK;
 }
 
-layac_status ly_calibrate(ly_teacher *teacher, ly_buffer *file, ly_buffer *report) {
-    calibrating self = {teacher, &teacher->examples.arena};
+layac_status ly_calibrate(ly_learner *learner, ly_buffer *file, ly_buffer *report) {
+    calibrating self = {learner, &learner->examples.arena};
     LY_TRY(gather(&self));
     bool met = true;
     ly_buffer_puts(report, "{\"buckets\": {");
@@ -425,7 +425,7 @@ layac_status ly_calibrate(ly_teacher *teacher, ly_buffer *file, ly_buffer *repor
     ly_buffer_puts(file, "}\n");
     ly_buffer_putc(report, '}');
     ly_json_put_bool(report, "met", met);
-    ly_warnings_put(report, "notes", &teacher->examples.notes);
+    ly_warnings_put(report, "notes", &learner->examples.notes);
     ly_buffer_putc(report, '}');
     return LAYAC_OK;
 }

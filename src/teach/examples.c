@@ -18,7 +18,7 @@
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
-enum { LANGUAGE_SAMPLES = 1000, FOREIGN_PERCENT_MOST = 20, MISSING_NAMED_MAX = 5 };
+enum { LANGUAGE_SAMPLES = 1000, FOREIGN_PERCENT_MAX = 20, MISSING_NAMED_MAX = 5 };
 
 typedef struct reader {
     ly_examples *out;
@@ -61,9 +61,9 @@ static layac_status read_example(reader *in, size_t index, ly_json *state) {
     for (size_t i = 0; i < expected->count; i++) {
         size_t number = 0;
         LY_TRY(ly_names_number(&in->ids, 0, expected->members[i].key, &number));
-        if (number == LY_LESSONS_MOST) {
+        if (number == LY_CLASSIFIERS_MAX) {
             return refuse("examples: answer more than %d questions; teach them in several files",
-                          LY_LESSONS_MOST);
+                          LY_CLASSIFIERS_MAX);
         }
     }
     return LAYAC_OK;
@@ -116,7 +116,7 @@ static layac_status find_language(reader *in, const char *lang) {
         foreign += detection.is_foreign;
     }
     out->english = router.language.text[0] ? strcmp(router.language.text, "en") == 0
-                                           : 100 * foreign <= FOREIGN_PERCENT_MOST * samples;
+                                           : 100 * foreign <= FOREIGN_PERCENT_MAX * samples;
     return LAYAC_OK;
 }
 
@@ -171,9 +171,9 @@ static layac_status settle_questions(reader *in) {
     ly_buffer_putc(&in->text, '}');
     LY_TRY(ly_buffer_status(&in->text));
     LY_TRY(ly_json_parse(&out->arena, ly_buffer_span(&in->text), &out->questions));
-    if (out->questions->count > LY_LESSONS_MOST) {
+    if (out->questions->count > LY_CLASSIFIERS_MAX) {
         return refuse("examples: answer more than %d questions or tags; teach them in several files",
-                      LY_LESSONS_MOST);
+                      LY_CLASSIFIERS_MAX);
     }
     for (size_t i = 0; i < out->list->count; i++) {
         if (ly_gold_check_tags(given, expected_of(out, i)) != LAYAC_OK) {

@@ -15,7 +15,7 @@ static const double STARTS[] = {0.2, 0.4, 0.7}; /* Shares of the examples. */
  * reserve. */
 static const double RESERVE = 0.125;
 
-enum { STEPS = 200, NEAREST_PERCENT_MOST = 40 };
+enum { STEPS = 200, NEAREST_PERCENT_MAX = 40 };
 
 static double risk_of_start(void) {
     const size_t starts = LY_COUNT(STARTS);
@@ -65,7 +65,7 @@ ly_guarantee ly_guarantee_find(ly_verdict *verdicts, size_t count, size_t exampl
     ly_guarantee found = {max_error, examples,
                           .cut = lowest_cut(verdicts, count, tested_error(max_error, reviewed_share))};
     found.met = found.cut.answered > 0;
-    for (int percent = 1; !found.met && found.nearest_error == 0 && percent <= NEAREST_PERCENT_MOST;
+    for (int percent = 1; !found.met && found.nearest_error == 0 && percent <= NEAREST_PERCENT_MAX;
          percent++) {
         const double target = percent / 100.0;
         found.nearest_error =

@@ -1,8 +1,8 @@
 /* The threshold that keeps the error among automatic answers under a target, the one that keeps a label's
  * recall above one, and what a person is told of them.
  */
-#ifndef LY_LEARN_TEACH_GUARANTEE_H
-#define LY_LEARN_TEACH_GUARANTEE_H
+#ifndef LY_TEACH_GUARANTEE_H
+#define LY_TEACH_GUARANTEE_H
 
 #include "eval/metrics.h"
 #include "question/wording.h"

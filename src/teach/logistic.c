@@ -15,8 +15,8 @@ enum {
     TILE_ROWS = 4,
     TILE_COLUMNS = 2 * LANES,
     BLOCK_ROWS = 64,
-    SHARD_ROWS_LEAST = 128,
-    SHARDS_MOST = 32
+    SHARD_ROWS_MIN = 128,
+    SHARDS_MAX = 32
 };
 
 /* The feature that carries the bias. At 1 it would dwarf the others, and slow the descent. */
@@ -96,7 +96,7 @@ typedef struct fitting {
     size_t features; /* These two are padded to whole tiles. */
     size_t columns;
     size_t shard_count;
-    shard shards[SHARDS_MOST];
+    shard shards[SHARDS_MAX];
     const float *point; /* [features + words, columns] */
     float *residuals;   /* [count, options], if there are words. */
     float *gradient;
@@ -238,7 +238,7 @@ static double evaluate(void *user, const float *point, float *gradient) {
 static layac_status fit(ly_arena *arena, const ly_logistic *problem, float *weights, float *word_weights) {
     const size_t width = problem->width;
     fitting self = {problem, ly_round_up(width + 1, TILE_ROWS), ly_round_up(problem->options, TILE_COLUMNS),
-                    ly_min(SHARDS_MOST, ly_max(1, problem->count / SHARD_ROWS_LEAST))};
+                    ly_min(SHARDS_MAX, ly_max(1, problem->count / SHARD_ROWS_MIN))};
     const size_t size = self.features * self.columns;
     const size_t all = size + problem->words * self.columns;
     float *point = ly_arena_alloc(arena, all, sizeof *point);
@@ -257,7 +257,7 @@ static layac_status fit(ly_arena *arena, const ly_logistic *problem, float *weig
         each->block = each->gradient + size;
         each->logits = each->block + BLOCK_ROWS * self.features;
     }
-    LY_TRY(ly_minimize(&(ly_objective){evaluate, &self, all, .steps_most = 60, .tolerance = 2e-3}, point));
+    LY_TRY(ly_minimize(&(ly_objective){evaluate, &self, all, .steps_max = 60, .tolerance = 2e-3}, point));
     for (size_t option = 0; option < problem->options; option++) {
         for (size_t i = 0; i <= width; i++) {
             weights[option * (width + 1) + i] =

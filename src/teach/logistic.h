@@ -1,7 +1,7 @@
 /* Logistic regression, on one of several options or on each of several tags. The result is the same bits for
  * any thread count. */
-#ifndef LY_LEARN_TEACH_LOGISTIC_H
-#define LY_LEARN_TEACH_LOGISTIC_H
+#ifndef LY_TEACH_LOGISTIC_H
+#define LY_TEACH_LOGISTIC_H
 
 #include "taught/head.h"
 

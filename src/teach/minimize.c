@@ -8,7 +8,7 @@
 #include "model/embedding.h"
 #include "taught/head.h"
 
-enum { HISTORY = 6, HALVINGS_MOST = 20 };
+enum { HISTORY = 6, HALVINGS_MAX = 20 };
 
 typedef struct descent {
     const ly_objective *objective;
@@ -55,7 +55,7 @@ static bool take_step(descent *self) {
     float *point = self->moves[slot];
     float *gradient = self->turns[slot];
     const double slope = ly_embedding_dot(self->gradient, self->direction, size);
-    for (int halvings = 0; halvings < HALVINGS_MOST && slope > 0; halvings++) {
+    for (int halvings = 0; halvings < HALVINGS_MAX && slope > 0; halvings++) {
         const float length = ldexpf(1, -halvings);
         memcpy(point, self->point, size * sizeof *point);
         ly_vector_add(point, -length, self->direction, size);
@@ -91,7 +91,7 @@ layac_status ly_minimize(const ly_objective *objective, float *point) {
         self.turns[i] = self.moves[i] + size;
     }
     self.value = objective->evaluate(objective->user, point, self.gradient);
-    for (size_t slow = 0; slow < 2 && self.steps < objective->steps_most;) {
+    for (size_t slow = 0; slow < 2 && self.steps < objective->steps_max;) {
         const double before = self.value;
         find_direction(&self);
         if (!take_step(&self)) {

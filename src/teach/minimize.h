@@ -1,6 +1,6 @@
 /* L-BFGS, for smooth convex functions. */
-#ifndef LY_LEARN_TEACH_MINIMIZE_H
-#define LY_LEARN_TEACH_MINIMIZE_H
+#ifndef LY_TEACH_MINIMIZE_H
+#define LY_TEACH_MINIMIZE_H
 
 #include "layac.h"
 
@@ -8,7 +8,7 @@ typedef struct ly_objective {
     double (*evaluate)(void *user, const float *point, float *gradient);
     void *user;
     size_t size;
-    size_t steps_most;
+    size_t steps_max;
     double tolerance; /* It stops when two steps running gain less than this share of the value. */
 } ly_objective;
 

@@ -1,4 +1,4 @@
-/* A small logistic regression on the opinions. Its prior and Platt's softened targets keep it modest when the
+/* A small logistic regression on the logits. Its prior and Platt's softened targets keep it modest when the
  * examples are few, or all right. */
 #include "teach/mixing.h"
 
@@ -9,7 +9,7 @@
 
 static const double WEIGHT_PRECISION = 4;
 static const double BIAS_PRECISION = 1;
-static const float WEIGHT_LEAST = 0.01F; /* With few examples, chance could turn an opinion upside down. */
+static const float WEIGHT_MIN = 0.01F; /* With few examples, chance could turn a kind of logit upside down. */
 
 typedef struct mixing {
     const ly_held_out *held;
@@ -21,22 +21,22 @@ typedef struct mixing {
 } mixing;
 
 void ly_mix_apply_to(const ly_mix *mix, const ly_held_out *held, size_t row, double *probabilities) {
-    const float *opinions[LY_OPINIONS] = {NULL};
-    for (size_t i = 0; i < LY_OPINIONS; i++) {
-        opinions[i] = mix->weights[i] != 0 ? held->opinions[i] + row * held->options : NULL;
+    const float *logits[LY_LOGIT_KINDS] = {NULL};
+    for (size_t i = 0; i < LY_LOGIT_KINDS; i++) {
+        logits[i] = mix->weights[i] != 0 ? held->logits[i] + row * held->options : NULL;
     }
-    ly_mix_apply(mix, opinions, held->options, probabilities);
+    ly_mix_apply(mix, logits, held->options, probabilities);
 }
 
-/* The likeliest wrong option. The opinions pick it, and not the mix, so that the loss stays convex. */
+/* The likeliest wrong option. The logits pick it, and not the mix, so that the loss stays convex. */
 static size_t rival_of(const mixing *self, size_t row) {
     const ly_held_out *held = self->held;
-    const size_t which = self->prior->weights[LY_OPINION_LINEAR] != 0 ? LY_OPINION_LINEAR : LY_OPINION_MODEL;
-    const float *opinion = held->opinions[which] + row * held->options;
+    const size_t which = self->prior->weights[LY_LOGIT_LINEAR] != 0 ? LY_LOGIT_LINEAR : LY_LOGIT_MODEL;
+    const float *logits = held->logits[which] + row * held->options;
     const size_t gold = held->examples[row].gold;
     size_t rival = gold == 0;
     for (size_t i = 0; i < held->options; i++) {
-        rival = i != gold && opinion[i] > opinion[rival] ? i : rival;
+        rival = i != gold && logits[i] > logits[rival] ? i : rival;
     }
     return rival;
 }
@@ -51,29 +51,29 @@ static double add_row(const mixing *self, const ly_mix *mix, size_t row) {
     const double loss = -(1 - doubt) * log(residuals[gold] + 1e-300) - doubt * log(residuals[rival] + 1e-300);
     residuals[gold] -= 1 - doubt;
     residuals[rival] -= doubt;
-    for (size_t i = 0; i < LY_OPINIONS; i++) {
+    for (size_t i = 0; i < LY_LOGIT_KINDS; i++) {
         for (size_t option = 0; self->prior->weights[i] != 0 && option < options; option++) {
-            self->sums[i] += residuals[option] * self->held->opinions[i][row * options + option];
+            self->sums[i] += residuals[option] * self->held->logits[i][row * options + option];
         }
     }
     for (size_t option = 0; mix->biases && option < options; option++) {
-        self->sums[LY_OPINIONS + option] += residuals[option];
+        self->sums[LY_LOGIT_KINDS + option] += residuals[option];
     }
     return loss;
 }
 
 static size_t size_of(const mixing *self) {
-    return LY_OPINIONS + (self->prior->biases ? self->held->options : 0);
+    return LY_LOGIT_KINDS + (self->prior->biases ? self->held->options : 0);
 }
 
 static double evaluate(void *user, const float *point, float *gradient) {
     const mixing *self = user;
-    ly_mix mix = {.biases = self->prior->biases ? (float *)point + LY_OPINIONS : NULL};
+    ly_mix mix = {.biases = self->prior->biases ? (float *)point + LY_LOGIT_KINDS : NULL};
     memcpy(mix.weights, point, sizeof mix.weights);
     double loss = 0;
     for (size_t i = 0; i < size_of(self); i++) {
-        const double gap = point[i] - (i < LY_OPINIONS ? self->prior->weights[i] : 0);
-        self->sums[i] = gap * (i < LY_OPINIONS ? WEIGHT_PRECISION : BIAS_PRECISION);
+        const double gap = point[i] - (i < LY_LOGIT_KINDS ? self->prior->weights[i] : 0);
+        self->sums[i] = gap * (i < LY_LOGIT_KINDS ? WEIGHT_PRECISION : BIAS_PRECISION);
         loss += gap * self->sums[i] / 2;
     }
     for (size_t row = 0; row < self->selection.count; row++) {
@@ -98,16 +98,15 @@ static layac_status fit(ly_arena *arena, mixing *self, ly_mix *mix, double *loss
     for (bool again = true; again;) {
         memset(point, 0, size * sizeof *point);
         memcpy(point, prior.weights, sizeof prior.weights);
-        LY_TRY(
-            ly_minimize(&(ly_objective){evaluate, self, size, .steps_most = 50, .tolerance = 1e-5}, point));
-        again = point[LY_OPINION_NEAR] < 0;
-        prior.weights[LY_OPINION_NEAR] = again ? 0 : prior.weights[LY_OPINION_NEAR];
+        LY_TRY(ly_minimize(&(ly_objective){evaluate, self, size, .steps_max = 50, .tolerance = 1e-5}, point));
+        again = point[LY_LOGIT_NEAR] < 0;
+        prior.weights[LY_LOGIT_NEAR] = again ? 0 : prior.weights[LY_LOGIT_NEAR];
     }
-    for (size_t i = 0; i < LY_OPINIONS; i++) {
-        mix->weights[i] = point[i] = prior.weights[i] != 0 ? fmaxf(point[i], WEIGHT_LEAST) : 0;
+    for (size_t i = 0; i < LY_LOGIT_KINDS; i++) {
+        mix->weights[i] = point[i] = prior.weights[i] != 0 ? fmaxf(point[i], WEIGHT_MIN) : 0;
     }
     if (mix->biases) {
-        memcpy(mix->biases, point + LY_OPINIONS, self->held->options * sizeof *point);
+        memcpy(mix->biases, point + LY_LOGIT_KINDS, self->held->options * sizeof *point);
     }
     if (loss) {
         *loss = evaluate(self, point, point + size) / (double)ly_max(1, self->rows);
@@ -143,11 +142,11 @@ static double evaluate_tags(void *user, const float *point, float *gradient) {
     double loss = (sums[0] * (point[0] - 1) + sums[1] * point[1]) / 2;
     for (size_t row = 0; row < self->selection.count; row++) {
         for (size_t tag = 0; ly_selection_has(self->selection, held, row) && tag < held->options; tag++) {
-            const double opinion = held->opinions[LY_OPINION_LINEAR][row * held->options + tag];
-            const double yes = 1 / (1 + exp(-(point[0] * opinion + point[1])));
+            const double logit = held->logits[LY_LOGIT_LINEAR][row * held->options + tag];
+            const double yes = 1 / (1 + exp(-(point[0] * logit + point[1])));
             const bool has = ly_dataset_has(self->dataset, &held->examples[row], tag);
             loss -= log((has ? yes : 1 - yes) + 1e-300);
-            sums[0] += (yes - has) * opinion;
+            sums[0] += (yes - has) * logit;
             sums[1] += yes - has;
         }
     }
@@ -160,8 +159,8 @@ layac_status ly_mix_fit_tags(const ly_dataset *dataset, const ly_held_out *held,
                              ly_mix *mix, double *loss) {
     tagging self = {dataset, held, selection};
     float point[4] = {1, 0}; /* Then its gradient. */
-    LY_TRY(ly_minimize(&(ly_objective){evaluate_tags, &self, 2, .steps_most = 50, .tolerance = 1e-5}, point));
-    *mix = (ly_mix){.weights = {[LY_OPINION_LINEAR] = fmaxf(point[0], WEIGHT_LEAST)}, .biases = mix->biases};
+    LY_TRY(ly_minimize(&(ly_objective){evaluate_tags, &self, 2, .steps_max = 50, .tolerance = 1e-5}, point));
+    *mix = (ly_mix){.weights = {[LY_LOGIT_LINEAR] = fmaxf(point[0], WEIGHT_MIN)}, .biases = mix->biases};
     mix->biases[1] = point[1];
     if (loss) {
         *loss = evaluate_tags(&self, point, point + 2);

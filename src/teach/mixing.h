@@ -1,16 +1,16 @@
-/* Opinions on examples that their holders did not see, and the mix that fits them best. */
-#ifndef LY_LEARN_TEACH_MIXING_H
-#define LY_LEARN_TEACH_MIXING_H
+/* Logits of held-out examples, and the mix that fits them best. */
+#ifndef LY_TEACH_MIXING_H
+#define LY_TEACH_MIXING_H
 
-#include "taught/lesson.h"
+#include "taught/classifier.h"
 #include "teach/dataset.h"
 
 typedef struct ly_held_out {
     ly_example *examples; /* In the dataset's order, so that the first few are a fair sample. */
     size_t count;
     size_t options;
-    float *opinions[LY_OPINIONS]; /* [count, options], or NULL. The model's has only its trial's rows. */
-    float *familiarity;           /* [count], or NULL. */
+    float *logits[LY_LOGIT_KINDS]; /* [count, options], or NULL. The model's has only its trial's rows. */
+    float *familiarity;            /* [count], or NULL. */
 } ly_held_out;
 
 /* The first `count` rows, if their fold's bit is set. */

@@ -12,7 +12,7 @@
 enum { NAMED_OPTIONS_MAX = 5 };
 
 typedef struct teaching {
-    ly_teacher *teacher;
+    ly_learner *learner;
     ly_examples *examples;
     ly_arena *arena;
     ly_buffer *report;
@@ -21,7 +21,7 @@ typedef struct teaching {
     layac_model *embedder; /* NULL if the method leaves it out. */
     size_t width;
     float *vectors; /* For each state. */
-    ly_lesson *lessons;
+    ly_classifier *classifiers;
     bool met;
 } teaching;
 
@@ -60,8 +60,8 @@ static layac_status check_dataset(teaching *self, const ly_dataset *set) {
 static layac_status make_datasets(teaching *self) {
     const size_t count = self->examples->questions->count;
     self->datasets = ly_arena_alloc(self->arena, count, sizeof *self->datasets);
-    self->lessons = ly_arena_alloc(self->arena, count, sizeof *self->lessons);
-    if (!self->datasets || !self->lessons) {
+    self->classifiers = ly_arena_alloc(self->arena, count, sizeof *self->classifiers);
+    if (!self->datasets || !self->classifiers) {
         return ly_fail_memory();
     }
     for (size_t first = 0; first < count;) {
@@ -76,8 +76,8 @@ static layac_status make_datasets(teaching *self) {
 /* ---- Models ---- */
 
 static layac_status open_models(teaching *self) {
-    ly_teacher *teacher = self->teacher;
-    const ly_span method = ly_span_of(teacher->options->method ? teacher->options->method : "auto");
+    ly_learner *learner = self->learner;
+    const ly_span method = ly_span_of(learner->options->method ? learner->options->method : "auto");
     const bool is_auto = ly_span_is(method, "auto");
     size_t groups = 0;
     for (size_t i = 0; i < self->dataset_count; i++) {
@@ -86,25 +86,25 @@ static layac_status open_models(teaching *self) {
     if (ly_span_is(method, "model")) {
         return groups > 0 ? ly_fail(LAYAC_ERROR_ARGUMENT,
                                     "tags are taught on the embedder; give the method auto or embedder")
-                          : ly_teacher_find_model(teacher);
+                          : ly_learner_find_model(learner);
     }
     if (!is_auto && !ly_span_is(method, "embedder")) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the method is %s; give auto, embedder or model",
                        ly_quote(method).text);
     }
     layac_status status =
-        ly_registry_embedder(teacher->options->registry, self->examples->english, &self->embedder);
+        ly_registry_embedder(learner->options->registry, self->examples->english, &self->embedder);
     if (status != LAYAC_OK) {
         return ly_fail_within(status, "%s", "teaching needs an embedder, unless its method is \"model\"");
     }
     LY_TRY(ly_embedding_check_model(self->embedder));
     self->width = ly_model_traits_of(self->embedder)->embedding_width;
     if (!is_auto || groups == self->dataset_count) {
-        layac_model_release(teacher->model);
-        teacher->model = NULL;
+        layac_model_release(learner->model);
+        learner->model = NULL;
         return LAYAC_OK;
     }
-    status = ly_teacher_find_model(teacher);
+    status = ly_learner_find_model(learner);
     if (status == LAYAC_ERROR_NOT_FOUND || status == LAYAC_ERROR_NETWORK) {
         ly_warn(&self->examples->notes, "the decision model was not tried: %s", layac_error_message());
         return LAYAC_OK;
@@ -113,19 +113,19 @@ static layac_status open_models(teaching *self) {
 }
 
 static layac_status embed(teaching *self, const ly_json *states, size_t count, float **vectors) {
-    const ly_teacher *teacher = self->teacher;
+    const ly_learner *learner = self->learner;
     *vectors = ly_arena_alloc(self->arena, count * self->width, sizeof **vectors);
     if (!*vectors) {
         return ly_fail_memory();
     }
     const ly_state_embedding order = {
-        self->embedder, states, count, teacher->options->progress, teacher->options->progress_user, *vectors};
-    if (teacher->embed) {
-        return teacher->embed(teacher->user, &order);
+        self->embedder, states, count, learner->options->progress, learner->options->progress_user, *vectors};
+    if (learner->embed) {
+        return learner->embed(learner->user, &order);
     }
     layac_job *job = NULL;
     LY_TRY(ly_state_embedding_create(&order, &job));
-    const layac_status status = teacher->run(teacher->user, job);
+    const layac_status status = learner->run(learner->user, job);
     ly_job_free(job);
     return status;
 }
@@ -160,8 +160,8 @@ static layac_status embed_names(teaching *self, const ly_question *question, con
 
 /* A file names a model by its source's last part, so that it is the same wherever the model lies. */
 static layac_status name_model(teaching *self, layac_model_kind kind, const layac_model *model,
-                               ly_need *need) {
-    const char *source = ly_teacher_source_of(self->teacher, kind, model);
+                               ly_needed_model *need) {
+    const char *source = ly_learner_source_of(self->learner, kind, model);
     ly_span name = ly_span_of(source ? source : "unnamed");
     while (name.bytes > 1 && name.data[name.bytes - 1] == '/') {
         name.bytes--;
@@ -169,22 +169,23 @@ static layac_status name_model(teaching *self, layac_model_kind kind, const laya
     for (const char *slash = NULL; (slash = memchr(name.data, '/', name.bytes));) {
         name = (ly_span){slash + 1, name.bytes - (size_t)(slash + 1 - name.data)};
     }
-    *need = (ly_need){ly_arena_copy(self->arena, name),
-                      ly_arena_copy(self->arena, ly_span_of(ly_model_digest(model).text))};
+    *need = (ly_needed_model){ly_arena_copy(self->arena, name),
+                              ly_arena_copy(self->arena, ly_span_of(ly_model_digest(model).text))};
     return need->name && need->hash ? LAYAC_OK : ly_fail_memory();
 }
 
 /* ---- The report ---- */
 
-static void put_candidates(const ly_contest *contest, ly_buffer *out) {
-    ly_summary_put_count(out, "compared_on", contest->compared);
+static void put_candidates(const ly_comparison *comparison, ly_buffer *out) {
+    ly_summary_put_count(out, "compared_on", comparison->compared);
     ly_json_open_member(out, "candidates", '{');
     for (ly_method method = 0; method < LY_METHODS; method++) {
-        if (contest->candidates[method].count > 0) {
-            const size_t right = ly_contest_right(contest, method, contest->compared);
+        if (comparison->candidates[method].count > 0) {
+            const size_t right = ly_comparison_right(comparison, method, comparison->compared);
             ly_json_open_member(out, ly_method_name(method), '{');
-            ly_summary_put_figure(out, "accuracy", ly_ratio((double)right, contest->compared));
-            ly_summary_put_figure(out, "log_loss", ly_contest_loss(contest, method, contest->compared));
+            ly_summary_put_figure(out, "accuracy", ly_ratio((double)right, comparison->compared));
+            ly_summary_put_figure(out, "log_loss",
+                                  ly_comparison_loss(comparison, method, comparison->compared));
             ly_buffer_putc(out, '}');
         }
     }
@@ -193,8 +194,9 @@ static void put_candidates(const ly_contest *contest, ly_buffer *out) {
 
 /* ---- The steps ---- */
 
-static layac_status train(teaching *self, const ly_dataset *set, ly_lesson *lesson, ly_held_out *held) {
-    const layac_teach_options *options = self->teacher->options;
+static layac_status train(teaching *self, const ly_dataset *set, ly_classifier *classifier,
+                          ly_held_out *held) {
+    const layac_teach_options *options = self->learner->options;
     const float **names = (const float **)ly_arena_alloc(self->arena, set->options, sizeof *names);
     if (!names) {
         return ly_fail_memory();
@@ -209,56 +211,57 @@ static layac_status train(teaching *self, const ly_dataset *set, ly_lesson *less
                                       ly_max((size_t)ly_model_traits_of(self->embedder)->facts.threads, 1),
                                   .progress = options->progress,
                                   .progress_user = options->progress_user};
-    return ly_training_run(&training, self->arena, lesson, held);
+    return ly_training_run(&training, self->arena, classifier, held);
 }
 
 static layac_status teach_dataset(teaching *self, const ly_dataset *set) {
-    ly_lesson *lessons = &self->lessons[set->labels - self->examples->labels];
-    ly_contest contest = {0};
+    ly_classifier *classifiers = &self->classifiers[set->labels - self->examples->labels];
+    ly_comparison comparison = {0};
     if (self->embedder) {
-        LY_TRY(train(self, set, lessons, &contest.held));
+        LY_TRY(train(self, set, classifiers, &comparison.held));
     }
-    LY_TRY(ly_contest_run(self->teacher, set, self->arena, lessons, &contest));
+    LY_TRY(ly_comparison_run(self->learner, set, self->arena, classifiers, &comparison));
     for (size_t i = 0; i < ly_max(set->tags, 1); i++) {
-        lessons[i] = lessons[0];
-        lessons[i].question = set->labels[i].question;
-        lessons[i].tag = i;
+        classifiers[i] = classifiers[0];
+        classifiers[i].question = set->labels[i].question;
+        classifiers[i].tag = i;
     }
     ly_buffer *out = self->report;
     ly_json_write_key(out, set->name);
     ly_buffer_putc(out, '{');
-    ly_json_put_string(out, "type", set->tags > 0 ? "tags" : ly_question_type_name(lessons->question.type));
+    ly_json_put_string(out, "type",
+                       set->tags > 0 ? "tags" : ly_question_type_name(classifiers->question.type));
     ly_summary_put_count(out, "options", set->options);
     ly_summary_put_count(out, "examples", set->distinct);
     ly_summary_put_count(out, "near_copies", set->count - set->distinct);
     ly_summary_put_count(out, "reviewed", set->distinct - set->measured);
     if (set->tags == 0) {
-        put_candidates(&contest, out);
+        put_candidates(&comparison, out);
     }
-    ly_json_put_string(out, "method", ly_method_name(lessons->method));
-    LY_TRY(ly_assess(self->teacher, set, &contest, lessons, out, &self->met));
+    ly_json_put_string(out, "method", ly_method_name(classifiers->method));
+    LY_TRY(ly_assess(self->learner, set, &comparison, classifiers, out, &self->met));
     ly_buffer_putc(out, '}');
     return LAYAC_OK;
 }
 
 static layac_status write_file(teaching *self, ly_buffer *file) {
     const ly_examples *examples = self->examples;
-    ly_syllabus syllabus = {.questions = examples->questions,
-                            .lessons = self->lessons,
-                            .clean_mail = examples->clean_mail,
-                            .english = examples->english,
-                            .state_key = ""};
+    ly_taught_contents contents = {.questions = examples->questions,
+                                   .classifiers = self->classifiers,
+                                   .clean_mail = examples->clean_mail,
+                                   .english = examples->english,
+                                   .state_key = ""};
     if (self->embedder) {
-        LY_TRY(name_model(self, LAYAC_MODEL_EMBEDDER, self->embedder, &syllabus.embedder));
+        LY_TRY(name_model(self, LAYAC_MODEL_EMBEDDER, self->embedder, &contents.embedder));
     }
-    for (size_t i = 0; i < examples->questions->count && !syllabus.model.name; i++) {
-        if (self->lessons[i].method != LY_METHOD_EMBEDDER) {
-            LY_TRY(name_model(self, LAYAC_MODEL_DECISION, self->teacher->model, &syllabus.model));
-            syllabus.state_key = examples->state_key; /* The embedder reads no keys. */
+    for (size_t i = 0; i < examples->questions->count && !contents.model.name; i++) {
+        if (self->classifiers[i].method != LY_METHOD_EMBEDDER) {
+            LY_TRY(name_model(self, LAYAC_MODEL_DECISION, self->learner->model, &contents.model));
+            contents.state_key = examples->state_key; /* The embedder reads no keys. */
         }
     }
-    LY_TRY(ly_taught_make_filter(examples->given, examples->list->count, self->arena, &syllabus.filter));
-    ly_taught_write(&syllabus, file);
+    LY_TRY(ly_taught_make_filter(examples->given, examples->list->count, self->arena, &contents.filter));
+    ly_taught_write(&contents, file);
     return LAYAC_OK;
 }
 
@@ -281,10 +284,10 @@ static layac_status teach_all(teaching *self, ly_buffer *file) {
     return LAYAC_OK;
 }
 
-layac_status ly_teach(ly_teacher *teacher, ly_buffer *file, ly_buffer *report) {
-    teaching self = {.teacher = teacher,
-                     .examples = &teacher->examples,
-                     .arena = &teacher->examples.arena,
+layac_status ly_teach(ly_learner *learner, ly_buffer *file, ly_buffer *report) {
+    teaching self = {.learner = learner,
+                     .examples = &learner->examples,
+                     .arena = &learner->examples.arena,
                      .report = report,
                      .met = true};
     const layac_status status = teach_all(&self, file);

@@ -24,7 +24,7 @@ static const double CLEAR_GAIN = 0.005;
 static const double STRAY_DEVIATIONS = 2.5;
 static const double STRAY_SHARE_MAX = 0.05;
 
-static const ly_mix USUAL_MIX = {.weights = {[LY_OPINION_LINEAR] = 1, [LY_OPINION_NEAR] = 0.5F}};
+static const ly_mix USUAL_MIX = {.weights = {[LY_LOGIT_LINEAR] = 1, [LY_LOGIT_NEAR] = 0.5F}};
 
 typedef struct setting {
     size_t prior; /* Among the variances. */
@@ -166,11 +166,11 @@ static layac_status make_rows(trainer *self, ly_arena *arena) {
 
 /* ---- Fits ---- */
 
-static bool allocate_opinions(ly_arena *arena, ly_held_out *held) {
-    held->opinions[LY_OPINION_LINEAR] = ly_arena_alloc(arena, held->count * held->options, sizeof(float));
-    held->opinions[LY_OPINION_NEAR] = ly_arena_alloc(arena, held->count * held->options, sizeof(float));
+static bool allocate_logits(ly_arena *arena, ly_held_out *held) {
+    held->logits[LY_LOGIT_LINEAR] = ly_arena_alloc(arena, held->count * held->options, sizeof(float));
+    held->logits[LY_LOGIT_NEAR] = ly_arena_alloc(arena, held->count * held->options, sizeof(float));
     held->familiarity = ly_arena_alloc(arena, held->count, sizeof(float));
-    return held->opinions[LY_OPINION_LINEAR] && held->opinions[LY_OPINION_NEAR] && held->familiarity;
+    return held->logits[LY_LOGIT_LINEAR] && held->logits[LY_LOGIT_NEAR] && held->familiarity;
 }
 
 static layac_status allocate(trainer *self, ly_arena *arena, ly_held_out *held, ly_held_out *spare) {
@@ -190,7 +190,7 @@ static layac_status allocate(trainer *self, ly_arena *arena, ly_held_out *held, 
     *spare = *held;
     bool has_all = self->weights && self->word_weights && self->centres && self->exemplars && self->starts &&
                    self->chosen && self->points && self->held_features && held->examples;
-    has_all &= allocate_opinions(arena, held) && allocate_opinions(arena, spare);
+    has_all &= allocate_logits(arena, held) && allocate_logits(arena, spare);
     return has_all ? LAYAC_OK : ly_fail_memory();
 }
 
@@ -244,7 +244,7 @@ static void read_row(void *user, size_t row, size_t thread) {
     const trainer *self = user;
     const ly_held_out *held = self->held;
     const ly_features *text = self->held_features[row];
-    float *linear = held->opinions[LY_OPINION_LINEAR] + row * held->options;
+    float *linear = held->logits[LY_LOGIT_LINEAR] + row * held->options;
     if (held->examples[row].fold != self->fold) {
         return;
     }
@@ -255,7 +255,7 @@ static void read_row(void *user, size_t row, size_t thread) {
         held->familiarity[row] = ly_head_familiarity(&self->head, text, 0);
     } else {
         held->familiarity[row] =
-            ly_head_read(&self->head, text, linear, held->opinions[LY_OPINION_NEAR] + row * held->options);
+            ly_head_read(&self->head, text, linear, held->logits[LY_LOGIT_NEAR] + row * held->options);
     }
 }
 
@@ -286,7 +286,7 @@ static layac_status calibrate(const trainer *self, const ly_held_out *held, size
 
 typedef struct search {
     size_t folds;
-    ly_held_out *best; /* The opinions of the best setting, for those folds. */
+    ly_held_out *best; /* The logits of the best setting, for those folds. */
     ly_held_out *spare;
     setting setting;
     double loss;
@@ -323,7 +323,7 @@ static layac_status choose_setting(trainer *self, search *state) {
 /* ---- Unfamiliar text ---- */
 
 static bool is_picked(const ly_held_out *held, size_t row) {
-    const float *logits = held->opinions[LY_OPINION_LINEAR] + row * held->options;
+    const float *logits = held->logits[LY_LOGIT_LINEAR] + row * held->options;
     bool is_best = true;
     for (size_t i = 0; i < held->options; i++) {
         is_best &= logits[i] <= logits[held->examples[row].gold];
@@ -363,7 +363,7 @@ static layac_status find_least_familiarity(trainer *self, const ly_held_out *hel
 
 /* ---- The steps ---- */
 
-static layac_status train(trainer *self, ly_arena *arena, ly_lesson *lesson, ly_held_out *held) {
+static layac_status train(trainer *self, ly_arena *arena, ly_classifier *classifier, ly_held_out *held) {
     const ly_dataset *set = self->set;
     const size_t folds = folds_for(set, HELD_OUT_ENOUGH);
     const size_t searched = folds_for(set, SEARCH_ENOUGH);
@@ -385,22 +385,22 @@ static layac_status train(trainer *self, ly_arena *arena, ly_lesson *lesson, ly_
     LY_TRY(choose_setting(self, &found));
     LY_TRY(hold_out(self, searched, folds, found.setting, held));
     LY_TRY(fit_without(self, LY_FOLDS, found.setting));
-    lesson->head = self->head;
-    lesson->mix.biases = ly_arena_alloc(arena, 2, sizeof(float));
-    if (!lesson->mix.biases) {
+    classifier->head = self->head;
+    classifier->mix.biases = ly_arena_alloc(arena, 2, sizeof(float));
+    if (!classifier->mix.biases) {
         return ly_fail_memory();
     }
-    LY_TRY(calibrate(self, held, folds, &lesson->mix, NULL));
-    return find_least_familiarity(self, held, &lesson->least_familiarity);
+    LY_TRY(calibrate(self, held, folds, &classifier->mix, NULL));
+    return find_least_familiarity(self, held, &classifier->least_familiarity);
 }
 
-layac_status ly_training_run(const ly_training *training, ly_arena *arena, ly_lesson *lesson,
+layac_status ly_training_run(const ly_training *training, ly_arena *arena, ly_classifier *classifier,
                              ly_held_out *held) {
     const ly_dataset *set = training->dataset;
     trainer self = {.order = training,
                     .set = set,
                     .head = {.width = training->width, .options = set->options, .is_tags = set->tags > 0}};
-    const layac_status status = train(&self, arena, lesson, held);
+    const layac_status status = train(&self, arena, classifier, held);
     ly_arena_free(&self.scratch);
     return status;
 }

@@ -15,9 +15,9 @@ typedef struct ly_training {
     void *progress_user;
 } ly_training;
 
-/* Sets the lesson's head, mix and least familiarity, and the head's opinions in `held`. With very many
+/* Sets the classifier's head, mix and least familiarity, and the head's logits in `held`. With very many
  * examples, only some folds are held out. All of it lives in the arena. */
-layac_status ly_training_run(const ly_training *training, ly_arena *arena, ly_lesson *lesson,
+layac_status ly_training_run(const ly_training *training, ly_arena *arena, ly_classifier *classifier,
                              ly_held_out *held);
 
 #endif

@@ -92,19 +92,20 @@ static layac_status open_store(const char *path) {
     return status;
 }
 
-static layac_status put_answers(ly_arena *arena, const ly_syllabus *syllabus, const ly_json *tests,
+static layac_status put_answers(ly_arena *arena, const ly_taught_contents *contents, const ly_json *tests,
                                 ly_buffer *out) {
     LY_TRY(learn_texts(arena, tests->items, tests->count));
     ly_json_open_member(out, "answers", '[');
     for (const ly_json *text = tests->items; text < tests->items + tests->count; text++) {
-        for (size_t i = 0; i < syllabus->questions->count; i++) {
-            const ly_lesson *lesson = &syllabus->lessons[i];
+        for (size_t i = 0; i < contents->questions->count; i++) {
+            const ly_classifier *classifier = &contents->classifiers[i];
             ly_answer answer = {0};
-            LY_TRY(ly_lesson_answer(lesson, &lesson->question, vector_of(text), text, arena, &answer));
+            LY_TRY(ly_classifier_answer(classifier, &classifier->question, vector_of(text), text, arena,
+                                        &answer));
             const size_t best = ly_answer_best(&answer);
             ly_json_write_comma(out);
             ly_buffer_putc(out, '[');
-            ly_json_write_string(out, ly_option_name(&lesson->question, best));
+            ly_json_write_string(out, ly_option_name(&classifier->question, best));
             ly_json_write_comma(out);
             ly_json_write_double(out, ly_round_probability(answer.probabilities[best]));
             ly_buffer_puts(out, ly_answer_abstains(&answer, &(ly_thresholds){0}) ? ", true]" : ", false]");
@@ -117,7 +118,7 @@ static layac_status put_answers(ly_arena *arena, const ly_syllabus *syllabus, co
 static layac_status teach_draw(layac_registry *registry, ly_span line) {
     layac_teach_options options = {sizeof options, registry, .method = "embedder"};
     ly_arena arena = {0};
-    ly_teacher teacher = {&options, NULL, run_job, embed, &arena};
+    ly_learner learner = {&options, NULL, run_job, embed, &arena};
     ly_buffer file = {0};
     ly_buffer out = {0};
     layac_taught *taught = NULL;
@@ -125,19 +126,19 @@ static layac_status teach_draw(layac_registry *registry, ly_span line) {
     layac_status status = ly_json_parse(&arena, line, &draw);
     ly_json_to_double(ly_json_get(draw, "max_error"), &options.max_error);
     const clock_t started = clock();
-    status = status == LAYAC_OK ? ly_teacher_open(&teacher, line) : status;
-    status = status == LAYAC_OK ? ly_teach(&teacher, &file, &out) : status;
+    status = status == LAYAC_OK ? ly_learner_open(&learner, line) : status;
+    status = status == LAYAC_OK ? ly_teach(&learner, &file, &out) : status;
     status = status == LAYAC_OK ? ly_taught_read(ly_buffer_span(&file), &taught) : status;
     if (status == LAYAC_OK) {
         ly_buffer_truncate(&out, out.bytes - 1);
         ly_json_put_double(&out, "seconds", (double)(clock() - started) / CLOCKS_PER_SEC);
         ly_json_put_integer(&out, "bytes", (int64_t)file.bytes);
-        status = put_answers(&arena, &taught->syllabus, ly_json_get(draw, "tests"), &out);
+        status = put_answers(&arena, &taught->contents, ly_json_get(draw, "tests"), &out);
         printf("%s}\n", out.data);
         fflush(stdout);
     }
     layac_taught_release(taught);
-    ly_teacher_close(&teacher);
+    ly_learner_close(&learner);
     ly_buffer_free(&out);
     ly_buffer_free(&file);
     ly_arena_free(&arena);

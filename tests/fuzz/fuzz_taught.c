@@ -4,18 +4,18 @@
 
 #include "base/hash.h"
 #include "fuzz.h"
-#include "teach/teacher.h"
+#include "teach/learner.h"
 
-static void answer(const ly_lesson *lesson) {
+static void answer(const ly_classifier *classifier) {
     ly_arena arena = {0};
-    const size_t options = lesson->question.option_count;
-    float *gist = ly_arena_alloc(&arena, lesson->head.width + 1, sizeof *gist);
-    ly_answer given = {&lesson->question, ly_arena_alloc(&arena, options, sizeof(double))};
-    gist[0] = 1;
+    const size_t options = classifier->question.option_count;
+    float *vector = ly_arena_alloc(&arena, classifier->head.width + 1, sizeof *vector);
+    ly_answer given = {&classifier->question, ly_arena_alloc(&arena, options, sizeof(double))};
+    vector[0] = 1;
     given.probabilities[0] = 1;
-    require(ly_lesson_answer(lesson, &lesson->question, gist,
-                             &(ly_json){.type = LY_JSON_STRING, .text = {"a b", 3}}, &arena,
-                             &given) == LAYAC_OK);
+    require(ly_classifier_answer(classifier, &classifier->question, vector,
+                                 &(ly_json){.type = LY_JSON_STRING, .text = {"a b", 3}}, &arena,
+                                 &given) == LAYAC_OK);
     double sum = 0;
     for (size_t i = 0; i < options; i++) {
         sum += given.probabilities[i];
@@ -27,8 +27,8 @@ static void answer(const ly_lesson *lesson) {
 static void read_taught(ly_span file) {
     layac_taught *taught = NULL;
     if (ly_taught_read(file, &taught) == LAYAC_OK) {
-        for (size_t i = 0; i < taught->syllabus.questions->count; i++) {
-            answer(&taught->syllabus.lessons[i]);
+        for (size_t i = 0; i < taught->contents.questions->count; i++) {
+            answer(&taught->contents.classifiers[i]);
         }
         ly_buffer info = {0};
         ly_taught_describe(taught, &info);

@@ -27,8 +27,9 @@ static void write_bucket(const ly_json_member *member, const cli_style *style, l
 static layac_status calibrate(cli_examples *examples, cli_operands operands) {
     char *calibration = NULL;
     LY_TRY(cli_examples_open(examples, operands, LY_OUTPUT_CALIBRATION));
-    LY_TRY(layac_calibrate(examples->context, examples->model.model, examples->text.data,
-                           examples->text.bytes, &examples->options, &calibration, &examples->report));
+    LY_TRY(layac_calibrate(examples->context, layac_engine_model(examples->pipeline.engine),
+                           examples->text.data, examples->text.bytes, &examples->options, &calibration,
+                           &examples->report));
     const layac_status status =
         cli_report_may_write(examples)
             ? ly_output_write(examples->output, LY_OUTPUT_CALIBRATION, ly_span_of(calibration))
@@ -54,7 +55,7 @@ const cli_command cli_calibrate_command = {
         "    --max-error 0.05 -o calibration.json\n"
         "layac predict \"I was billed twice.\" --noul \"Is this about a refund?\" --calibration "
         "calibration.json",
-    .most_operands = CLI_EXAMPLE_FILES_MOST,
+    .most_operands = CLI_EXAMPLE_FILES_MAX,
     .settings_bytes = sizeof(cli_examples),
     .groups = {{&cli_golds_group, offsetof(cli_examples, golds)},
                {&cli_examples_group, 0},

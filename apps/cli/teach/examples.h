@@ -8,7 +8,7 @@
 #include "cli/flags/golds.h"
 #include "cli/flags/pipeline.h"
 
-enum { CLI_EXAMPLE_FILES_MOST = 256 };
+enum { CLI_EXAMPLE_FILES_MAX = 256 };
 
 typedef struct cli_examples {
     cli_golds golds;

@@ -159,8 +159,8 @@ static layac_status teach(teach_settings *settings, cli_operands operands) {
     LY_TRY(cli_examples_open(examples, operands, LY_OUTPUT_TAUGHT));
     examples->options.method = settings->method;
     layac_taught *taught = NULL;
-    LY_TRY(layac_teach(examples->context, examples->model.model, examples->text.data, examples->text.bytes,
-                       &examples->options, &taught, &examples->report));
+    LY_TRY(layac_teach(examples->context, layac_engine_model(examples->pipeline.engine), examples->text.data,
+                       examples->text.bytes, &examples->options, &taught, &examples->report));
     const layac_status status =
         cli_report_may_write(examples) ? layac_taught_save(taught, examples->output) : LAYAC_OK;
     layac_taught_release(taught);
@@ -185,7 +185,7 @@ const cli_command cli_teach_command = {
         "layac teach examples.csv --text body --gold team --max-error 0.05 -o team.layac\n"
         "layac label new.csv --text body --taught team.layac -o out.csv --review doubtful.csv\n"
         "layac teach examples.csv doubtful.csv --text body --gold team --max-error 0.05 -o team.layac",
-    .most_operands = CLI_EXAMPLE_FILES_MOST,
+    .most_operands = CLI_EXAMPLE_FILES_MAX,
     .settings_bytes = sizeof(teach_settings),
     .groups = {{&cli_golds_group, offsetof(teach_settings, examples.golds)},
                {&cli_examples_group, offsetof(teach_settings, examples)},

@@ -1,6 +1,6 @@
-/* A lesson: how one question was taught to be answered. */
-#ifndef LY_STRATEGY_TAUGHT_LESSON_H
-#define LY_STRATEGY_TAUGHT_LESSON_H
+/* A classifier: how one question was taught to be answered. */
+#ifndef LY_TAUGHT_CLASSIFIER_H
+#define LY_TAUGHT_CLASSIFIER_H
 
 #include "question/answer.h"
 #include "taught/head.h"
@@ -16,21 +16,21 @@ typedef enum ly_method {
 
 const char *ly_method_name(ly_method method);
 
-/* The opinions on an option. Each is a logit. */
-enum { LY_OPINION_LINEAR, LY_OPINION_NEAR, LY_OPINION_MODEL, LY_OPINIONS };
+/* An option gets a logit from each of these. */
+enum { LY_LOGIT_LINEAR, LY_LOGIT_NEAR, LY_LOGIT_MODEL, LY_LOGIT_KINDS };
 
-/* Every method is a softmax of weighted opinions plus a bias. */
+/* Every method is a softmax of weighted logits plus a bias. */
 typedef struct ly_mix {
-    float weights[LY_OPINIONS];
+    float weights[LY_LOGIT_KINDS];
     float *biases; /* For each option, or NULL. */
 } ly_mix;
 
-/* Each opinion is [options]. One whose weight is 0 may be NULL. */
-void ly_mix_apply(const ly_mix *mix, const float *const opinions[LY_OPINIONS], size_t options,
+/* Each kind is [options]. One whose weight is 0 may be NULL. */
+void ly_mix_apply(const ly_mix *mix, const float *const logits[LY_LOGIT_KINDS], size_t options,
                   double *probabilities);
 
-/* The decision model's opinion on each option of `question`, from an answer that may cover only some. */
-void ly_opinion_of_answer(const ly_question *question, const ly_answer *answer, float *opinion);
+/* The decision model's logit for each option of `question`, from an answer that may cover only some. */
+void ly_logits_of_answer(const ly_question *question, const ly_answer *answer, float *logits);
 
 /* The share of texts like the examples that are taken for unfamiliar, if no example is a stray. */
 #define LY_UNFAMILIAR_SHARE 0.04
@@ -48,9 +48,9 @@ typedef struct ly_profile {
     double *shares; /* Of the answers, for each option. */
 } ly_profile;
 
-/* Each tag is a noul with a lesson of its own. The lessons of a group follow one another and share one head,
- * which has an option for each. */
-typedef struct ly_lesson {
+/* Each tag is a noul with a classifier of its own. The classifiers of a group follow one another and share
+ * one head, which has an option for each. */
+typedef struct ly_classifier {
     ly_question question;
     ly_method method;
     ly_mix mix;
@@ -65,14 +65,16 @@ typedef struct ly_lesson {
     double *min_recall;
     double *review_from;
     ly_profile profile;
-} ly_lesson;
+} ly_classifier;
 
 /* Whether a promised recall sends an answer to review. */
-bool ly_lesson_guards(const ly_lesson *lesson, const double *probabilities, size_t pick);
+bool ly_classifier_guards(const ly_classifier *classifier, const double *probabilities, size_t pick);
 
-/* Replaces an answer with the lesson's, which lives in the arena. `answer` comes in as the decision model's
- * unless the method is LY_METHOD_EMBEDDER. The state and its vector are needed if the lesson has a head. */
-layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked, const float *vector,
-                              const ly_json *state, ly_arena *arena, ly_answer *answer);
+/* Replaces an answer with the classifier's, which lives in the arena. `answer` comes in as the decision
+ * model's unless the method is LY_METHOD_EMBEDDER. The state and its vector are needed if the classifier has
+ * a head. */
+layac_status ly_classifier_answer(const ly_classifier *classifier, const ly_question *asked,
+                                  const float *vector, const ly_json *state, ly_arena *arena,
+                                  ly_answer *answer);
 
 #endif

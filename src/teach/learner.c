@@ -1,41 +1,41 @@
 /* Finding the decision model, and asking it about examples. */
-#include "teach/teacher.h"
+#include "teach/learner.h"
 
 #include "base/error.h"
 #include "base/utf8.h"
 #include "engine/prediction.h"
 #include "engine/registry.h"
 
-layac_status ly_teacher_open(ly_teacher *teacher, ly_span examples) {
-    const double max_error = teacher->options->max_error;
+layac_status ly_learner_open(ly_learner *learner, ly_span examples) {
+    const double max_error = learner->options->max_error;
     if (max_error != 0 && !(max_error >= 1e-4 && max_error < 1)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT,
                        "max_error must be a share from 0.0001 to below 1, such as 0.05");
     }
-    return ly_examples_read(&teacher->examples, examples, teacher->options->lang);
+    return ly_examples_read(&learner->examples, examples, learner->options->lang);
 }
 
-void ly_teacher_close(ly_teacher *teacher) {
-    ly_examples_free(&teacher->examples);
-    layac_model_release(teacher->model);
+void ly_learner_close(ly_learner *learner) {
+    ly_examples_free(&learner->examples);
+    layac_model_release(learner->model);
 }
 
-layac_status ly_teacher_find_model(ly_teacher *teacher) {
-    layac_registry *registry = teacher->options->registry;
-    if (!teacher->model && !registry) {
+layac_status ly_learner_find_model(ly_learner *learner) {
+    layac_registry *registry = learner->options->registry;
+    if (!learner->model && !registry) {
         return ly_fail_as(LAYAC_ERROR_NOT_FOUND, "unknown_model", "no decision model was given");
     }
-    return teacher->model ? LAYAC_OK
-                          : ly_registry_get(registry, LAYAC_MODEL_DECISION, NULL, true, &teacher->model);
+    return learner->model ? LAYAC_OK
+                          : ly_registry_get(registry, LAYAC_MODEL_DECISION, NULL, true, &learner->model);
 }
 
-const char *ly_teacher_source_of(ly_teacher *teacher, layac_model_kind kind, const layac_model *model) {
-    layac_registry *registry = teacher->options->registry;
+const char *ly_learner_source_of(ly_learner *learner, layac_model_kind kind, const layac_model *model) {
+    layac_registry *registry = learner->options->registry;
     const ly_registry_listing *entries = NULL;
     size_t count = 0;
     if (registry &&
-        ly_registry_list(registry, kind, &teacher->examples.arena, &entries, &count) != LAYAC_OK) {
-        teacher->examples.notes.sentences.failed = true; /* Out of memory. */
+        ly_registry_list(registry, kind, &learner->examples.arena, &entries, &count) != LAYAC_OK) {
+        learner->examples.notes.sentences.failed = true; /* Out of memory. */
         return NULL;
     }
     for (size_t i = 0; i < count; i++) {
@@ -73,21 +73,21 @@ static layac_status take_answer(const ly_trial *trial, size_t index, const layac
     return LAYAC_OK;
 }
 
-static layac_status try_some(ly_teacher *teacher, const ly_trial *trial, layac_query *query, size_t first) {
+static layac_status try_some(ly_learner *learner, const ly_trial *trial, layac_query *query, size_t first) {
     const size_t count = ly_min(TRIAL_STATES, trial->end - first);
     layac_state states[TRIAL_STATES] = {0};
     for (size_t i = 0; i < count; i++) {
-        states[i].value = &teacher->examples.states[trial->examples[first + i].state];
+        states[i].value = &learner->examples.states[trial->examples[first + i].state];
     }
     layac_job *job = NULL;
     LY_TRY(ly_prediction_create(query, states, count, &(layac_ask_options){.fail_together = true}, &job));
-    layac_status status = teacher->run(teacher->user, job);
+    layac_status status = learner->run(learner->user, job);
     ly_prediction *prediction = ly_prediction_of(job);
     for (size_t i = 0; status == LAYAC_OK && i < count; i++) {
         status = take_answer(trial, first + i, &prediction->results[i].answers->answer, &prediction->arena);
     }
     ly_job_free(job);
-    const layac_teach_options *options = teacher->options;
+    const layac_teach_options *options = learner->options;
     if (status == LAYAC_OK && options->progress &&
         !options->progress(options->progress_user, "Asking the decision model", first + count, trial->end)) {
         return ly_fail(LAYAC_ERROR_CANCELLED, "teaching was cancelled");
@@ -95,14 +95,14 @@ static layac_status try_some(ly_teacher *teacher, const ly_trial *trial, layac_q
     return status;
 }
 
-layac_status ly_teacher_try(ly_teacher *teacher, const ly_trial *trial) {
-    const ly_query_source source = {.model = teacher->model, .registry = teacher->options->registry};
-    const layac_query_options options = {.lang = teacher->examples.english ? "en" : "other"};
+layac_status ly_learner_predict(ly_learner *learner, const ly_trial *trial) {
+    const ly_query_source source = {.model = learner->model, .registry = learner->options->registry};
+    const layac_query_options options = {.lang = learner->examples.english ? "en" : "other"};
     layac_query *query = NULL;
     LY_TRY(ly_query_create(&source, ly_span_of("{\"questions\": {}}"), NULL, &options, &query));
     layac_status status = ly_query_replace_questions(query, trial->question, 1);
     for (size_t first = trial->first; status == LAYAC_OK && first < trial->end; first += TRIAL_STATES) {
-        status = try_some(teacher, trial, query, first);
+        status = try_some(learner, trial, query, first);
     }
     layac_query_release(query);
     return status;

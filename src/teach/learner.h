@@ -1,32 +1,32 @@
 /* What teaching and calibrating share: their settings, and asking the decision model about examples. */
-#ifndef LY_LEARN_TEACH_TEACHER_H
-#define LY_LEARN_TEACH_TEACHER_H
+#ifndef LY_TEACH_LEARNER_H
+#define LY_TEACH_LEARNER_H
 
 #include "engine/embed.h"
 #include "taught/taught.h"
 #include "teach/dataset.h"
 
 /* Start from {0}, and set the first members. */
-typedef struct ly_teacher {
+typedef struct ly_learner {
     const layac_teach_options *options;
-    layac_model *model;                              /* The teacher's own reference. May be NULL. */
+    layac_model *model;                              /* The learner's own reference. May be NULL. */
     layac_status (*run)(void *user, layac_job *job); /* Runs a job to its end, and gives its outcome. */
     /* For a benchmark that keeps vectors. NULL: as a job. */
     layac_status (*embed)(void *user, const ly_state_embedding *order);
     void *user;
 
     ly_examples examples;
-} ly_teacher;
+} ly_learner;
 
 /* Checks the options, and reads the examples. Close it also after a failure. */
-layac_status ly_teacher_open(ly_teacher *teacher, ly_span examples);
-void ly_teacher_close(ly_teacher *teacher);
+layac_status ly_learner_open(ly_learner *learner, ly_span examples);
+void ly_learner_close(ly_learner *learner);
 
 /* Loads the registry's first decision model, unless there is a model. */
-layac_status ly_teacher_find_model(ly_teacher *teacher);
+layac_status ly_learner_find_model(ly_learner *learner);
 
 /* What the registry calls the source of a model, or NULL. It lives as long as the examples. */
-const char *ly_teacher_source_of(ly_teacher *teacher, layac_model_kind kind, const layac_model *model);
+const char *ly_learner_source_of(ly_learner *learner, layac_model_kind kind, const layac_model *model);
 
 /* Gives `take` the model's answer on each of some examples, in order. It is asked as a job with a taught file
  * asks it. */
@@ -39,6 +39,6 @@ typedef struct ly_trial {
     void *user;
 } ly_trial;
 
-layac_status ly_teacher_try(ly_teacher *teacher, const ly_trial *trial);
+layac_status ly_learner_predict(ly_learner *learner, const ly_trial *trial);
 
 #endif

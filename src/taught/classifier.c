@@ -1,5 +1,5 @@
-/* From opinions to an answer. */
-#include "taught/lesson.h"
+/* From logits to an answer. */
+#include "taught/classifier.h"
 
 #include <math.h>
 
@@ -15,19 +15,19 @@ const char *ly_method_name(ly_method method) {
     return names[method];
 }
 
-void ly_mix_apply(const ly_mix *mix, const float *const opinions[LY_OPINIONS], size_t options,
+void ly_mix_apply(const ly_mix *mix, const float *const logits[LY_LOGIT_KINDS], size_t options,
                   double *probabilities) {
     for (size_t option = 0; option < options; option++) {
         double logit = mix->biases ? mix->biases[option] : 0;
-        for (size_t i = 0; i < LY_OPINIONS; i++) {
-            logit += mix->weights[i] != 0 ? (double)mix->weights[i] * opinions[i][option] : 0;
+        for (size_t i = 0; i < LY_LOGIT_KINDS; i++) {
+            logit += mix->weights[i] != 0 ? (double)mix->weights[i] * logits[i][option] : 0;
         }
         probabilities[option] = logit;
     }
     ly_softmax(probabilities, options);
 }
 
-void ly_opinion_of_answer(const ly_question *question, const ly_answer *answer, float *opinion) {
+void ly_logits_of_answer(const ly_question *question, const ly_answer *answer, float *logits) {
     const ly_question *shown = answer->question;
     const float absent = (float)log(SHARE_OF_ABSENT / (double)question->option_count);
     for (size_t option = 0; option < question->option_count; option++) {
@@ -36,24 +36,27 @@ void ly_opinion_of_answer(const ly_question *question, const ly_answer *answer, 
                !ly_span_equal(shown->options[at].key, question->options[option].key)) {
             at++;
         }
-        opinion[option] = at < shown->option_count
-                              ? (float)log(fmax(answer->probabilities[at], LEAST_PROBABILITY))
-                              : absent;
+        logits[option] = at < shown->option_count
+                             ? (float)log(fmax(answer->probabilities[at], LEAST_PROBABILITY))
+                             : absent;
     }
 }
 
-bool ly_lesson_guards(const ly_lesson *lesson, const double *probabilities, size_t pick) {
+bool ly_classifier_guards(const ly_classifier *classifier, const double *probabilities, size_t pick) {
     bool guards = false;
-    for (size_t i = 0; i < lesson->question.option_count; i++) {
-        guards |= i != pick && lesson->min_recall[i] > 0 && probabilities[i] >= lesson->review_from[i];
+    for (size_t i = 0; i < classifier->question.option_count; i++) {
+        guards |=
+            i != pick && classifier->min_recall[i] > 0 && probabilities[i] >= classifier->review_from[i];
     }
     return guards;
 }
 
-layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked, const float *vector,
-                              const ly_json *state, ly_arena *arena, ly_answer *answer) {
+layac_status ly_classifier_answer(const ly_classifier *classifier, const ly_question *asked,
+                                  const float *vector, const ly_json *state, ly_arena *arena,
+                                  ly_answer *answer) {
     const size_t options = asked->option_count;
-    float *scratch = ly_arena_alloc(arena, LY_OPINIONS * options + lesson->head.width, sizeof *scratch);
+    float *scratch =
+        ly_arena_alloc(arena, LY_LOGIT_KINDS * options + classifier->head.width, sizeof *scratch);
     double *probabilities = ly_arena_alloc(arena, options, sizeof *probabilities);
     if (!scratch || !probabilities) {
         return ly_fail_memory();
@@ -62,28 +65,28 @@ layac_status ly_lesson_answer(const ly_lesson *lesson, const ly_question *asked,
     float *near = linear + options;
     float *model = near + options;
     float *centred = model + options;
-    ly_vetting vetting = {.has_threshold = lesson->max_error > 0,
-                          .threshold = lesson->threshold,
-                          .unreachable = lesson->unreachable};
-    const ly_head *head = &lesson->head;
+    ly_vetting vetting = {.has_threshold = classifier->max_error > 0,
+                          .threshold = classifier->threshold,
+                          .unreachable = classifier->unreachable};
+    const ly_head *head = &classifier->head;
     if (head->width > 0) {
         ly_features text = {.vector = vector, .centred = centred};
         ly_head_centre(head, vector, centred);
         LY_TRY(ly_vocabulary_find(&head->vocabulary, state, arena, &text.words));
         if (head->is_tags) {
-            linear[1] = ly_head_logit(head, &text, lesson->tag);
+            linear[1] = ly_head_logit(head, &text, classifier->tag);
         }
         const float familiarity =
             head->is_tags ? ly_head_familiarity(head, &text, 0) : ly_head_read(head, &text, linear, near);
-        vetting.unfamiliar = familiarity < lesson->least_familiarity;
+        vetting.unfamiliar = familiarity < classifier->least_familiarity;
     }
-    const bool asked_model = lesson->method != LY_METHOD_EMBEDDER;
+    const bool asked_model = classifier->method != LY_METHOD_EMBEDDER;
     if (asked_model) {
-        ly_opinion_of_answer(asked, answer, model);
+        ly_logits_of_answer(asked, answer, model);
     }
-    ly_mix_apply(&lesson->mix, (const float *const[]){linear, near, model}, options, probabilities);
+    ly_mix_apply(&classifier->mix, (const float *const[]){linear, near, model}, options, probabilities);
     *answer = (ly_answer){asked, probabilities, asked_model ? answer->act_probability : 1,
                           ly_question_bucket(asked), vetting};
-    answer->vetting.recall = ly_lesson_guards(lesson, probabilities, ly_answer_best(answer));
+    answer->vetting.recall = ly_classifier_guards(classifier, probabilities, ly_answer_best(answer));
     return LAYAC_OK;
 }
