@@ -1,10 +1,8 @@
 /* liblayac-io: a second service for the questions that the local model does not settle.
  *
  *     layac_fallback_open("http://127.0.0.1:8080/v1", NULL, &fallback);
- *     layac_predict(context, model, request, strlen(request), NULL, &local);   with "min_confidence"
- *     layac_fallback_call call = LAYAC_FALLBACK_CALL_INIT;
- *     call.local = local;
- *     layac_fallback_answer(fallback, request, strlen(request), &call, &response);
+ *     layac_ask(query, states, count, NULL, &job);                 with a min_confidence
+ *     layac_fallback_amend(fallback, job, NULL);
  *
  * A circuit breaker guards the service. It is closed until `failures` calls in a row have failed; then open,
  * which makes no calls, for `pause_ms`; then half-open, which lets one call through to decide.
@@ -27,6 +25,9 @@ typedef struct layac_fallback_options {
     double timeout_ms;                  /* For all the calls of one request. 0: 5 seconds. */
     int failures;                       /* 0: 5. */
     double pause_ms;                    /* 0: 10 seconds. */
+    /* Gets the first failure of each kind, on any thread. The message may quote the service. */
+    void (*notice)(void *user, const char *code, const char *message);
+    void *user;
 } layac_fallback_options;
 
 #define LAYAC_FALLBACK_OPTIONS_INIT                                                                          \
@@ -43,34 +44,35 @@ LAYAC_API void layac_fallback_free(layac_fallback *fallback);
  * "failed" and "skipped", and of how often the breaker "opened". */
 LAYAC_API layac_status layac_fallback_info(layac_fallback *fallback, char **json);
 
-/* Whether a local response has an abstention. If not, layac_fallback_answer will not wait for anything. */
-LAYAC_API bool layac_fallback_is_needed(const char *local);
-
 typedef struct layac_fallback_call {
     size_t size;
-    const char *local;   /* The local response. NULL if there is none: then every question is sent. */
+    const char *local;   /* For layac_fallback_answer: the local response. With NULL, every question is sent. */
     const char *failure; /* The code of a try for this request that failed. Every answer is then marked. */
     double waited_ms;    /* The part of the timeout that has passed already. */
     bool (*cancelled)(void *user); /* As in layac_remote_call. */
     void *user;
-    const layac_taught *taught; /* That of the local job's options, or NULL. */
+    const layac_taught *taught; /* For layac_fallback_answer: that of the local job's options, or NULL. */
+    bool each_state;            /* The timeout counts anew for each state, as suits a table. */
 } layac_fallback_call;
 
 #define LAYAC_FALLBACK_CALL_INIT                                                                             \
     { .size = sizeof(layac_fallback_call) }
 
-/* Sends the questions that abstained, and gives the local response with these changes to each answer:
+/* Sends the questions of an ended job that abstained, that nobody answered, or on which the model failed, and
+ * amends the job with the service's answers or with the code of its failure: one of layac_remote_answer's, or
+ * "breaker_open". It sends up to 8 states at once, as long as the service answers quickly.
  *
- *     "source"           "local" or "fallback"
- *     "local_answer"     the answer that the fallback's replaced
- *     "needs_review"     true, if the service failed, or is itself below the answer's threshold
- *     "fallback_error"   if it failed: a code of layac_remote_predict, or "breaker_open"
- *
- * The service reads the state as layac_expand_taught gives it. A schema's "values" follow the answers.
- * The service's failure is this function's only if there is no local response. */
+ * The service's failure is this function's only if the job skipped the model. */
+LAYAC_API layac_status layac_fallback_amend(layac_fallback *fallback, layac_job *job,
+                                            const layac_fallback_call *call);
+
+/* The same for a request and its local response as JSON. docs/deploy.md has the members that are added. */
 LAYAC_API layac_status layac_fallback_answer(layac_fallback *fallback, const char *request,
                                              size_t request_bytes, const layac_fallback_call *call,
                                              char **response);
+
+/* Whether such a response has an abstention. If not, layac_fallback_answer will not wait for anything. */
+LAYAC_API bool layac_fallback_is_needed(const char *local);
 
 #ifdef __cplusplus
 }

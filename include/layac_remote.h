@@ -14,7 +14,7 @@
 #ifndef LAYAC_REMOTE_H
 #define LAYAC_REMOTE_H
 
-#include "layac.h"
+#include "layac_engine.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -57,13 +57,11 @@ typedef struct layac_remote_call {
 #define LAYAC_REMOTE_CALL_INIT                                                                               \
     { .size = sizeof(layac_remote_call) }
 
-/* Sends the "state" and "questions" of a request, and waits. It follows no redirect. Within the timeout it
- * tries again after HTTP 429, and three times after a 5xx. A chat that refuses a JSON Schema is asked
- * without.
+/* Asks the service every question about one state of an ended job, such as one that skipped the model, waits, and
+ * amends the job with its answers. A chat gives no probabilities, so its answers put 1 on one option.
  *
- * The response is {"model", "answers", "usage"}. It answers every question, with one of its options, in the
- * shape and with the formulas of a local answer, less "action". A chat gives no probabilities: its answers
- * put 1 on one option, and have "x_one_hot": true.
+ * It follows no redirect. Within the timeout it tries again after HTTP 429, and three times after a 5xx. A chat
+ * that refuses a JSON Schema is asked without one.
  *
  * A request that cannot be sent fails with LAYAC_ERROR_REQUEST, and a cancelled call with
  * LAYAC_ERROR_CANCELLED. The service's failures are LAYAC_ERROR_NETWORK, with one of these codes:
@@ -76,6 +74,10 @@ typedef struct layac_remote_call {
  *     invalid_reply    over 16 MiB, not JSON, a missing answer, or an answer that is no option
  *
  * The message may quote the service, which may quote the request. */
+LAYAC_API layac_status layac_remote_answer(layac_remote *remote, layac_job *job, size_t state,
+                                           const layac_remote_call *call);
+
+/* The same from a request's JSON to a response's. */
 LAYAC_API layac_status layac_remote_predict(layac_remote *remote, const char *request, size_t request_bytes,
                                             const layac_remote_call *call, char **response);
 

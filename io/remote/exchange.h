@@ -1,57 +1,43 @@
-/* A request on its way to a service, and what the service made of it: what both protocols share. */
+/* Some questions about one state on their way to a service, and its answers: what both protocols share. */
 #ifndef LY_REMOTE_EXCHANGE_H
 #define LY_REMOTE_EXCHANGE_H
 
 #include "base/error.h"
+#include "layac_remote.h"
 #include "json/json.h"
 
-typedef enum ly_remote_type { LY_REMOTE_CHOICE, LY_REMOTE_SCORE, LY_REMOTE_NOUL } ly_remote_type;
-
-typedef struct ly_remote_option {
-    ly_span key;                /* In "probabilities": a label as text, a level's index, "false" or "true". */
-    ly_json label;              /* Of a choice, with its JSON type. */
-    const ly_json *description; /* Or NULL. */
-    double probability;
-} ly_remote_option;
-
-typedef struct ly_remote_question {
-    ly_span id;
-    const ly_json *body;
-    ly_remote_type type;
-    ly_remote_option *options;
-    size_t option_count;
-    size_t chosen;
-} ly_remote_question;
+typedef struct ly_asked {
+    const layac_question *question;
+    size_t index; /* In its query. */
+    layac_amendment reply;
+} ly_asked;
 
 /* Start from {0}, and free the arena. */
 typedef struct ly_exchange {
     ly_arena arena;
     const ly_json *state;
-    ly_remote_question *questions;
-    size_t question_count;
-
-    /* From the reply. Each of the three may be NULL, or of any type. */
-    const ly_json *model;
-    const ly_json *input_tokens;
-    const ly_json *output_tokens;
-    bool one_hot;
+    ly_asked *asked;
+    size_t count;
 } ly_exchange;
 
+/* These messages reach a server's log, so they name a question by its place and never by its text. */
 #define ly_fail_reply(...) ly_fail_as(LAYAC_ERROR_NETWORK, "invalid_reply", __VA_ARGS__)
 
-layac_status ly_exchange_read_request(ly_exchange *exchange, ly_span request);
+/* Takes the questions of one state of an ended job for which `wants` holds, or all if it is NULL. */
+layac_status ly_exchange_start(ly_exchange *exchange, const layac_job *job, size_t state,
+                               bool (*wants)(const layac_answer *answer));
 
-/* Once a protocol has set every `chosen` and `probability`. */
-void ly_exchange_write_response(const ly_exchange *exchange, ly_buffer *out);
+/* Sends them, and fills in each reply. It does not touch the job. */
+layac_status ly_exchange_send(ly_exchange *exchange, layac_remote *remote, const layac_remote_call *call);
 
-/* A string as it is, and any other value as JSON. */
-void ly_exchange_write_text(ly_buffer *out, const ly_json *value);
+/* Gives the replies to the job or, if `error` is not NULL, that code in place of each. */
+layac_status ly_exchange_finish(ly_exchange *exchange, layac_job *job, size_t state, const char *error);
 
-/* Sets `chosen` to the option whose key is `text`, or else the only one that differs from it in case. */
-layac_status ly_exchange_choose(ly_remote_question *question, ly_span text);
+/* Picks the option whose key is the value's text, or else the only one that differs from it in case. */
+layac_status ly_exchange_choose(ly_exchange *exchange, ly_asked *asked, const ly_json *value);
 
-/* The same for a JSON value: 7 names the option "7". */
-layac_status ly_exchange_choose_value(ly_remote_question *question, const ly_json *value);
+/* A job that has prepared the states of a JSON request, and that nobody has answered. `taught` may be NULL. */
+layac_status ly_exchange_prepare(ly_span request, layac_taught *taught, layac_job **job);
 
 /* ---- The protocols. `model` may be NULL. ---- */
 

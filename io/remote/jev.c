@@ -3,12 +3,13 @@
 
 #include "remote/exchange.h"
 
-static void write_question(const ly_remote_question *question, ly_buffer *out) {
+static void write_question(const layac_question *question, ly_buffer *out) {
+    ly_json_write_key(out, question->id);
     ly_buffer_putc(out, '{');
-    for (size_t i = 0; i < question->body->count; i++) {
-        const ly_json_member *member = &question->body->members[i];
+    for (size_t i = 0; i < question->definition->count; i++) {
+        const ly_json_member *member = &question->definition->members[i];
         ly_json_write_key(out, member->key);
-        if (question->type != LY_REMOTE_CHOICE || !ly_span_is(member->key, "criteria") ||
+        if (question->type != LAYAC_CHOICE || !ly_span_is(member->key, "criteria") ||
             member->value.type != LY_JSON_LIST) {
             ly_json_write(out, &member->value);
             continue;
@@ -25,60 +26,51 @@ static void write_question(const ly_remote_question *question, ly_buffer *out) {
 
 void ly_jev_write(const ly_exchange *exchange, const char *model, ly_buffer *out) {
     ly_buffer_putc(out, '{');
-    if (model) {
-        ly_json_put_string(out, "model", model);
-    }
-    ly_json_write_key(out, ly_span_of("state"));
-    ly_json_write(out, exchange->state);
-    ly_buffer_puts(out, ", \"questions\": {");
-    for (size_t i = 0; i < exchange->question_count; i++) {
-        ly_json_write_key(out, exchange->questions[i].id);
-        write_question(&exchange->questions[i], out);
+    ly_json_put_string(out, "model", model);
+    ly_json_put_value(out, "state", exchange->state);
+    ly_json_open_member(out, "questions", '{');
+    for (size_t i = 0; i < exchange->count; i++) {
+        write_question(exchange->asked[i].question, out);
     }
     ly_buffer_puts(out, "}}");
 }
 
-/* Sets `chosen` to the first likeliest option. One that the service leaves out has no chance. */
-static bool read_probabilities(ly_remote_question *question, const ly_json *answer) {
-    ly_remote_option *options = question->options;
-    if (question->type == LY_REMOTE_NOUL) {
-        bool valid = ly_json_to_fraction(ly_json_get(answer, "noul"), &options[1].probability);
-        options[0].probability = 1 - options[1].probability;
-        question->chosen = options[1].probability >= 0.5;
-        return valid;
+/* An option that the service leaves out has no chance. */
+static bool read_probabilities(const layac_question *question, const ly_json *answer, double *probabilities) {
+    if (question->type == LAYAC_NOUL) {
+        const bool is_valid = ly_json_to_fraction(ly_json_get(answer, "noul"), &probabilities[1]);
+        probabilities[0] = 1 - probabilities[1];
+        return is_valid;
     }
-    const ly_json *probabilities = ly_json_get(answer, "probabilities");
     double sum = 0;
     for (size_t i = 0; i < question->option_count; i++) {
-        const ly_json *value = ly_json_find(probabilities, options[i].key, i);
-        if (value && !ly_json_to_fraction(value, &options[i].probability)) {
+        const ly_json *value = ly_json_find(ly_json_get(answer, "probabilities"), question->options[i].key, i);
+        if (value && !ly_json_to_fraction(value, &probabilities[i])) {
             return false;
         }
-        sum += options[i].probability;
-        question->chosen =
-            options[i].probability > options[question->chosen].probability ? i : question->chosen;
+        sum += probabilities[i];
     }
     /* A service may round each to two decimals. */
     return fabs(sum - 1) <= fmin(0.5, 0.01 + 0.005 * (double)question->option_count);
 }
 
 layac_status ly_jev_read(ly_exchange *exchange, const ly_json *reply) {
-    for (size_t i = 0; i < exchange->question_count; i++) {
-        ly_remote_question *question = &exchange->questions[i];
-        const ly_json *answer = ly_json_find(ly_json_get(reply, "answers"), question->id, i);
-        if (!ly_json_is(answer, LY_JSON_OBJECT)) {
-            return ly_fail_reply("\"%.80s\" has no answer", question->id.data);
+    for (size_t i = 0; i < exchange->count; i++) {
+        ly_asked *asked = &exchange->asked[i];
+        const ly_json *answer = ly_json_find(ly_json_get(reply, "answers"), asked->question->id, i);
+        double *probabilities = ly_arena_alloc(&exchange->arena, asked->question->option_count, sizeof *probabilities);
+        if (!probabilities) {
+            return ly_fail_memory();
         }
-        if (!read_probabilities(question, answer)) {
-            return ly_fail_reply("the answer to \"%.80s\" has no probabilities of its options that sum to 1",
-                                 question->id.data);
+        if (!read_probabilities(asked->question, answer, probabilities)) {
+            return ly_fail_reply("question %zu has no probabilities of its options that sum to 1", asked->index + 1);
         }
-        if (question->type == LY_REMOTE_CHOICE) {
-            LY_TRY(ly_exchange_choose_value(question, ly_json_get(answer, "choice")));
+        asked->reply.probabilities = probabilities;
+        asked->reply.abstained = ly_json_is_text(ly_json_get(answer, "abstention"), "abstained") ||
+                                 ly_json_get_bool(answer, "low_confidence") || ly_json_get_bool(answer, "needs_review");
+        if (!ly_json_is_unset(ly_json_get(answer, "choice"))) {
+            LY_TRY(ly_exchange_choose(exchange, asked, ly_json_get(answer, "choice")));
         }
     }
-    exchange->model = ly_json_get(reply, "model");
-    exchange->input_tokens = ly_json_get(ly_json_get(reply, "usage"), "input_tokens");
-    exchange->output_tokens = ly_json_get(ly_json_get(reply, "usage"), "output_tokens");
     return LAYAC_OK;
 }

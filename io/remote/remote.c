@@ -227,6 +227,11 @@ static layac_status send_to_chat(layac_remote *remote, ly_exchange *exchange, ly
     }
 }
 
+static size_t tokens_in(const ly_json *reply, const char *key) {
+    const int64_t count = ly_json_get_integer(ly_json_get(reply, "usage"), key);
+    return count > 0 && count < INT32_MAX ? (size_t)count : 0;
+}
+
 static layac_status ask_as(layac_remote *remote, protocol speaks, ly_exchange *exchange, ly_post *post) {
     const ly_json *reply = NULL;
     if (speaks == CHAT) {
@@ -236,14 +241,19 @@ static layac_status ask_as(layac_remote *remote, protocol speaks, ly_exchange *e
     }
     LY_TRY(judge_code(remote, post, reply));
     remote->protocol = speaks;
+    for (ly_asked *each = exchange->asked; each < exchange->asked + exchange->count; each++) {
+        const ly_span model = ly_json_get_text(reply, "model");
+        each->reply.model = model.bytes > 0 ? model.data : "unknown";
+        each->reply.input_tokens = tokens_in(reply, speaks == CHAT ? "prompt_tokens" : "input_tokens");
+        each->reply.output_tokens = tokens_in(reply, speaks == CHAT ? "completion_tokens" : "output_tokens");
+    }
     const layac_status status = speaks == CHAT ? ly_chat_read(exchange, reply) : ly_jev_read(exchange, reply);
     return status == LAYAC_OK ? status : ly_fail_within(status, "%s", post->shown);
 }
 
 /* An address that ends in /v1 may be the base of either protocol. If it has neither, the first reason stands.
  */
-static layac_status ask(layac_remote *remote, ly_span request, ly_exchange *exchange, ly_post *post) {
-    LY_TRY(ly_exchange_read_request(exchange, request));
+static layac_status ask(layac_remote *remote, ly_exchange *exchange, ly_post *post) {
     const protocol usual = remote->protocol;
     const protocol other = usual == CHAT ? JEV : CHAT;
     layac_status status = ask_as(remote, usual, exchange, post);
@@ -258,25 +268,54 @@ static layac_status ask(layac_remote *remote, ly_span request, ly_exchange *exch
     return status;
 }
 
-layac_status layac_remote_predict(layac_remote *remote, const char *request, size_t request_bytes,
-                                  const layac_remote_call *call, char **response) {
-    LY_REQUIRE(response);
-    *response = NULL;
-    LY_REQUIRE(remote && request);
-    ly_post post = {LAYAC_REMOTE_CALL_INIT, ly_clock_ms()};
+layac_status ly_exchange_send(ly_exchange *exchange, layac_remote *remote, const layac_remote_call *call) {
+    ly_post post = {.started_ms = ly_clock_ms()};
     LY_TRY(ly_options_read(call, &post.call, sizeof post.call));
     if (!(post.call.timeout_ms >= 0)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "a call's timeout may not be negative");
     }
     post.call.timeout_ms = post.call.timeout_ms > 0 ? post.call.timeout_ms : DEFAULT_TIMEOUT_MS;
-    ly_exchange exchange = {0};
-    layac_status status = ask(remote, (ly_span){request, request_bytes}, &exchange, &post);
-    if (status == LAYAC_OK) {
-        ly_buffer out = {0};
-        ly_exchange_write_response(&exchange, &out);
-        status = ly_buffer_take(&out, response);
-    }
+    const layac_status status = ask(remote, exchange, &post);
     ly_buffer_free(&post.reply);
+    return status;
+}
+
+layac_status layac_remote_answer(layac_remote *remote, layac_job *job, size_t state, const layac_remote_call *call) {
+    LY_REQUIRE(remote && job && layac_job_result_at(job, state));
+    const layac_result *result = layac_job_result_at(job, state);
+    if (result->status != LAYAC_OK) {
+        return ly_fail_as(result->status, result->error_code, "%s", result->error_message);
+    }
+    ly_exchange exchange = {0};
+    layac_status status = ly_exchange_start(&exchange, job, state, NULL);
+    if (status == LAYAC_OK) {
+        status = ly_exchange_send(&exchange, remote, call);
+    }
+    if (status == LAYAC_OK) {
+        status = ly_exchange_finish(&exchange, job, state, NULL);
+    }
     ly_arena_free(&exchange.arena);
+    return status;
+}
+
+layac_status layac_remote_predict(layac_remote *remote, const char *request, size_t request_bytes,
+                                  const layac_remote_call *call, char **response) {
+    LY_REQUIRE(response);
+    *response = NULL;
+    LY_REQUIRE(remote && request);
+    layac_job *job = NULL;
+    layac_json *tree = NULL;
+    layac_status status = ly_exchange_prepare((ly_span){request, request_bytes}, NULL, &job);
+    for (size_t i = 0; status == LAYAC_OK && layac_job_result_at(job, i); i++) {
+        status = layac_remote_answer(remote, job, i, call);
+    }
+    if (status == LAYAC_OK) {
+        status = layac_job_response(job, &tree);
+    }
+    if (status == LAYAC_OK) {
+        status = layac_json_write(tree, response);
+    }
+    layac_json_free(tree);
+    layac_job_free(job);
     return status;
 }

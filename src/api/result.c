@@ -197,6 +197,15 @@ static layac_status take_over_result(ly_prediction *prediction, const layac_amen
     return result->remote_model ? LAYAC_OK : ly_fail_memory();
 }
 
+static layac_status add_second_failure(ly_prediction *prediction, const char *code, layac_result *result) {
+    ly_buffer text = {0};
+    ly_buffer_printf(&text, "%s; the fallback failed too: %s", result->error_message, code);
+    const char *message = text.failed ? NULL : ly_arena_copy(&prediction->arena, ly_buffer_span(&text));
+    ly_buffer_free(&text);
+    result->error_message = message ? message : result->error_message;
+    return message ? LAYAC_OK : ly_fail_memory();
+}
+
 layac_status layac_job_amend(layac_job *job, size_t state, size_t question,
                              const layac_amendment *amendment) {
     LY_TRY(layac_job_status(job));
@@ -216,6 +225,9 @@ layac_status layac_job_amend(layac_job *job, size_t state, size_t question,
     }
     ly_result *result = &prediction->results[state];
     layac_answer *answer = &result->answers[question].answer;
+    if (given.error && result->result.status != LAYAC_OK) {
+        return question == 0 ? add_second_failure(prediction, given.error, &result->result) : LAYAC_OK;
+    }
     if (given.error) {
         answer->fallback_error = ly_arena_copy(&prediction->arena, ly_span_of(given.error));
         return answer->fallback_error ? LAYAC_OK : ly_fail_memory();

@@ -41,6 +41,7 @@ def test_jev_answers_come_in_our_shape(ask):
     team = {**QUESTIONS["team"], "criteria": {"billing": None, "7": None, "true": None}}
     sent = {"model": "jev-latest", "state": REQUEST["state"], "questions": {**QUESTIONS, "team": team}}
     assert call["body"] == sent
+    assert {answer.pop("source") for answer in response["answers"].values()} == {"fallback"}
     assert response == jev_reply(
         {
             "team": {
@@ -61,6 +62,16 @@ def test_jev_answers_come_in_our_shape(ask):
             "refund": {"type": "noul", "noul": 0.1, "confidence": 0.9, "answer_confidence": 0.9},
         }
     )
+
+
+@pytest.mark.parametrize(
+    "mark", [{"abstention": "abstained"}, {"low_confidence": True}, {"needs_review": True}]
+)
+def test_a_services_own_abstention_is_kept(ask, mark):
+    with Service(lambda _: jev_reply({**JEV, "team": JEV["team"] | mark})) as service:
+        answers = ask(service.url, REQUEST)[0]["answers"]
+    assert [each.get("abstention") for each in answers.values()] == ["abstained", None, None]
+    assert answers["team"]["needs_review"]
 
 
 def test_a_chat_is_held_to_the_options(ask):
@@ -161,13 +172,13 @@ def jev_with(question, answer):
         ("", (307, b""), "remote_error", "redirects"),
         ("", b"<html>", "invalid_reply", "not JSON"),
         ("", 17 << 20, "invalid_reply", "16 MiB"),
-        ("", jev_with("refund", None), "invalid_reply", '"refund" has no answer'),
+        ("", jev_with("refund", None), "invalid_reply", "question 3 has no"),
         ("", jev_with("refund", {"noul": float("nan")}), "invalid_reply", "probabilities"),
         ("", jev_with("urgency", {"probabilities": {"1": 0.2, "2": 0.8}}), "invalid_reply", "sum to 1"),
         ("", jev_with("team", {**JEV["team"], "choice": "hr"}), "invalid_reply", "no option"),
         ("/v1", chat_reply("Billing, I think"), "invalid_reply", "no JSON object"),
         ("/v1", chat_reply({"team": "7", "urgency": 2, "refund": True}), "invalid_reply", "no option"),
-        ("/v1", chat_reply({"team": "7", "urgency": 1}), "invalid_reply", '"refund" has no answer'),
+        ("/v1", chat_reply({"team": "7", "urgency": 1}), "invalid_reply", "question 3 has no answer"),
         ("/v1", chat_reply("{", finish_reason="length"), "invalid_reply", "out of tokens"),
         ("/v1", {"choices": [{"message": {"refusal": "No."}}]}, "invalid_reply", "refused: No."),
     ],
@@ -206,7 +217,7 @@ def test_bad_settings_and_requests_send_nothing(ask):
         for url in (service.url.replace("http", "ftp"), "http:///v1", service.url + "/a b"):
             assert ask(url, LONE)[0]["code"] == "invalid_argument"
         assert "line break" in ask(service.url, LONE, key="a\r\nX: y")[0]["message"]
-        batch = {"states": ["a"], "questions": QUESTIONS}
-        failures = ask(service.url, batch, {"state": "a", "questions": {"q": {"type": "bogus"}}})
+        stateless = {"questions": QUESTIONS}
+        failures = ask(service.url, stateless, {"state": "a", "questions": {"q": {"type": "bogus"}}})
     assert [each["code"] for each in failures] == ["missing_field", "unknown_type"]
     assert not service.calls

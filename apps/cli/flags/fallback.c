@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "cli/common/terminal.h"
 
 enum { SECONDS_MOST = 86400 };
 
@@ -36,6 +37,11 @@ layac_status cli_seconds_read(const char *flag, const char *text, double *ms) {
     return LAYAC_OK;
 }
 
+static void say_failure(void *user, const char *code, const char *message) {
+    (void)user;
+    cli_say("the fallback failed (%s): %s", code, message);
+}
+
 layac_status cli_fallback_open(cli_fallback *settings) {
     if (!settings->url) {
         return settings->model || settings->timeout || settings->pause
@@ -46,6 +52,7 @@ layac_status cli_fallback_open(cli_fallback *settings) {
     layac_fallback_options options = LAYAC_FALLBACK_OPTIONS_INIT;
     remote.model = settings->model;
     options.remote = &remote;
+    options.notice = settings->notice ? settings->notice : say_failure;
     LY_TRY(cli_seconds_read("--fallback-timeout", settings->timeout, &options.timeout_ms));
     LY_TRY(cli_seconds_read("--fallback-pause", settings->pause, &options.pause_ms));
     return layac_fallback_open(settings->url, &options, &settings->fallback);

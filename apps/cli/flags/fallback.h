@@ -10,6 +10,7 @@ typedef struct cli_fallback {
     const char *model;
     const char *timeout;
     const char *pause;
+    void (*notice)(void *user, const char *code, const char *message); /* NULL: standard error. */
 
     /* Set by cli_fallback_open, and released with the group. NULL without --fallback. */
     layac_fallback *fallback;
