@@ -101,6 +101,9 @@ static void drop_repeats(ly_examples *examples, ly_dataset *set) {
     set->count = kept;
 }
 
+/* More near copies than this are a template that many texts follow, and must be learned as such. */
+enum { COPIES_MAX = 8 };
+
 /* The examples are in the order of their groups. */
 static void weigh(ly_dataset *set) {
     size_t random = 0;
@@ -110,10 +113,11 @@ static void weigh(ly_dataset *set) {
         }
         for (ly_example *each = first; each < end; each++) {
             each->is_copy = each > first;
-            each->weight = 1 / (float)(end - first);
-        }
-        for (size_t option = 0; option < set->options; option++) {
-            set->counts[option] += ly_dataset_has(set, first, option);
+            each->counts = each == first || each - first >= COPIES_MAX;
+            each->weight = 1 / (float)ly_min((size_t)(end - first), COPIES_MAX);
+            for (size_t option = 0; each->counts && option < set->options; option++) {
+                set->counts[option] += ly_dataset_has(set, each, option);
+            }
         }
         set->distinct++;
         random += !first->reviewed;

@@ -12,9 +12,10 @@ typedef struct ly_example {
     size_t gold;   /* An option; for tags, a hash of the set. */
     size_t group;  /* Near copies have the same group, and so the same fold. */
     size_t fold;   /* Each has its share of every option. */
-    float weight;  /* Near copies with one answer share a weight of 1. */
+    float weight;  /* A few near copies with one answer share a weight of 1. */
     bool reviewed; /* It was picked because a model doubted it, so it is no fair sample. */
-    bool is_copy;  /* Another of its group stands for it. */
+    bool is_copy;  /* Another of its group stands for it in every figure. */
+    bool counts;   /* As a text of its own in training: it is no copy, or one of very many. */
 } ly_example;
 
 typedef struct ly_dataset {
@@ -27,8 +28,8 @@ typedef struct ly_dataset {
     ly_example *examples;
     size_t count;
     size_t measured;
-    size_t distinct;  /* Those that are no copies, */
-    size_t *counts;   /* and the same for each option. */
+    size_t distinct;  /* Those that are no copies. */
+    size_t *counts;   /* For each option, those that count. */
     size_t commonest; /* The gold answer that most of the measured have. */
     bool is_biased;   /* Hardly any were drawn at random, so reviewed ones measure too. */
 } ly_dataset;

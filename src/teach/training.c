@@ -175,7 +175,7 @@ static bool allocate_logits(ly_arena *arena, ly_held_out *held) {
 
 static layac_status allocate(trainer *self, ly_arena *arena, ly_held_out *held, ly_held_out *spare) {
     ly_head *head = &self->head;
-    const size_t centres = ly_centres_room(self->set->distinct, head->is_tags ? 1 : head->options);
+    const size_t centres = ly_centres_room(self->set->count, head->is_tags ? 1 : head->options);
     head->weights = self->weights = ly_arena_alloc(arena, head->options * (head->width + 1), sizeof(float));
     head->word_weights = self->word_weights =
         ly_arena_alloc(arena, self->vocabulary.count * head->options + 1, sizeof(float));
@@ -200,9 +200,9 @@ static layac_status find_centres(trainer *self, size_t fold) {
                              .width = head->width,
                              .labels = head->is_tags ? 1 : head->options,
                              .names = self->order->names};
-    for (size_t i = 0; i < self->set->distinct; i++) {
+    for (size_t i = 0; i < self->set->count; i++) {
         const ly_example *example = &self->set->examples[i];
-        if (example->fold != fold && self->rows[i].weight > 0) {
+        if (example->counts && example->fold != fold && self->rows[i].weight > 0) {
             self->points[problem.count++] = (ly_point){self->rows[i].features.vector,
                                                        head->is_tags ? 0 : example->gold, !example->reviewed};
         }

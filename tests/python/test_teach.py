@@ -370,6 +370,16 @@ def test_near_copies_count_once_and_do_not_vouch_for_each_other(teach):
     assert report["accuracy"] < 0.7
 
 
+def test_a_label_of_one_template_is_learned(teach, ask, tmp_path):
+    template = "Out of office until day {}. 01010101 01010101 00110011"
+    rows = examples(60) + [{"body": template.format(day), "team": "away"} for day in range(20)]
+    assert teach(rows)["questions"]["team"]["near_copies"] >= 19
+    answer = ask({"state": template.format(25)}, flags=("--taught", tmp_path / "taught"))[0]["answers"][
+        "team"
+    ]
+    assert (answer["choice"], answer.get("unfamiliar")) == ("away", None)
+
+
 def test_a_shared_footer_makes_no_copies(teach):
     footer = " This message is confidential, and meant only for the person that it is addressed to."
     rows = [row | {"body": row["body"] + footer * (i % 2)} for i, row in enumerate(noise(80))]
@@ -611,7 +621,7 @@ def test_calibrate_finds_the_temperature_and_keeps_the_rest(teach, ask, driver, 
     earlier = {"temperature": [1.5, 2.5, 2.0], "min_confidence": {"choice:2": 0.7}}
     (tmp_path / "earlier.json").write_text(json.dumps(earlier))
     generator = random.Random(4)
-    texts = [f"{generator.getrandbits(24):x}" for _ in range(400)]
+    texts = [f"{generator.getrandbits(24):x}" for _ in range(1200)]
     request = {"states": texts, "questions": {"noul": NOUL}}
 
     def answers(file):
@@ -633,7 +643,7 @@ def test_calibrate_finds_the_temperature_and_keeps_the_rest(teach, ask, driver, 
     assert file["temperature"] == [1.5, 2.5, report["temperature"]]
     assert file["min_confidence"] == {"choice:2": 0.7, "noul:2": report["guarantee"]["threshold"]}
     passed = [each["abstention"] == "passed" for each in answers(tmp_path / "taught")]
-    assert sum(passed) / 400 == pytest.approx(report["guarantee"]["answered"], abs=0.05)
+    assert statistics.mean(passed) == pytest.approx(report["guarantee"]["answered"], abs=0.05)
     other = {"state": "abc", "questions": {"renamed": NOUL, "noul": NOUL | {"instructions": "Is it rude?"}}}
     given = ask(other, flags=("-m", model, "--calibration", tmp_path / "taught"))[0]["answers"]
     assert ("abstention" in given["renamed"], "abstention" in given["noul"]) == (True, False)
