@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* One cell with a table pasted into it must not outweigh a whole file that quotes rightly. */
+enum { WEIGHT_MAX = 16 };
+
 static bool holds(ly_span text, char byte) {
     return byte != 0 && memchr(text.data, byte, text.bytes) != NULL;
 }
@@ -36,7 +39,7 @@ static uint64_t weigh_lines(ly_span text, char delimiter, size_t width) {
     if (rows < 2 || rows * 4 < lines * 3) {
         return 0;
     }
-    return (rows - 1) * (has_ids || delimiter == '\t' ? 2 : 1);
+    return ly_min((rows - 1) * (has_ids || delimiter == '\t' ? 2 : 1), WEIGHT_MAX);
 }
 
 /* A program that puts quotes around a cell and leaves those inside as they are gives a cell that cannot be

@@ -45,6 +45,7 @@ struct layac_review {
     uint64_t waiting_count;
     uint64_t limit;
     uint64_t written_count;
+    uint64_t added_bytes;
     ly_buffer audited; /* The hashes of those rows. */
     struct {
         uint64_t rows;
@@ -120,6 +121,7 @@ static void write_row(layac_review *review, const layac_review_item *item, size_
     }
     ly_buffer_putc(&review->row, '\n');
     review->row.failed |= number.failed;
+    review->added_bytes += review->row.bytes;
     ly_buffer_free(&number);
 }
 
@@ -259,7 +261,7 @@ layac_status layac_review_add(layac_review *review, const layac_review_item *giv
     if (item.reason && strcmp(item.reason, "audit") == 0) {
         waiting.rank = RANK_AUDIT;
         ly_buffer_append(&review->audited, &waiting.hash, sizeof waiting.hash);
-    } else if (item.reason && strcmp(item.reason, "recall") == 0) {
+    } else if (item.reason && strncmp(item.reason, "recall", strlen("recall")) == 0) {
         waiting.rank = RANK_RECALL;
     }
     ly_buffer_reset(&review->row);
@@ -343,6 +345,10 @@ static layac_status write_sorted(layac_review *review, ly_new_file *sorted) {
         review->ranks[waiting.rank].rows--;
     }
     return LAYAC_OK;
+}
+
+uint64_t ly_review_bytes(const layac_review *review) {
+    return review->added_bytes;
 }
 
 uint64_t layac_review_count(const layac_review *review) {

@@ -67,4 +67,9 @@ layac_status ly_table_check_encoding(const layac_table *table);
 /* Makes a row of the table's record, and moves past it. */
 layac_status ly_table_take_row(layac_table *table, bool is_header, ly_row_record **row);
 
+bool ly_table_writes_csv(const layac_table_writer *writer);
+
+/* Of the rows that have been added to a review file. */
+uint64_t ly_review_bytes(const layac_review *review);
+
 #endif

@@ -103,6 +103,10 @@ layac_status layac_table_writer_convert(layac_table_writer *writer, const char *
     return LAYAC_OK;
 }
 
+bool ly_table_writes_csv(const layac_table_writer *writer) {
+    return writer->form == LY_FORM_CSV;
+}
+
 void layac_table_writer_escape(layac_table_writer *writer) {
     use_utf8(writer, false);
     writer->escapes = true;

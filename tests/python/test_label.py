@@ -114,11 +114,11 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(label):
     """Rows whose questions are refused reach the cache as any others do, and cost nothing."""
     states = [
         "old",
-        *(each for i in range(13_000) for each in (["often"] * (i % 1000 == 0) + [str(i)])),
+        *(each for i in range(17_000) for each in (["often"] * (i % 1000 == 0) + [str(i)])),
         "old",
     ]
     lines = "".join(f'{{"state": "{state}", "questions": {{"q": 1}}}}\n' for state in states)
-    assert ", 12 duplicates" in label(None, stdin=lines, status=4).stderr
+    assert ", 16 duplicates" in label(None, stdin=lines, status=4).stderr
 
 
 def test_rows_of_json_lines_may_bring_questions(label, predict):
@@ -444,7 +444,9 @@ def test_the_review_file_has_the_doubtful_answers_once_and_least_sure_first(labe
     flags = ("--text", "body", *TEAM)
     table = numbered(40) + numbered(40).split("\n", 1)[1]
     threshold = sorted(row["team_confidence"] for row in records(label(table, *flags).stdout))[40]
-    rows = records(label(table, *flags, "--min-confidence", threshold, "--review", "review.csv").stdout)[:40]
+    rows = records(
+        label(table, *flags, "--min-confidence", threshold, "--review", "review.csv", "--audit", 0).stdout
+    )[:40]
     doubtful = [row for row in rows if row["status"] == "abstained"]
     assert doubtful == [row for row in rows if float(row["team_confidence"]) < float(threshold)] != []
     doubtful.sort(key=lambda row: float(row["team_confidence"]))
@@ -487,9 +489,78 @@ def test_a_row_with_questions_is_read_under_the_presets_key(label):
 def test_top_keeps_the_best_rows_and_the_earlier_of_equals(label, flags, column):
     table = as_csv([["id", "body"], *([i, f"t{i * 7 % 23}"] for i in range(70))])
     everything = records(label(table, "--text", "body", *flags, "--top", 99).stdout)
-    assert everything == sorted(everything, key=lambda row: (-float(row[column]), int(row["id"])))
+    assert everything == sorted(everything, key=lambda row: -float(row[column]))
+    equals = [int(row["id"]) for row in everything if row["body"] == "t0"]
+    assert equals == [0, 23, 46, 69]
     assert (len(everything), len({row[column] for row in everything}) > 10) == (70, True)
     assert records(label(table, "--text", "body", *flags, "--top", 11).stdout) == everything[:11]
+
+
+def test_top_tells_apart_rows_that_tie_at_four_decimals(label):
+    """Some of so many rows tie, and a tie that went to the earlier row would follow their order."""
+    rows = [[f"t{i}"] for i in range(400)]
+    flags = ("--text", "body", "--noul", "Is it?", "--top", 400)
+    forward, backward = (
+        records(label(as_csv([["body"], *each]), *flags).stdout) for each in (rows, rows[::-1])
+    )
+    assert len({row["noul_score"] for row in forward}) < 390
+    assert forward == backward
+
+
+def test_probabilities_are_a_column_for_each_option(label, predict):
+    rows = records(label(as_csv(TICKETS), "--text", "body", *TEAM, "--probabilities").stdout)
+    for row, answers in zip(rows, predict(TEXTS, {"team": QUESTION}), strict=True):
+        assert {name: float(row[f"team_p_{name}"]) for name in QUESTION["criteria"]} == answers["team"][
+            "probabilities"
+        ]
+
+
+def test_tags_are_one_column_and_one_row_of_review(label, predict, tmp_path):
+    tags = ["pin", "new", "bug", "old"]
+    questions = {f"topics[{tag}]": {"type": "noul", "instructions": f"{tag * 3}?"} for tag in tags}
+    (tmp_path / "q.json").write_text(json.dumps(questions))
+    flags = ("--text", "body", "--questions", "q.json", "--probabilities", "--min-confidence", 1)
+    rows = records(label(as_csv(TICKETS), *flags, "--tag-separator", ";", "--review", "review.csv").stdout)
+    label(None, "in.csv", *flags, "-o", "out.json")
+    review = {row["body"]: row for row in load(tmp_path / "review.csv")}
+    for row, member, answers in zip(
+        rows, load(tmp_path / "out.json"), predict(TEXTS, questions), strict=True
+    ):
+        given = [tag for tag in tags if answers[f"topics[{tag}]"]["noul"] >= 0.5]
+        assert (row["topics"], member["topics"], row["status"]) == (";".join(given), given, "abstained")
+        assert member["topics_confidence"] == min(answer["answer_confidence"] for answer in answers.values())
+        assert member["topics_p_bug"] == answers["topics[bug]"]["noul"]
+        assert (review[row["body"]]["question_id"], json.loads(review[row["body"]]["model_answer"])) == (
+            "topics",
+            given,
+        )
+    assert any(";" in row["topics"] for row in rows)
+
+
+def test_a_job_can_be_tried_on_part_of_a_table(label):
+    flags = (numbered(400), "--text", "body", *TEAM)
+    rows = records(label(*flags).stdout)
+    assert records(label(*flags, "--limit", 7).stdout) == rows[:7]
+    drawn = records(label(*flags, "--sample", 40).stdout)
+    assert drawn == [row for row in rows if row in drawn] == records(label(*flags, "--sample", 40).stdout)
+    assert (len(drawn), {int(row["id"]) // 100 for row in drawn}) == (40, {0, 1, 2, 3})
+
+
+def test_a_bounded_review_file_has_an_audit_and_then_the_least_sure(label, tmp_path):
+    def review(*flags):
+        label(numbered(400), "--text", "body", *TEAM, "--min-confidence", 1, "--review", "review.csv", *flags)
+        return load(tmp_path / "review.csv")
+
+    everything = review("--audit", 0)
+    assert [row["reason"] for row in everything] == ["abstained"] * 400
+    assert [row["reason"] for row in review()] == ["audit"] * 8 + ["abstained"] * 392
+    bounded = review("--review-limit", 50)
+    audited = {row["body"] for row in bounded if row["reason"] == "audit"}
+    assert (len(audited), bounded[10:]) == (
+        10,
+        [row for row in everything if row["body"] not in audited][:40],
+    )
+    assert audited & {row["body"] for row in everything[200:]}
 
 
 # ---- Resuming ----
@@ -591,7 +662,7 @@ def test_a_stored_journal_of_version_1_is_resumed(label, tiny, tmp_path):
     stored = journal.read_text()
     flags = ("tickets.csv", "--text", "body", *TEAM, "--noul", "Is it urgent?", "-o", "out.csv", "--resume")
     flags += ("--model", tiny, "--device", "cpu", "--precision", "f32")
-    journal.write_text(stored.replace('"version": 1', '"version": 2'))
+    journal.write_text(stored.replace('"version": 1', '"version": 3'))
     assert "newer layac" in label(None, *flags, status=4).stderr
     journal.write_text("someone's notes\n")
     assert "in the way" in label(None, *flags, status=4).stderr
@@ -605,3 +676,41 @@ def test_a_stored_journal_of_version_1_is_resumed(label, tiny, tmp_path):
             answers["noul"]["score"],
         )
     assert [row["status"] for row in rows] == ["ok"] * 4
+
+
+def test_a_stored_job_of_version_1_goes_on_as_it_began(label, tiny, tmp_path):
+    """It scanned long texts, and answered a placeholder."""
+    shutil.copytree(DATA / "label/v1", tmp_path, dirs_exist_ok=True)
+    rows = (tmp_path / "rows.jsonl").read_text()
+    model = ("--model", tiny, "--device", "cpu", "--precision", "f32")
+    flags = ("--schema", "schema.json", "--score", "How?", "low,high", "--max-len", 128, "--head-max-len", 64)
+    flags += ("--min-confidence", 0.4, *model)
+    assert ", 3 resumed" in label(None, *flags, "-o", "out.jsonl", "--resume", stdin=rows).stderr
+    resumed = load(tmp_path / "out.jsonl")
+    assert [row["stars_score"] for row in resumed] == pytest.approx(
+        [0.9483, None, 1.0658, 0.9347, 0.8623, 1.1441], abs=2e-4
+    )
+    assert [row["size"] for row in resumed] == [20, None, 20, 20, 20, None]
+
+    flags = ("--taught", DATA / "taught/v1/model.layac", "--noul", "Is it?", *model)
+    assert ", 1 resumed" in label(None, *flags, "-o", "taught.jsonl", "--resume", stdin=rows).stderr
+
+
+def test_a_stored_journal_of_version_2_is_resumed(label, tiny, tmp_path):
+    shutil.copytree(DATA / "label/v2", tmp_path, dirs_exist_ok=True)
+    flags = (*TEAM, "--probabilities", "--model", f"english={tiny}", "--device", "cpu", "--precision", "f32")
+    rows = (DATA / "label/v1/rows.jsonl").read_text()
+    assert ", 3 resumed" in label(None, *flags, "-o", "out.jsonl", "--resume", stdin=rows).stderr
+    unbroken = map(json.loads, label(None, *flags, stdin=rows).stdout.splitlines())
+    for row, expected in zip(load(tmp_path / "out.jsonl"), unbroken, strict=True):
+        assert row["team_p_sales"] == pytest.approx(expected["team_p_sales"], abs=2e-4)
+
+
+def test_a_routed_job_does_not_mix_precisions(layac, label, model, tmp_path):
+    """What counts is the precision that the model really has, which is known only once it has loaded."""
+    routed = ("--model", f"english={model[1]}", "--model", f"multilingual={model[1]}", "--device", "cpu")
+    (tmp_path / "in.csv").write_text(numbered(60))
+    fill_disk(layac, tmp_path, 3001, *JOB, *routed, "--precision", "f32")
+    refused = label(None, "in.csv", *JOB, *routed, "--resume", "--precision", "int8", status=4)
+    assert 'the model "multilingual" has changed, or its device or precision' in refused.stderr
+    assert " resumed" in label(None, "in.csv", *JOB, *routed, "--resume", "--precision", "f32").stderr

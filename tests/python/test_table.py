@@ -171,6 +171,7 @@ def test_stray_quotes_never_join_rows(read, pipe, delimiter, first, last):
     [
         [["id", "body"], ["1", "Hello\nThanks, Ann\nBye, now"]],
         [["body", "team"], ["Billed twice,\nplease refund", "billing"]],
+        [["body", "team"], ["a,b\n" * 99 + "end", "x"], *[["one, two", "x"]] * 20],
         [["body"], ["a\nb\nc"], ["d\ne\nf"]],
         [["id", "body"], ["1", "C:\\a, C:\\"], ["2", "'Tis so, the dogs'"]],
     ],

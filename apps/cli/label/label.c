@@ -1,158 +1,199 @@
-/* layac label: flags, and what can be checked before any work is done. */
-#include "cli/label/label.h"
-
-#include <stdlib.h>
-#include <sys/stat.h>
+/* layac label: from flags to a job of layac_label.h, and its summary to a person. */
+#include <inttypes.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "cli/common/progress.h"
 #include "cli/common/terminal.h"
-#include "cli/flags/labels.h"
+#include "cli/flags/fallback.h"
+#include "cli/flags/rows.h"
 #include "cli/flags/target.h"
-#include "cli/label/journal.h"
-#include "cli/label/output.h"
+#include "cli/label/summary.h"
+
+typedef struct cli_label {
+    layac_label_job job;
+    layac_label_options options;
+    int top;
+    int limit;
+    int sample;
+    int review_limit;
+    const char *audit;
+    cli_rows rows;
+    cli_questions questions;
+    cli_pipeline pipeline;
+    cli_model model;
+    cli_fallback fallback;
+    cli_progress progress;
+    char *starter;
+    ly_buffer request;
+} cli_label;
 
 static const cli_flag flags[] = {
-    {"--output", "FILE", "Write here, in the input's format. Default: standard output", CLI_TEXT,
-     offsetof(cli_label, output), .letter = "-o"},
-    {"--review", "FILE", "Collect the doubtful answers in a CSV for a person, least sure first", CLI_TEXT,
-     offsetof(cli_label, review)},
+    {"--output", "FILE",
+     "Write here, as the CSV, TSV or JSON that its extension names. Default: standard output", CLI_TEXT,
+     offsetof(cli_label, job.output), .letter = "-o"},
+    {"--resume", NULL, "Continue a job that was stopped before it finished --output", CLI_SWITCH,
+     offsetof(cli_label, job.resume)},
+    {"--probabilities", NULL, "Add a column with the probability of each option", CLI_SWITCH,
+     offsetof(cli_label, options.probabilities)},
+    {"--tag-separator", "TEXT", "What joins the tags in a cell of a CSV. Default: |", CLI_TEXT,
+     offsetof(cli_label, options.tag_separator)},
+    {"--limit", "N", "Label only the first N rows", CLI_COUNT, offsetof(cli_label, limit)},
+    {"--sample", "N", "Label only N rows, drawn at random", CLI_COUNT, offsetof(cli_label, sample)},
     {"--top", "N", "Keep only the N rows that score highest, best first", CLI_COUNT,
      offsetof(cli_label, top)},
     {"--by", "ID", "The question that --top ranks by. For a choice, ID=LABEL", CLI_TEXT,
-     offsetof(cli_label, by)},
-    {"--resume", NULL, "Continue a job that was stopped before it finished --output", CLI_SWITCH,
-     offsetof(cli_label, resume)},
+     offsetof(cli_label, job.by)},
+    {"--review", "FILE", "Collect the doubtful answers in a CSV for a person, least sure first", CLI_TEXT,
+     offsetof(cli_label, job.review)},
+    {"--review-limit", "N", "The most rows that the review file gets", CLI_COUNT,
+     offsetof(cli_label, review_limit)},
+    {"--audit", "N",
+     "How many texts it gets at random, for teach to measure on. Default: a fifth of its limit, or 1 in 50 "
+     "up to 100",
+     CLI_TEXT, offsetof(cli_label, audit)},
     {NULL},
 };
 
-static const cli_group group = {"Output", flags};
-
-/* ---- Ranking ---- */
-
-static bool has_label(const ly_json *criteria, const char *label) {
-    bool found = ly_json_get(criteria, label) != NULL;
-    for (size_t i = 0; !found && ly_json_is(criteria, LY_JSON_LIST) && i < criteria->count; i++) {
-        found = cli_label_reads_as(&criteria->items[i], label);
-    }
-    return found;
+static void release(void *settings) {
+    cli_label *label = settings;
+    layac_free(label->starter);
+    ly_buffer_free(&label->request);
 }
 
-static layac_status check_ranking(const cli_label *label, const ly_json *question) {
-    int id_bytes = (int)label->rank_id.bytes;
-    const char *id = label->rank_id.data;
-    const char *wanted = label->rank_label.data;
-    if (!ly_json_is_text(ly_json_get(question, "type"), "choice")) {
-        return wanted ? ly_fail(LAYAC_ERROR_ARGUMENT, "only a choice is ranked by a label; give --by %.*s",
-                                id_bytes, id)
-                      : LAYAC_OK;
-    }
-    if (!wanted) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "a choice is ranked by one of its labels; give --by %.*s=LABEL",
-                       id_bytes, id);
-    }
-    return has_label(ly_json_get(question, "criteria"), wanted)
-               ? LAYAC_OK
-               : ly_fail(LAYAC_ERROR_ARGUMENT, "--by: the question \"%.*s\" has no label \"%s\"", id_bytes,
-                         id, wanted);
+static const cli_group group = {"Output", flags, release};
+
+static void say(void *user, const char *sentence) {
+    (void)user;
+    cli_say("%s", sentence);
 }
 
-static layac_status settle_ranking(cli_label *label) {
-    const ly_json *all = label->questions.all;
-    if (label->top == 0) {
-        return label->by ? ly_fail(LAYAC_ERROR_ARGUMENT, "--by needs --top") : LAYAC_OK;
-    }
-    if (!label->by && (!all || all->count != 1)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--top needs --by, with the id of the question to rank by");
-    }
-    label->rank_id = label->by ? ly_span_of(label->by) : all->members[0].key;
-    const char *equals = label->by && !ly_json_get(all, label->by) ? strchr(label->by, '=') : NULL;
-    if (equals) {
-        label->rank_id.bytes = (size_t)(equals - label->by);
-        label->rank_label = ly_span_of(equals + 1);
-    }
-    ly_buffer ids = {0};
-    for (size_t i = 0; all && i < all->count; i++) {
-        if (ly_span_equal(all->members[i].key, label->rank_id)) {
-            ly_buffer_free(&ids);
-            return check_ranking(label, &all->members[i].value);
-        }
-        ly_buffer_printf(&ids, "%s%s", i > 0 ? ", " : "", all->members[i].key.data);
-    }
-    layac_status status = all ? ly_fail(LAYAC_ERROR_ARGUMENT, "--by %s names no question; the ids are %.600s",
-                                        label->by, ly_buffer_span(&ids).data)
-                              : LAYAC_OK; /* The rows bring the questions. */
-    ly_buffer_free(&ids);
-    return status;
+static layac_status write_out(void *user, const char *data, size_t bytes) {
+    (void)user;
+    return cli_write((ly_span){data, bytes});
 }
 
-/* ---- Files ---- */
-
-static layac_status check_is_no_input(const cli_label *label, const char *path, const char *suffix) {
-    ly_path written;
-    LY_TRY(ly_path_format(&written, "%s%s", path, suffix));
-    const cli_sources sources = {{0},
-                                 &label->questions,
-                                 &label->pipeline,
-                                 &label->model,
-                                 {label->pipeline.taught.calibration_path, label->rows.path}};
-    return cli_target_check_is_no_input(&sources, written.text);
+/* Only JSON can do without a question on the command line. */
+static layac_status write_request(cli_label *label) {
+    size_t column = 0;
+    const bool rows_ask = layac_table_describe(label->rows.table)->json_lines &&
+                          layac_table_find(label->rows.table, "questions", &column) == LAYAC_OK;
+    LY_TRY(cli_taught_read(&label->pipeline.taught, &label->questions));
+    LY_TRY(rows_ask ? cli_questions_load_any(&label->questions) : cli_questions_load(&label->questions));
+    ly_buffer_putc(&label->request, '{');
+    cli_questions_put_members(&label->questions, &label->request);
+    ly_buffer_putc(&label->request, '}');
+    return ly_buffer_status(&label->request);
 }
 
-static layac_status settle_output(cli_label *label) {
-    struct stat about;
-    label->output = label->output && strcmp(label->output, "-") == 0 ? NULL : label->output;
-    if (label->output && (stat(label->output, &about) != 0 || S_ISREG(about.st_mode))) {
-        LY_TRY(check_is_no_input(label, label->output, ""));
-        LY_TRY(ly_output_check(label->output, LY_OUTPUT_LABELLED));
-        LY_TRY(ly_output_resolve(label->output, &label->target));
-        LY_TRY(check_is_no_input(label, label->target.text, CLI_PARTIAL_SUFFIX));
-        return check_is_no_input(label, label->target.text, CLI_JOURNAL_SUFFIX);
-    }
-    const char *input = strcmp(label->rows.path, "-") == 0 ? "/dev/stdin" : label->rows.path;
-    if (!label->output && ly_file_is_same(NULL, STDOUT_FILENO, input)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "standard output is the input; name another file with -o");
-    }
-    return label->resume ? ly_fail(LAYAC_ERROR_ARGUMENT, "--resume needs -o with a file") : LAYAC_OK;
-}
-
-static layac_status check_review(const cli_label *label) {
-    ly_path review;
-    if (strcmp(label->review, "-") == 0) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--review needs a file");
-    }
-    LY_TRY(check_is_no_input(label, label->review, ""));
-    LY_TRY(ly_output_check(label->review, LY_OUTPUT_REVIEW));
-    LY_TRY(ly_output_resolve(label->review, &review));
-    if (strcmp(review.text, label->target.text) == 0 ||
-        (!label->output && ly_file_is_same(NULL, STDOUT_FILENO, review.text))) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "the output and the review file are both %s", label->review);
-    }
+static layac_status describe_job(cli_label *label) {
+    layac_label_job *job = &label->job;
+    double audit = 0;
+    LY_TRY(cli_flag_read_number("--audit", label->audit, INT32_MAX, &audit));
+    LY_TRY(write_request(label));
+    LY_TRY(cli_fallback_open(&label->fallback));
+    label->progress.unit = "rows";
+    label->options.size = sizeof label->options;
+    label->options.fallback = label->fallback.fallback;
+    label->options.progress = cli_progress_report;
+    label->options.notice = say;
+    label->options.user = &label->progress;
+    job->size = sizeof *job;
+    job->request = label->request.data;
+    job->options = &label->options;
+    job->texts = label->rows.texts;
+    job->text_count = label->rows.text_count;
+    job->output = job->output && strcmp(job->output, "-") == 0 ? NULL : job->output;
+    job->fallback_url = label->fallback.url;
+    job->fallback_model = label->fallback.model;
+    job->write = write_out;
+    job->to_terminal = isatty(STDOUT_FILENO);
+    job->limit = (uint64_t)label->limit;
+    job->sample = (uint64_t)label->sample;
+    job->top = (uint64_t)label->top;
+    job->review_limit = (uint64_t)label->review_limit;
+    job->audit = label->audit && audit < 1 ? -1 : (int64_t)audit;
     return LAYAC_OK;
 }
 
-/* Only JSON Lines can do without a question on the command line. */
-static layac_status load_questions(cli_label *label) {
-    const layac_table_facts *facts = layac_table_describe(label->rows.table);
-    size_t column = 0;
-    bool rows_ask =
-        facts->json_lines && layac_table_find(label->rows.table, "questions", &column) == LAYAC_OK;
-    return (rows_ask ? cli_questions_load_any : cli_questions_load)(&label->questions);
+/* The job knows only its table, and neither the files of the other flags nor where standard output goes. */
+static layac_status check_files(const cli_label *label) {
+    const layac_label_job *job = &label->job;
+    const cli_sources sources = {.questions = &label->questions,
+                                 .pipeline = &label->pipeline,
+                                 .model = &label->model,
+                                 .others = {label->pipeline.taught.calibration_path}};
+    const char *input = strcmp(label->rows.path, "-") == 0 ? "/dev/stdin" : label->rows.path;
+    if (job->output) {
+        LY_TRY(cli_target_check_is_no_input(&sources, job->output));
+    } else if (ly_file_is_same(NULL, STDOUT_FILENO, input)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "standard output is the input; name another file with -o");
+    }
+    LY_TRY(layac_label_check(label->rows.table, job));
+    return job->review ? cli_target_check(&sources, "--review", job->review, LY_OUTPUT_REVIEW) : LAYAC_OK;
+}
+
+/* The job's state is safe at any moment, so an interruption needs no cleaning up: only a word to the user. */
+static void on_interrupt(int number) {
+    static const char advice[] = "\nlayac: stopped; run the same command with --resume to continue\n";
+    ssize_t written = write(STDERR_FILENO, advice, sizeof advice - 1);
+    (void)written;
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void advise_on(int number) {
+    if (signal(number, on_interrupt) == SIG_IGN) {
+        signal(number, SIG_IGN);
+    }
+}
+
+static layac_status report(const layac_label_job *job, const layac_label_summary *summary) {
+    cli_summary_show(summary);
+    if (job->top > 0) {
+        fprintf(stderr, "kept the best %zu of %" PRIu64 " rows\n", ly_min(job->top, summary->ranked),
+                summary->ranked);
+    }
+    if (job->review) {
+        cli_say("%" PRIu64 " answer%s in %s%s", summary->reviewed, summary->reviewed == 1 ? " is" : "s are",
+                job->review, summary->reviewed > 0 ? "; fill in correct_answer" : "");
+    }
+    if (summary->failed > 0) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%" PRIu64 " of %" PRIu64 " rows failed%s", summary->failed,
+                       summary->rows, job->top > 0 ? ", and were not ranked" : "; their status says why");
+    }
+    return LAYAC_OK;
 }
 
 /* The model is opened last, so that a mistake costs no download. */
 static layac_status label_table(cli_label *label, cli_operands operands) {
     LY_TRY(cli_rows_open(&label->rows, operands, NULL));
-    LY_TRY(cli_taught_read(&label->pipeline.taught, &label->questions));
-    LY_TRY(load_questions(label));
-    LY_TRY(settle_ranking(label));
-    LY_TRY(settle_output(label));
-    LY_TRY(label->review ? check_review(label) : LAYAC_OK);
-    LY_TRY(cli_fallback_open(&label->fallback));
-    cli_taught *taught = &label->pipeline.taught;
-    LY_TRY(label->resume ? cli_journal_starter(label, &taught->arena, &taught->starter) : LAYAC_OK);
+    LY_TRY(describe_job(label));
+    LY_TRY(check_files(label));
+    if (label->job.resume) {
+        LY_TRY(layac_label_starter(label->job.output, &label->starter));
+        label->pipeline.taught.starter = label->starter;
+    }
     LY_TRY(cli_pipeline_open(&label->pipeline, &label->model));
-    return cli_label_run(label);
+    if (label->job.output) {
+        advise_on(SIGINT);
+        advise_on(SIGTERM);
+    }
+    cli_setup setup;
+    cli_pipeline_setup(&label->pipeline, &label->model, &setup);
+    const ly_json *state_key = label->questions.state_key;
+    const layac_query_options asking = {.size = sizeof asking,
+                                        .state_key = state_key ? state_key->text.data : NULL};
+    layac_label_job job = label->job;
+    job.setup = &setup.setup;
+    job.query_options = &asking;
+    layac_label_summary *summary = NULL;
+    LY_TRY(layac_label_table(label->pipeline.engine, label->rows.table, &job, &summary));
+    cli_rows_tell_of_headings(&label->rows);
+    const layac_status status = report(&job, summary);
+    layac_label_summary_free(summary);
+    return status;
 }
 
 static cli_exit run(void *user, cli_operands operands) {
@@ -161,8 +202,8 @@ static cli_exit run(void *user, cli_operands operands) {
 
 const cli_command cli_label_command = {
     .name = "label",
-    .summary = "Answer questions about each row of a CSV, TSV or JSON Lines file",
-    .usage = "[FILE] --text COLUMN QUESTIONS [-o FILE] [FLAGS]",
+    .summary = "Answer questions about each row of a CSV, TSV or JSON file",
+    .usage = "[FILE... | FOLDER] --text COLUMN QUESTIONS [-o FILE] [FLAGS]",
     .description =
         "Writes every row again, in order, with its answers, their confidence and a status. With no "
         "FILE, the table comes from standard input. A row of JSON Lines may bring its own \"questions\".",

@@ -1,0 +1,295 @@
+/* Outcomes from results and from the journal, and their replies. */
+#include "label/outcome.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/tag.h"
+
+/* With a NULL query, the questions are those of the result. */
+static const layac_question *question_at(const layac_query *query, const layac_result *result, size_t index) {
+    const layac_answer *answer = layac_result_answer(result, index);
+    return query ? layac_query_question(query, index) : answer ? answer->question : NULL;
+}
+
+static ly_outcome *create(const layac_query *query, const layac_result *result, bool probabilities) {
+    size_t count = 0;
+    size_t options = 0;
+    for (const layac_question *each = NULL; (each = question_at(query, result, count)); count++) {
+        options += probabilities ? each->option_count : 0;
+    }
+    const size_t bytes = sizeof(ly_outcome) + count * sizeof(ly_verdict) + options * sizeof(double);
+    ly_outcome *outcome = calloc(1, bytes);
+    if (!outcome) {
+        return NULL;
+    }
+    outcome->bytes = bytes;
+    outcome->count = count;
+    double *next = (double *)(void *)(outcome->verdicts + count);
+    for (size_t i = 0; i < count; i++) {
+        outcome->verdicts[i].question = question_at(query, result, i);
+        if (probabilities) {
+            outcome->verdicts[i].probabilities = next;
+            next += outcome->verdicts[i].question->option_count;
+        }
+    }
+    return outcome;
+}
+
+/* Gives the outcome copies of its texts, or frees it if memory runs out. */
+static ly_outcome *complete(ly_outcome *outcome, const char *error, const char *model,
+                            const char *fallback_error) {
+    if (outcome &&
+        ((error && !(outcome->error = strdup(error))) || (model && !(outcome->model = strdup(model))) ||
+         (fallback_error && !(outcome->fallback_error = strdup(fallback_error))))) {
+        ly_outcome_free(outcome);
+        return NULL;
+    }
+    return outcome;
+}
+
+void ly_outcome_free(ly_outcome *outcome) {
+    if (outcome) {
+        free(outcome->error);
+        free(outcome->model);
+        free(outcome->fallback_error);
+        free(outcome);
+    }
+}
+
+ly_outcome *ly_outcome_of_error(const char *message) {
+    return complete(create(NULL, NULL, false), message, NULL, NULL);
+}
+
+ly_outcome *ly_outcome_unanswered(const layac_query *query, const ly_style *style) {
+    return create(query, NULL, style->probabilities);
+}
+
+size_t ly_question_find_option(const layac_question *question, ly_span text) {
+    size_t index = 0;
+    while (index < question->option_count && !ly_span_equal(question->options[index].name, text)) {
+        index++;
+    }
+    return index;
+}
+
+static double score_of(const layac_answer *answer, const ly_style *style) {
+    const layac_question *question = answer->question;
+    if (question->type != LAYAC_CHOICE || !style->rank_label) {
+        return answer->score;
+    }
+    const size_t option = ly_question_find_option(question, ly_span_of(style->rank_label));
+    return option < question->option_count ? answer->probabilities[option] : 0;
+}
+
+ly_outcome *ly_outcome_of_result(const layac_result *result, const ly_style *style) {
+    if (result->status != LAYAC_OK) {
+        return ly_outcome_of_error(result->error_message);
+    }
+    ly_outcome *outcome = create(NULL, result, style->probabilities);
+    if (!outcome) {
+        return NULL;
+    }
+    const char *fallback_error = NULL;
+    for (size_t i = 0; i < outcome->count; i++) {
+        const layac_answer *answer = layac_result_answer(result, i);
+        ly_verdict *verdict = &outcome->verdicts[i];
+        verdict->pick = answer->pick;
+        verdict->confidence = answer->confidence;
+        verdict->score = score_of(answer, style);
+        verdict->doubt = answer->doubt;
+        verdict->from_fallback = answer->source == LAYAC_SOURCE_FALLBACK;
+        verdict->fallback_failed = answer->fallback_error != NULL;
+        if (verdict->probabilities) {
+            memcpy(verdict->probabilities, answer->probabilities,
+                   answer->question->option_count * sizeof(double));
+        }
+        fallback_error = fallback_error ? fallback_error : answer->fallback_error;
+        outcome->narrowed |= answer->narrowing != LAYAC_NARROWED_NOT;
+    }
+    outcome->scanned = result->windows > 1;
+    outcome->cleaned = result->mail_cuts > 0;
+    outcome->tokens_dropped = result->state_tokens_dropped;
+    return complete(outcome, NULL, result->model, fallback_error);
+}
+
+/* ---- The journal's form ---- */
+
+static void write_verdict(const ly_outcome *outcome, const ly_verdict *verdict, ly_buffer *out) {
+    ly_json_write_key(out, verdict->question->id);
+    ly_buffer_putc(out, '{');
+    ly_json_put_value(out, "answer", verdict->question->options[verdict->pick].value);
+    ly_json_put_double(out, "confidence", verdict->confidence);
+    ly_json_put_double(out, "score", verdict->score);
+    if (verdict->doubt != LAYAC_DOUBT_NONE) {
+        ly_json_put_string(out, "doubt", layac_doubt_name(verdict->doubt));
+    }
+    if (verdict->from_fallback) {
+        ly_json_put_string(out, "source", "fallback");
+    }
+    if (verdict->fallback_failed) {
+        ly_json_put_string(out, "fallback_error", outcome->fallback_error);
+    }
+    if (verdict->probabilities) {
+        ly_json_open_member(out, "probabilities", '[');
+        for (size_t i = 0; i < verdict->question->option_count; i++) {
+            ly_json_write_comma(out);
+            ly_json_write_double(out, verdict->probabilities[i]);
+        }
+        ly_buffer_putc(out, ']');
+    }
+    ly_buffer_putc(out, '}');
+}
+
+void ly_outcome_write(const ly_outcome *outcome, ly_buffer *out) {
+    ly_buffer_putc(out, '{');
+    if (outcome->error) {
+        ly_json_put_bytes(out, "error", ly_span_of(outcome->error));
+        ly_buffer_putc(out, '}');
+        return;
+    }
+    ly_json_open_member(out, "answers", '{');
+    for (size_t i = 0; i < outcome->count; i++) {
+        write_verdict(outcome, &outcome->verdicts[i], out);
+    }
+    ly_buffer_putc(out, '}');
+    ly_buffer_puts(out, outcome->scanned ? ", \"scanned\": true" : "");
+    ly_buffer_puts(out, outcome->narrowed ? ", \"narrowed\": true" : "");
+    ly_buffer_puts(out, outcome->cleaned ? ", \"cleaned\": true" : "");
+    if (outcome->tokens_dropped > 0) {
+        ly_json_put_integer(out, "dropped", (int64_t)outcome->tokens_dropped);
+    }
+    if (outcome->model) {
+        ly_json_put_string(out, "model", outcome->model);
+    }
+    ly_buffer_putc(out, '}');
+}
+
+static const char *text_or_null(const ly_json *object, const char *key) {
+    const ly_json *value = ly_json_get(object, key);
+    return ly_json_is(value, LY_JSON_STRING) ? value->text.data : NULL;
+}
+
+static size_t find_pick(const layac_question *question, const ly_json *answer) {
+    ly_buffer stored = {0};
+    ly_buffer option = {0};
+    ly_json_write(&stored, answer);
+    size_t pick = 0;
+    for (; pick < question->option_count; pick++) {
+        ly_buffer_truncate(&option, 0);
+        ly_json_write(&option, question->options[pick].value);
+        if (!stored.failed && ly_span_equal(ly_buffer_span(&stored), ly_buffer_span(&option))) {
+            break;
+        }
+    }
+    ly_buffer_free(&stored);
+    ly_buffer_free(&option);
+    /* Where a schema's answer abstained, version 1 has its label and not its value. */
+    if (pick == question->option_count && ly_json_is(answer, LY_JSON_STRING)) {
+        return ly_question_find_option(question, answer->text);
+    }
+    return pick;
+}
+
+static bool read_verdict(const ly_json *stored, ly_verdict *verdict) {
+    const ly_json *probabilities = ly_json_get(stored, "probabilities");
+    verdict->pick = find_pick(verdict->question, ly_json_get(stored, "answer"));
+    verdict->confidence = ly_json_get_double(stored, "confidence");
+    verdict->score = ly_json_get_double(stored, "score");
+    for (int doubt = LAYAC_DOUBT_UNSURE; doubt <= LAYAC_DOUBT_UNFAMILIAR; doubt++) {
+        const char *name = layac_doubt_name((layac_doubt)doubt);
+        if (ly_json_is_text(ly_json_get(stored, "doubt"), name) || ly_json_get_bool(stored, name)) {
+            verdict->doubt = (layac_doubt)doubt;
+        }
+    }
+    verdict->from_fallback = ly_json_get(stored, "source") != NULL;
+    verdict->fallback_failed = text_or_null(stored, "fallback_error") != NULL;
+    for (size_t i = 0; verdict->probabilities && i < verdict->question->option_count; i++) {
+        if (!ly_json_is(probabilities, LY_JSON_LIST) || i >= probabilities->count) {
+            return false;
+        }
+        verdict->probabilities[i] = ly_json_as_double(&probabilities->items[i]);
+    }
+    return stored && verdict->pick < verdict->question->option_count;
+}
+
+layac_status ly_outcome_read(const ly_json *stored, const layac_query *query, const ly_style *style,
+                             ly_outcome **outcome) {
+    const char *error = text_or_null(stored, "error");
+    const char *fallback_error = NULL;
+    ly_outcome *made = create(error ? NULL : query, NULL, style->probabilities);
+    if (!made) {
+        return ly_fail_memory();
+    }
+    for (size_t i = 0; i < made->count; i++) {
+        const ly_json *answer =
+            ly_json_find(ly_json_get(stored, "answers"), made->verdicts[i].question->id, i);
+        if (!read_verdict(answer, &made->verdicts[i])) {
+            ly_outcome_free(made);
+            return ly_fail(LAYAC_ERROR_REQUEST, "a stored answer does not fit its question");
+        }
+        fallback_error = fallback_error ? fallback_error : text_or_null(answer, "fallback_error");
+    }
+    made->scanned = ly_json_get_bool(stored, "scanned");
+    made->narrowed = ly_json_get_bool(stored, "narrowed");
+    made->cleaned = ly_json_get_bool(stored, "cleaned");
+    made->tokens_dropped = (size_t)ly_json_get_integer(stored, "dropped");
+    *outcome = complete(made, error, text_or_null(stored, "model"), fallback_error);
+    return *outcome ? LAYAC_OK : ly_fail_memory();
+}
+
+/* ---- Replies ---- */
+
+static bool split_tag(const ly_verdict *verdict, ly_span *group, ly_span *tag) {
+    return verdict->question->type == LAYAC_NOUL && ly_tag_split(verdict->question->id, group, tag);
+}
+
+bool ly_reply_next(const ly_outcome *outcome, ly_reply *reply) {
+    const ly_verdict *first = reply->verdicts ? reply->verdicts + reply->count : outcome->verdicts;
+    const ly_verdict *end = outcome->verdicts + outcome->count;
+    if (first == end) {
+        return false;
+    }
+    ly_span group = {0};
+    ly_span tag = {0};
+    *reply = (ly_reply){.id = first->question->id, .verdicts = first, .confidence = 1};
+    reply->is_tags = split_tag(first, &reply->id, &tag);
+    do {
+        const ly_verdict *each = &first[reply->count++];
+        reply->confidence = fmin(reply->confidence, each->confidence);
+        reply->doubt = each->doubt > reply->doubt ? each->doubt : reply->doubt;
+        reply->from_fallback |= each->from_fallback;
+        reply->fallback_failed |= each->fallback_failed;
+    } while (reply->is_tags && first + reply->count < end && split_tag(&first[reply->count], &group, &tag) &&
+             ly_span_equal(group, reply->id));
+    return true;
+}
+
+bool ly_reply_write(const ly_reply *reply, const char *separator, ly_buffer *out) {
+    if (!reply->is_tags) {
+        const ly_json *value = reply->verdicts->question->options[reply->verdicts->pick].value;
+        if (value->type == LY_JSON_STRING) {
+            ly_buffer_append(out, value->text.data, value->text.bytes);
+        } else {
+            ly_json_write(out, value);
+        }
+        return value->type != LY_JSON_STRING;
+    }
+    ly_buffer_puts(out, separator ? "" : "[");
+    for (size_t i = 0, written = 0; i < reply->count; i++) {
+        ly_span group = {0};
+        ly_span tag = {0};
+        if (reply->verdicts[i].pick == 0 || !split_tag(&reply->verdicts[i], &group, &tag)) {
+            continue;
+        }
+        if (separator) {
+            ly_buffer_printf(out, "%s%.*s", written++ > 0 ? separator : "", (int)tag.bytes, tag.data);
+        } else {
+            ly_json_write_comma(out);
+            ly_json_write_string(out, tag);
+        }
+    }
+    ly_buffer_puts(out, separator ? "" : "]");
+    return !separator;
+}
