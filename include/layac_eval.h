@@ -1,10 +1,9 @@
-/* layac: how good are the answers? It compares responses with gold answers, and runs no model itself.
+/* layac: how good are the answers? It compares results or responses with gold answers, and runs no model
+ * itself.
  *
  *     layac_eval_create(&eval);
  *     layac_eval_add(eval, line, strlen(line));      {"state": ..., "questions": ..., "expected": ...}
- *     layac_eval_outcome outcome = LAYAC_EVAL_OUTCOME_INIT;
- *     outcome.response = response;
- *     outcome.response_bytes = strlen(response);
+ *     layac_eval_outcome outcome = {.size = sizeof outcome, .result = layac_job_result_at(job, 0)};
  *     layac_eval_record(eval, 0, &outcome);
  *     layac_eval_report(eval, NULL, &report);
  *     layac_eval_page(report, strlen(report), &html);
@@ -14,7 +13,7 @@
 #ifndef LAYAC_EVAL_H
 #define LAYAC_EVAL_H
 
-#include "layac.h"
+#include "layac_engine.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -46,7 +45,8 @@ typedef struct layac_eval_outcome {
     size_t response_bytes;
     const char *error_code; /* Of a failure. "timeout" is counted apart from the rest. */
     const char *error_message;
-    double latency_ms; /* 0: not timed. The first time that a side records is its cold one. */
+    double latency_ms;          /* 0: not timed. The first time that a side records is its cold one. */
+    const layac_result *result; /* In place of `response`, from a query with the case's questions. */
 } layac_eval_outcome;
 
 #define LAYAC_EVAL_OUTCOME_INIT                                                                              \

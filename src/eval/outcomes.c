@@ -4,69 +4,88 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "eval/cases.h"
+#include "question/answer.h"
 
 enum { CURVE_CLASSES_MAX = 256 };
-
-typedef struct layac_answer {
-    size_t pick;
-    const double *probabilities;
-    double confidence;
-    double score;
-    bool abstained;
-    bool is_one_hot;
-    double threshold;
-} layac_answer;
 
 typedef struct recorder {
     layac_eval *eval;
     ly_side side;
-    ly_arena arena;
+    const layac_result *result; /* NULL if the outcome is JSON. */
+    size_t next_question;       /* Where the search for an answer starts. */
     const ly_json *response;
+    ly_arena arena;
 } recorder;
 
-/* ---- A response as JSON ---- */
+/* ---- Answers ---- */
 
 static double probability_in(const ly_json *value) {
     double number = NAN;
     return ly_json_to_fraction(value, &number) ? number : (double)NAN;
 }
 
+/* A choice needs no probabilities, but then only its stated confidence is known. */
+static bool read_answer(const ly_question *question, const ly_json *given, double *probabilities,
+                        layac_answer *answer) {
+    const char *type = ly_question_type_name(question->type);
+    const double yes = probability_in(ly_json_get(given, type));
+    for (size_t i = 0; i < question->option_count; i++) {
+        const ly_json *listed =
+            ly_json_find(ly_json_get(given, "probabilities"), question->options[i].key, i);
+        probabilities[i] = fmax(question->type == LY_NOUL ? (i ? yes : 1 - yes) : probability_in(listed), 0);
+    }
+    ly_answer_judge(&(ly_answer){.question = question, .probabilities = probabilities}, &(ly_thresholds){0},
+                    answer);
+    const double stated = probability_in(ly_json_get(given, "answer_confidence"));
+    answer->probabilities = answer->confidence > 0 ? probabilities : NULL;
+    answer->is_one_hot = ly_json_get_bool(given, "x_one_hot") || (!answer->probabilities && isnan(stated));
+    answer->confidence = isnan(stated) ? answer->confidence : stated;
+    answer->score = ly_json_get_number(given, type);
+    answer->threshold = probability_in(ly_json_get(given, "abstention_threshold"));
+    answer->has_threshold = !isnan(answer->threshold);
+    if (ly_json_is_text(ly_json_get(given, "abstention"), "abstained")) {
+        answer->doubt = LAYAC_DOUBT_ABSTAINED;
+    }
+    if (question->type != LY_CHOICE || !ly_json_get(given, type)) {
+        return answer->probabilities && isfinite(answer->score);
+    }
+    const ly_json_member choice = {question->id, *ly_json_get(given, type)};
+    ly_gold chosen;
+    const layac_status status =
+        ly_gold_read(question, &(ly_json){LY_JSON_OBJECT, .count = 1, .members = &choice}, &chosen);
+    answer->pick = chosen.option;
+    return status == LAYAC_OK && !chosen.missing;
+}
+
+/* Figures are rounded as a response gives them, so that either kind of outcome makes the same report. */
+static bool take_answer(recorder *in, const ly_question *question, layac_answer *answer) {
+    for (int round = 0; round < 2; round++, in->next_question = 0) {
+        for (const layac_answer *each; (each = layac_result_answer(in->result, in->next_question++));) {
+            if (ly_span_equal(each->question->id, question->id)) {
+                *answer = *each;
+                answer->confidence = ly_round_probability(each->confidence);
+                answer->score = ly_round_probability(each->score);
+                return each->source != LAYAC_SOURCE_NONE &&
+                       each->question->option_count == question->option_count;
+            }
+        }
+    }
+    return false;
+}
+
 static layac_status find_answer(recorder *in, const ly_question *question, layac_answer *answer) {
     const ly_json *given = ly_json_find(ly_json_get(in->response, "answers"), question->id, 0);
-    const ly_json *value = ly_json_get(given, ly_question_type_name(question->type));
     double *probabilities = ly_arena_alloc(&in->arena, question->option_count, sizeof *probabilities);
     if (!probabilities) {
         return ly_fail_memory();
     }
-    *answer = (layac_answer){.probabilities = probabilities,
-                             .score = ly_json_get_number(given, ly_question_type_name(question->type)),
-                             .abstained = ly_json_is_text(ly_json_get(given, "abstention"), "abstained"),
-                             .threshold = probability_in(ly_json_get(given, "abstention_threshold"))};
-    for (size_t i = 0; i < question->option_count; i++) {
-        const ly_json *listed =
-            ly_json_find(ly_json_get(given, "probabilities"), question->options[i].key, i);
-        const double yes = probability_in(value);
-        probabilities[i] = fmax(question->type == LY_NOUL ? (i ? yes : 1 - yes) : probability_in(listed), 0);
-        answer->pick = probabilities[i] > probabilities[answer->pick] ? i : answer->pick;
+    *answer = (layac_answer){0};
+    if (in->result ? take_answer(in, question, answer)
+                   : read_answer(question, given, probabilities, answer)) {
+        return LAYAC_OK;
     }
-    answer->pick = question->type == LY_NOUL ? probabilities[1] >= 0.5 : answer->pick;
-    const double top = probabilities[answer->pick];
-    bool is_valid = top > 0 && isfinite(answer->score);
-    if (question->type == LY_CHOICE) {
-        const ly_json_member choice = {question->id, value ? *value : (ly_json){.type = LY_JSON_NULL}};
-        ly_gold chosen;
-        is_valid = ly_gold_read(question, &(ly_json){LY_JSON_OBJECT, .count = 1, .members = &choice},
-                                &chosen) == LAYAC_OK &&
-                   !chosen.missing;
-        answer->pick = chosen.option;
-    }
-    answer->confidence = probability_in(ly_json_get(given, "answer_confidence"));
-    answer->is_one_hot = ly_json_get_bool(given, "x_one_hot") || (top == 0 && isnan(answer->confidence));
-    answer->probabilities = top > 0 ? probabilities : NULL;
-    answer->confidence = isnan(answer->confidence) ? top : answer->confidence;
-    return is_valid ? LAYAC_OK
-                    : ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_reply",
-                                 "the response has no valid answer to %s", ly_quote(question->id).text);
+    return ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_reply", "the response has no valid answer to %s",
+                      ly_quote(question->id).text);
 }
 
 /* ---- Items ---- */
@@ -85,8 +104,9 @@ static layac_status record_item(recorder *in, ly_eval_item *item) {
         if (wording && (item->tags || i == 0)) {
             LY_TRY(find_answer(in, &wording->question, &answer));
             given.confidence = fmin(given.confidence, answer.confidence);
-            given.threshold = fmax(given.threshold, answer.threshold);
-            given.abstained |= answer.abstained;
+            given.threshold =
+                answer.has_threshold ? fmax(given.threshold, answer.threshold) : given.threshold;
+            given.abstained |= answer.doubt >= LAYAC_DOUBT_ABSTAINED;
         }
         if (wording && item->tags) {
             item->tags[i].given[in->side] = answer.pick == 1;
@@ -110,15 +130,20 @@ static layac_status record_item(recorder *in, ly_eval_item *item) {
     return LAYAC_OK;
 }
 
-static layac_status record_response(recorder *in, ly_case *which, ly_span response) {
+static layac_status record_answers(recorder *in, ly_case *which, ly_span response) {
     layac_eval *eval = in->eval;
-    LY_TRY(ly_json_parse(&in->arena, response, &in->response));
+    ly_span model = ly_span_of(in->result && in->result->model ? in->result->model : "");
+    if (in->result) {
+        which->by[in->side].truncated = in->result->state_tokens_dropped > 0;
+    } else {
+        LY_TRY(ly_json_parse(&in->arena, response, &in->response));
+        which->by[in->side].truncated = ly_json_get_bool(ly_json_get(in->response, "usage"), "truncated");
+        model = ly_json_get_text(ly_json_get(in->response, "routing"), "model");
+        model = model.bytes > 0 ? model : ly_json_get_text(in->response, "model");
+    }
     for (size_t i = 0; i < which->item_count; i++) {
         LY_TRY(record_item(in, &ly_eval_items(eval)[which->first_item + i]));
     }
-    which->by[in->side].truncated = ly_json_get_bool(ly_json_get(in->response, "usage"), "truncated");
-    ly_span model = ly_json_get_text(ly_json_get(in->response, "routing"), "model");
-    model = model.bytes > 0 ? model : ly_json_get_text(in->response, "model");
     if (which->names_model || model.bytes == 0) {
         return LAYAC_OK;
     }
@@ -154,12 +179,15 @@ layac_status ly_eval_record(layac_eval *eval, size_t index, const layac_eval_out
     ly_case *which = &ly_eval_cases(eval)[index];
     which->by[side] = (ly_result){.recorded = true, .model = SIZE_MAX};
     eval->has_rival |= outcome->against;
-    if (!outcome->response) {
+    if (outcome->result && outcome->result->status != LAYAC_OK) {
+        return record_failure(eval, which, side, outcome->result->error_code, outcome->result->error_message);
+    }
+    if (!outcome->result && !outcome->response) {
         return record_failure(eval, which, side, outcome->error_code, outcome->error_message);
     }
-    recorder in = {.eval = eval, .side = side};
+    recorder in = {.eval = eval, .side = side, .result = outcome->result};
     const layac_status status =
-        record_response(&in, which, (ly_span){outcome->response, outcome->response_bytes});
+        record_answers(&in, which, (ly_span){outcome->response, outcome->response_bytes});
     ly_arena_free(&in.arena);
     if (status == LAYAC_ERROR_REQUEST) {
         return record_failure(eval, which, side, "invalid_reply", layac_error_message());

@@ -12,7 +12,7 @@ typedef struct loader {
     cli_gold_rows rows;
     size_t slice_columns[CLI_EVAL_SLICES_MOST];
     bool has_texts;      /* --text was given. */
-    const char *members; /* Of the request, for a row that brings no questions. */
+    const char *request; /* For a row that brings no questions. */
     ly_arena row_arena;
     ly_buffer state;
     ly_buffer text;
@@ -80,7 +80,7 @@ static layac_status write_inferred_questions(loader *in, size_t gold, ly_buffer 
 
 static layac_status settle_questions(loader *in) {
     cli_eval *eval = in->eval;
-    ly_buffer_puts(&in->text, ", \"questions\": ");
+    ly_buffer_puts(&in->text, "{\"questions\": ");
     if (eval->questions.all) {
         ly_json_write(&in->text, eval->questions.all);
     } else if (eval->golds.count > 0) {
@@ -94,7 +94,8 @@ static layac_status settle_questions(loader *in) {
     }
     cli_questions_put_preset(&eval->questions, &in->text);
     cli_questions_put_settings(&eval->questions, &in->text);
-    return keep(eval, &in->text, &in->members);
+    ly_buffer_putc(&in->text, '}');
+    return keep(eval, &in->text, &in->request);
 }
 
 /* ---- Rows ---- */
@@ -118,7 +119,7 @@ static layac_status write_state(loader *in, const layac_table_row *row, const ly
     return cli_rows_write_state(&eval->rows, &eval->questions, row, &in->state);
 }
 
-static layac_status settle_members(loader *in, const ly_json *own, const char **members) {
+static layac_status settle_request(loader *in, const ly_json *own, const char **request) {
     cli_eval *eval = in->eval;
     bool names_model = !ly_json_is_unset(ly_json_get(own, "model"));
     if (names_model && cli_model_is_single(&eval->model)) {
@@ -126,20 +127,21 @@ static layac_status settle_members(loader *in, const ly_json *own, const char **
                       "rows name their models, but one model answered all; --model auto obeys the rows");
         names_model = false;
     }
-    *members = in->members;
+    *request = in->request;
     if (!ly_json_get(own, "questions") && !names_model) {
         return LAYAC_OK;
     }
     ly_buffer_truncate(&in->text, 0);
     if (ly_json_get(own, "questions")) {
-        ly_buffer_puts(&in->text, ", \"questions\": ");
+        ly_buffer_puts(&in->text, "{\"questions\": ");
         ly_json_write(&in->text, ly_json_get(own, "questions"));
         cli_questions_put_settings(&eval->questions, &in->text);
     } else {
-        ly_buffer_puts(&in->text, in->members);
+        ly_buffer_append(&in->text, in->request, strlen(in->request) - 1);
     }
     ly_json_copy_member(&in->text, names_model ? own : NULL, "model");
-    return keep(eval, &in->text, members);
+    ly_buffer_putc(&in->text, '}');
+    return keep(eval, &in->text, request);
 }
 
 /* Returns whether the row has any gold answer. */
@@ -182,12 +184,12 @@ static layac_status add_row(loader *in, const layac_table_row *row) {
         return LAYAC_OK;
     }
     LY_TRY(status);
-    cli_eval_case made = {0};
-    LY_TRY(keep(eval, &in->state, &made.state));
-    LY_TRY(settle_members(in, own, &made.members));
+    cli_eval_case made = {.state = {.bytes = in->state.bytes, .is_json = true}};
+    LY_TRY(keep(eval, &in->state, &made.state.text));
+    LY_TRY(settle_request(in, own, &made.request));
     ly_buffer_truncate(&in->text, 0);
-    ly_buffer_printf(&in->text, "{\"line\": %" PRIu64 ", \"state\": %s%s", row->line, made.state,
-                     made.members);
+    ly_buffer_append(&in->text, made.request, strlen(made.request) - 1);
+    ly_buffer_printf(&in->text, ", \"line\": %" PRIu64 ", \"state\": %s", row->line, made.state.text);
     if (!put_expected(in, row, own, &in->text)) {
         skip(eval, row, "it has no gold answer");
         return LAYAC_OK;

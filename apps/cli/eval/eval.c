@@ -172,17 +172,15 @@ static bool is_precision(const char *word) {
 /* The rival starts from the same flags, so this comes before they are opened. */
 static layac_status open_rival(session *run) {
     const cli_eval *eval = run->eval;
-    run->rival.against = true;
     if (is_url(eval->against)) {
         double seconds = 30;
         LY_TRY(cli_flag_read_number("--timeout", eval->timeout, 86400, &seconds));
         run->rival.timeout_ms = fmax(1e3 * seconds, 1);
-        return cli_eval_open_remote(&run->rival, eval->against, eval->against_model);
+        const layac_remote_options options = {.size = sizeof options, .model = eval->against_model};
+        return layac_remote_open(eval->against, &options, &run->rival.remote);
     }
     run->rival_model = eval->model;
     run->rival_pipeline = eval->pipeline;
-    run->rival.model = &run->rival_model;
-    run->rival.pipeline = &run->rival_pipeline;
     if (is_precision(eval->against)) {
         run->rival_model.precision = eval->against;
     } else {
@@ -190,8 +188,8 @@ static layac_status open_rival(session *run) {
         run->rival_model.value_count = 1;
         run->rival_pipeline.taught = (cli_taught){0}; /* Another model answers untaught. */
     }
-    layac_status status =
-        cli_eval_open_model(&run->rival, is_precision(eval->against) ? eval->against : NULL);
+    layac_status status = cli_eval_open_model(&run->rival, &run->rival_pipeline, &run->rival_model,
+                                              is_precision(eval->against) ? eval->against : NULL);
     return status == LAYAC_OK ? status : ly_fail_within(status, "--against %s", eval->against);
 }
 
@@ -267,11 +265,18 @@ static layac_status evaluate(session *run, cli_operands operands) {
         cli_eval_note(eval, "%zu row%s set aside", eval->skipped_count,
                       eval->skipped_count == 1 ? " was" : "s were");
     }
-    LY_TRY(eval->baseline ? make_report(run) : LAYAC_OK);
-    LY_TRY(eval->against ? open_rival(run) : LAYAC_OK);
-    LY_TRY(cli_eval_open_model(&run->ours, NULL));
-    LY_TRY(cli_eval_run(eval, &run->ours));
-    LY_TRY(eval->against && run->ours.answered > 0 ? cli_eval_run(eval, &run->rival) : LAYAC_OK);
+    if (eval->baseline) {
+        LY_TRY(make_report(run));
+    }
+    if (eval->against) {
+        LY_TRY(open_rival(run));
+    }
+    LY_TRY(cli_eval_open_model(&run->ours, &eval->pipeline, &eval->model, NULL));
+    LY_TRY(cli_eval_run(&run->ours));
+    if (eval->against && run->ours.answered > 0) {
+        run->rival.engine = run->rival.remote ? run->ours.engine : run->rival.engine;
+        LY_TRY(cli_eval_run(&run->rival));
+    }
     LY_TRY(make_report(run));
     const ly_json *report = NULL;
     LY_TRY(ly_json_parse(&eval->arena, ly_span_of(run->report), &report));
@@ -290,7 +295,7 @@ static layac_status evaluate(session *run, cli_operands operands) {
 
 static cli_exit run_command(void *settings, cli_operands operands) {
     cli_eval *eval = settings;
-    session run = {eval, .ours = {.model = &eval->model, .pipeline = &eval->pipeline}};
+    session run = {.eval = eval, .ours = {.eval = eval}, .rival = {.eval = eval, .against = true}};
     cli_exit code = cli_finish(evaluate(&run, operands));
     layac_remote_free(run.rival.remote);
     layac_engine_release(run.rival_pipeline.engine);

@@ -11,10 +11,9 @@
 
 enum { CLI_EVAL_SLICES_MOST = 16 };
 
-/* A request, in two parts because most share the second. */
 typedef struct cli_eval_case {
-    const char *state;
-    const char *members;
+    layac_state state;
+    const char *request; /* The JSON of its questions and settings. */
 } cli_eval_case;
 
 typedef struct cli_eval {
@@ -55,20 +54,20 @@ void cli_eval_note(cli_eval *eval, const char *format, ...) __attribute__((forma
 
 /* What answers the cases: a model, or a service. Start from {0}. */
 typedef struct cli_eval_side {
+    cli_eval *eval;
     bool against;
-    cli_model *model;
-    cli_pipeline *pipeline;
+    layac_engine *engine; /* Borrowed. For a service, it only prepares the states. */
     layac_remote *remote;
     double timeout_ms;
     ly_buffer setup; /* A JSON object that lacks its closing brace. */
     size_t answered;
 } cli_eval_side;
 
-/* Each starts `setup`. Set `model` and `pipeline` before the first. */
-layac_status cli_eval_open_model(cli_eval_side *side, const char *name);
-layac_status cli_eval_open_remote(cli_eval_side *side, const char *url, const char *model);
+/* `name` is for the report, and may be NULL. */
+layac_status cli_eval_open_model(cli_eval_side *side, cli_pipeline *pipeline, cli_model *flags,
+                                 const char *name);
 
-layac_status cli_eval_run(cli_eval *eval, cli_eval_side *side);
+layac_status cli_eval_run(cli_eval_side *side);
 
 void cli_eval_write_summary(const ly_json *report, const cli_style *style, ly_buffer *out);
 

@@ -123,15 +123,20 @@ static void write_comparison(const writer *to, const ly_json *report) {
 
 /* ---- Questions ---- */
 
+/* A class that is never gold and never given has no fault. */
+static double weakness_order(const ly_json *of) {
+    return number(of, "support") + number(of, "predicted") > 0 ? number(of, "f1") : 2;
+}
+
 /* The weakest class that comes after `previous` in the order of F1, then of place. */
 static const ly_json *next_weakest(const ly_json *classes, const ly_json *previous) {
     const ly_json *best = NULL;
-    double floor_f1 = previous ? number(previous, "f1") : -1;
+    double floor_f1 = previous ? weakness_order(previous) : -1;
     for (size_t i = 0; i < classes->count; i++) {
         const ly_json *each = &classes->items[i];
-        double f1 = number(each, "f1");
+        double f1 = weakness_order(each);
         if ((f1 > floor_f1 || (previous && f1 == floor_f1 && each > previous)) &&
-            (!best || f1 < number(best, "f1"))) {
+            (!best || f1 < weakness_order(best))) {
             best = each;
         }
     }
