@@ -6,6 +6,9 @@ project(layac_examples LANGUAGES C)
 
 find_package(layac 0.1 REQUIRED)
 
+add_executable(typed typed.c)
+target_link_libraries(typed PRIVATE layac::layac)
+
 add_executable(predict predict.c)
 target_link_libraries(predict PRIVATE layac::layac)
 

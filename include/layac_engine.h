@@ -319,11 +319,15 @@ LAYAC_API layac_status layac_engine_embed(layac_engine *engine, layac_model *emb
                                           const layac_embed_options *options, float *vectors,
                                           size_t *dropped);
 
-/* ---- Without answering ------------------------------------------------------------------------ */
+/* ---- Looking at a request --------------------------------------------------------------------- */
 
 /* The "routing" that a state would get. It loads nothing. The value points into the query and the state. */
 LAYAC_API layac_status layac_query_route(const layac_query *query, const layac_state *state,
                                          layac_json **routing);
+
+/* As layac_lint, with the engine's models and defaults. */
+LAYAC_API layac_status layac_engine_lint(layac_engine *engine, const char *request, size_t request_bytes,
+                                         char **json);
 
 /* Writes the language of a code such as "pt_BR.UTF-8" as routing reads it, "pt"; or "" if it names none. */
 LAYAC_API void layac_language_read(const char *code, char *language, size_t language_bytes);

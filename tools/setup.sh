@@ -54,6 +54,7 @@ cross command aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu -                 -
 cross file    /usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross - -
 cross command qemu-aarch64          qemu-user             qemu-user         -
 cross header  simde/x86/avx512.h    libsimde-dev          simde-devel       simde
+cross command rustc                 rustc                 rust              rust
 browser command chromium            chromium              chromium          -
 docs  command curl                  curl                  curl              curl
 docs  command jq                    jq                    jq                jq

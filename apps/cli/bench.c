@@ -131,10 +131,13 @@ static layac_status count_work(const char *response, workload *work) {
 
 static layac_status time_call(const bench *self, layac_context *context, workload *work, bool cold,
                               double *time_ms) {
+    /* A workload is the rows that upstream would make of it, so that engines can be compared. */
+    const layac_job_options options = {
+        .size = sizeof options, .long_input = "truncate", .many_options = "fit"};
     char *response = NULL;
     const double start_ms = ly_clock_ms();
     layac_status status = layac_predict(context, self->settings->model.model, work->request,
-                                        strlen(work->request), NULL, &response);
+                                        strlen(work->request), &options, &response);
     *time_ms = ly_clock_ms() - start_ms;
     status = status == LAYAC_OK && cold ? count_work(response, work) : status;
     layac_free(response);

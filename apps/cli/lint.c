@@ -5,7 +5,6 @@
 #include "cli/common/terminal.h"
 #include "cli/flags/pipeline.h"
 #include "cli/flags/questions.h"
-#include "layac_request.h"
 
 typedef struct lint_settings {
     const char *samples;
@@ -139,18 +138,18 @@ static layac_status lint(lint_settings *settings, cli_operands operands, bool *h
     LY_TRY(cli_taught_read(&settings->pipeline.taught, &settings->questions));
     LY_TRY(cli_questions_load(&settings->questions));
     ly_buffer request = {0};
-    layac_context *context = NULL;
     char *report = NULL;
     layac_status status = write_request(settings, &request);
-    status = status == LAYAC_OK ? cli_pipeline_open(&settings->pipeline, &settings->model) : status;
-    status = status == LAYAC_OK ? layac_context_create(NULL, &context) : status;
     if (status == LAYAC_OK) {
-        status = layac_lint(context, settings->model.model, request.data, request.bytes,
-                            &settings->pipeline.options, &report);
+        status = cli_pipeline_open(&settings->pipeline, &settings->model);
     }
-    status = status == LAYAC_OK ? write_report(settings, report, has_findings) : status;
+    if (status == LAYAC_OK) {
+        status = layac_engine_lint(settings->pipeline.engine, request.data, request.bytes, &report);
+    }
+    if (status == LAYAC_OK) {
+        status = write_report(settings, report, has_findings);
+    }
     layac_free(report);
-    layac_context_free(context);
     ly_buffer_free(&request);
     return status;
 }

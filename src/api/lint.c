@@ -2,8 +2,21 @@
 #include "engine/lint.h"
 
 #include "api/context.h"
+#include "api/engine.h"
 #include "base/arguments.h"
 #include "layac_request.h"
+
+static layac_status lint(const ly_query_source *source, ly_span request, layac_query_options options,
+                         layac_status (*run)(void *user, layac_job *job), void *user, char **json) {
+    /* Narrowing would hide that the options crowd each other, so it must be asked for. */
+    options.many_options = options.many_options ? options.many_options : "fit";
+    layac_query *query = NULL;
+    LY_TRY(ly_query_create(source, request, NULL, &options, &query));
+    ly_buffer report = {0};
+    const layac_status status = ly_lint(query, run, user, &report);
+    layac_query_release(query);
+    return ly_buffer_finish(&report, status, json);
+}
 
 layac_status layac_lint(layac_context *context, layac_model *model, const char *request, size_t request_bytes,
                         const layac_job_options *options, char **json) {
@@ -14,14 +27,23 @@ layac_status layac_lint(layac_context *context, layac_model *model, const char *
     layac_job_options settings = LAYAC_JOB_OPTIONS_INIT;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
     LY_REQUIRE(model || settings.registry);
-    /* Narrowing would hide that the options crowd each other, so it must be asked for. */
-    settings.many_options = settings.many_options ? settings.many_options : "fit";
-    const layac_query_options asked = ly_query_options_of_job(&settings);
-    layac_query *query = NULL;
-    LY_TRY(ly_query_create(&(ly_query_source){.model = model, .registry = settings.registry},
-                           (ly_span){request, request_bytes}, NULL, &asked, &query));
-    ly_buffer report = {0};
-    const layac_status status = ly_lint(query, ly_context_run, context, &report);
-    layac_query_release(query);
-    return ly_buffer_finish(&report, status, json);
+    return lint(&(ly_query_source){.model = model, .registry = settings.registry},
+                (ly_span){request, request_bytes}, ly_query_options_of_job(&settings), ly_context_run,
+                context, json);
+}
+
+static layac_status run_on_engine(void *runner, layac_job *job) {
+    ly_runner_run(runner, job, &(ly_runner_progress){0});
+    return ly_job_outcome(job);
+}
+
+layac_status layac_engine_lint(layac_engine *engine, const char *request, size_t request_bytes, char **json) {
+    LY_REQUIRE(json);
+    *json = NULL;
+    LY_REQUIRE(engine);
+    LY_REQUIRE(request);
+    ly_runner *runner = NULL;
+    LY_TRY(ly_engine_runner(engine, &runner));
+    return lint(&engine->source, (ly_span){request, request_bytes}, engine->defaults, run_on_engine, runner,
+                json);
 }

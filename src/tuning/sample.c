@@ -4,8 +4,8 @@
 #include "base/embed.h"
 #include "base/error.h"
 #include "engine/embed.h"
-#include "layac_engine.h"
 #include "model/opening.h"
+#include "question/answer.h"
 
 LY_EMBED(ly_proof_requests, LY_TUNING_FOLDER "/proof.jsonl");
 LY_EMBED(ly_rounding_requests, LY_TUNING_FOLDER "/rounding.jsonl");
@@ -104,7 +104,7 @@ static void add_answers(ly_outcomes *outcomes, const layac_job *job) {
         const layac_answer *answer = NULL;
         for (size_t question = 0; (answer = layac_result_answer(result, question)); question++) {
             for (size_t option = 0; option < answer->question->option_count; option++) {
-                const float value = (float)answer->probabilities[option];
+                const float value = (float)ly_round_probability(answer->probabilities[option]);
                 ly_buffer_append(&outcomes->values, &value, sizeof value);
             }
             ly_outcomes_end_answer(outcomes);

@@ -119,7 +119,7 @@ def test_flags_ask_what_a_request_would(layac, tiny, predict, tmp_path):
         "score": {"type": "score", "instructions": "When?", "criteria": ["can wait", "now, please"]},
         "noul_2": NOUL,
     }
-    expected = send(layac, tiny, {"state": "-5", "questions": questions, "long_input": "scan"}).stdout
+    expected = send(layac, tiny, {"state": "-5", "questions": questions}).stdout
     assert predict(*flags, "--questions=questions.json", "--rows", "--", "-5").stdout == expected
 
 
@@ -188,7 +188,9 @@ def test_a_long_list_of_labels_is_summed_up(predict):
 
 def test_text_cannot_steer_the_terminal(predict):
     sly = "\x1b[2J\r\u202e\x9b"
-    run = predict("~" * 99, "--id", sly, "--choice", sly, f"a{sly},b", "--max-len", 70)
+    run = predict(
+        "~" * 99, "--id", sly, "--choice", sly, f"a{sly},b", "--max-len", 70, "--long-input", "scan"
+    )
     assert r"\u001b[2J" in run.stdout
     assert "Warning" in run.stdout
     said = run.stdout + run.stderr + predict("text", *ASK, f"--{sly}", status=USAGE).stderr

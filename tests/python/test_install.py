@@ -24,6 +24,29 @@ int main(int argc, char **argv) {
 }
 """
 
+# A worker of the pool is still spinning when the call returns.
+UNLOADS = """#include <dlfcn.h>
+#include <layac.h>
+#include <string.h>
+#include <unistd.h>
+#define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
+int main(int argc, char **argv) {
+    void *library = dlopen(argv[1], RTLD_NOW);
+    layac_model_options options = LAYAC_MODEL_OPTIONS_INIT;
+    options.threads = 2;
+    layac_model *model = NULL;
+    layac_context *context = NULL;
+    char *response = NULL;
+    if (!library || CALL(layac_model_open)(argv[2], &options, &model) ||
+        CALL(layac_context_create)(NULL, &context) ||
+        CALL(layac_predict)(context, model, argv[argc - 1], strlen(argv[argc - 1]), NULL, &response)) {
+        return 1;
+    }
+    dlclose(library);
+    return usleep(50000);
+}
+"""
+
 
 def run(name, *arguments, **options):
     return Program(Path(name))(*arguments, **options).stdout
@@ -107,6 +130,29 @@ def test_pkg_config_with_io(prefix, tiny, tmp_path, static):
     assert program(tiny, env=env).stdout == f"{tiny}\n"
     # The failure happens in one library and is read from the other.
     assert "no-such-folder" in program(tmp_path / "no-such-folder", env=env, status=1).stdout
+
+
+def test_c_and_rust_read_the_answers_of_the_command_as_data(prefix, tiny, tmp_path):
+    program, env = compile_with_pkg_config(prefix, "layac", EXAMPLES / "typed.c", False, tmp_path)
+    flags = ("--edition", "2021", "-D", "warnings", "-L", env["LD_LIBRARY_PATH"])
+    run("rustc", *flags, EXAMPLES / "typed.rs", "-o", tmp_path / "rust")
+    texts = ("caf\udce9", "I was billed twice.")
+    refused, answered = lines = program(tiny, *texts, env=env).stdout.splitlines()
+    assert Program(tmp_path / "rust")(tiny, *texts, env=env).stdout.splitlines() == lines
+    assert refused == "refused: is not UTF-8 at byte 4"
+    question = ("--choice", "Who should handle this?", "billing,technical,sales")
+    response = run(prefix / "bin/layac", "predict", texts[1], *question, "--model", tiny, "--json")
+    team = json.loads(response)["answers"]["choice"]
+    pick, confidence = answered.split(",")[0].split()
+    assert (pick, float(confidence)) == (team["choice"], pytest.approx(team["answer_confidence"], abs=6e-4))
+
+
+def test_the_library_may_be_unloaded_straight_after_a_call(prefix, tiny, tmp_path):
+    flags = ("-Wall", "-Wextra", "-Werror", "-I", prefix / "include", "-xc", "-", "-ldl")
+    run("cc", *flags, "-o", tmp_path / "unloads", stdin=UNLOADS)
+    request = {"state": "word " * 60, "questions": {"q": {"type": "noul", "instructions": "A?"}}}
+    for _ in range(5):
+        run(tmp_path / "unloads", next(prefix.rglob("liblayac.so.0")), tiny, json.dumps(request))
 
 
 def build_with_cmake(prefix, source, build):

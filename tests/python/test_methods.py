@@ -326,7 +326,7 @@ def test_all_of_it_combines_and_a_batch_changes_nothing(ask, many_options):
 
 
 FAULTS = [
-    ({"long_input": "skim"}, 'long_input: is "skim"; give "truncate"'),
+    ({"long_input": "skim"}, 'long_input: is "skim"; give "whole", "truncate"'),
     ({"long_input": {"method": 1}}, "long_input.method: is "),
     ({"long_input": {"windows": 9}}, 'long_input: has the key "windows"'),
     ({"long_input": {"method": "refuse", "window": 9}}, 'refuse takes only "method"'),

@@ -518,11 +518,12 @@ def test_the_table_says_what_was_done_and_stays_short(run):
     assert table.count("\n") < 25
 
 
-def test_people_get_a_scan_and_programs_a_cut(run, ask):
+def test_people_and_programs_get_all_of_a_long_text_read(run, ask):
     text = "word " * 200
     usage = json.loads(run("predict", text, "--noul", "Yes?", "--json").stdout)["usage"]
     assert usage["windows"] > 1 and not usage["truncated"]
-    assert ask({"state": text, "questions": {"q": {"type": "noul", "instructions": "Yes?"}}})[0]["usage"][
-        "truncated"
-    ]
+    assert (
+        ask({"state": text, "questions": {"q": {"type": "noul", "instructions": "Yes?"}}})[0]["usage"]
+        == usage
+    )
     run("predict", text, "--noul", "Yes?", "--long-input", "refuse", status=4)

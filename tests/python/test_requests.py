@@ -13,7 +13,7 @@ def ask(question, state="text", **settings):
 
 def test_a_cut_state_is_reported_in_every_format(layac, tiny):
     text = "filler " * 600 + "please refund me"
-    stream = send(layac, tiny, REQUEST, ask(NOUL, text, max_len=80))
+    stream = send(layac, tiny, REQUEST, ask(NOUL, text, max_len=80, long_input="truncate"))
     usage = stream.responses[1]["usage"]
     assert usage["truncated"]
     assert usage["truncated_questions"] == ["q"]
@@ -31,7 +31,7 @@ def test_a_cut_state_is_reported_in_every_format(layac, tiny):
 
 def test_a_conversation_keeps_its_newest_turns(layac, tiny):
     def chat(first, last):
-        return ask(NOUL, [first, *["and so on"] * 198, last], max_len=80)
+        return ask(NOUL, [first, *["and so on"] * 198, last], max_len=80, long_input="truncate")
 
     run = send(
         layac, tiny, chat("hello", "cancel my plan"), chat("hi", "cancel my plan"), chat("hello", "keep it")
@@ -50,7 +50,10 @@ WARNINGS = [
     (ask(NOUL | {"instructions": "~" * 60}, head_max_len=64), "the instructions were cut"),
     (ask(CHOICE | {"criteria": ["a", "~" * 60]}), "1 of the 2 options were cut short"),
     (ask(CHOICE | {"criteria": ["~" * 60 + end for end in "ab"]}), "only 1 of the 2 options apart"),
-    ({"states": ["a", "~" * 40], "questions": {"q": CHOICE}, "max_len": 40}, "starting with states[1]"),
+    (
+        {"states": ["a", "~" * 40], "questions": {"q": CHOICE}, "max_len": 40, "long_input": "truncate"},
+        "starting with states[1]",
+    ),
 ]
 
 
@@ -91,6 +94,8 @@ REFUSALS = [
     (ask(CHOICE, max_len=8), "max_tokens_exceeded", "raise max_len"),
     (ask(CHOICE | {"criteria": list(range(65537))}), "too_many", "65536"),
     ({"state": "", "questions": dict.fromkeys(map(str, range(65537)))}, "too_many", "65536"),
+    (ask(NOUL, "~" * 140_000), "max_tokens_exceeded", "state: has over 131072 tokens"),
+    (ask(NOUL, "~" * 99, max_len=36), "max_tokens_exceeded", "questions.q: leaves too little room"),
     ({"states": [0] * 1_000_001, "questions": {}}, "too_many", "1000000"),
     ({"states": [0] * 20_000, "questions": {"q" * 100_000: NOUL}}, "too_many", "response"),
 ]

@@ -49,7 +49,8 @@ void *__wrap_mmap(void *address, size_t bytes, int protection, int flags, int fd
 /* A state that is cut, a key that is misspelt, and text that needs normalizing. */
 static const char REQUEST[] =
     "{\"states\": [\"e\\u0301 [MASK] and words that do not fit in the row at all\", [{\"a\": 1.5}]], "
-    "\"max_len\": 40, \"head_max_len\": 24, \"min_confidence\": {\"default\": 0.5}, \"questions\": {"
+    "\"long_input\": \"truncate\", \"max_len\": 40, \"head_max_len\": 24, \"min_confidence\": {\"default\": "
+    "0.5}, \"questions\": {"
     "\"a\": {\"type\": \"choice\", \"instructions\": [1], \"criteria\": [\"x\", 2], \"option_order\": [1, "
     "0]}, "
     "\"b\": {\"type\": \"noul\", \"instructions\": \"So?\", \"critera\": 1}}}";
@@ -59,6 +60,12 @@ static const char PIPELINE[] =
     "{\"state\": [\"a. [MASK] b\"], \"long_input\": {\"window\": 6}, \"stability\": {\"margin\": 1}, "
     "\"many_options\": {\"k\": 2, \"group_size\": 2}, \"questions\": {\"a\": {\"type\": \"choice\", "
     "\"instructions\": \"?\", \"criteria\": [\"[MASK]\", \" \", \"b\", \"c\"]}}}";
+
+/* A long conversation, read as a whole. */
+static const char WHOLE[] = "{\"state\": [\"~~~~~~~~~~~~ ~~~~~~~~~~~~. ~~~~~~~~~~~~\", \"~~~~~~~~~~~~. "
+                            "~~~~~~~~~~~~\"], \"max_len\": 64, "
+                            "\"clean_mail\": true, \"schema\": {\"properties\": {\"a\": {\"enum\": [1, "
+                            "\"b\"], \"description\": \"?\"}}}}";
 
 static layac_registry *registry;
 
@@ -115,6 +122,7 @@ static void fail_each_allocation(const char *request, const char *words) {
 static void test_each_allocation_of_a_job_may_fail(void **state) {
     (void)state;
     fail_each_allocation(REQUEST, "truncated");
+    fail_each_allocation(WHOLE, "passages");
 }
 
 static void test_each_allocation_of_the_pipeline_may_fail(void **state) {

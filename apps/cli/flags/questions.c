@@ -362,10 +362,3 @@ layac_status cli_questions_query(const cli_questions *questions, layac_engine *e
     ly_buffer_free(&request);
     return status;
 }
-
-void cli_questions_write_request(const cli_questions *questions, ly_span text, ly_buffer *out) {
-    ly_buffer_puts(out, "{\"state\": ");
-    cli_questions_write_state(questions, text, out);
-    cli_questions_put_members(questions, out);
-    ly_buffer_putc(out, '}');
-}

@@ -47,10 +47,7 @@ bool cli_questions_read_from(const cli_questions *questions, const char *path);
 /* The query that asks them, once they are loaded. */
 layac_status cli_questions_query(const cli_questions *questions, layac_engine *engine, layac_query **query);
 
-/* Writes the request that asks them of a text. */
-void cli_questions_write_request(const cli_questions *questions, ly_span text, ly_buffer *out);
-
-/* The parts of that, for other shapes of request. This one writes a text as a state, under `state_key`. */
+/* For a command that writes requests of its own. This one writes a text as a state, under `state_key`. */
 void cli_questions_write_state(const cli_questions *questions, ly_span text, ly_buffer *out);
 
 /* Writes every member but the state into a request that the caller opens and closes. */

@@ -1,19 +1,17 @@
 /* Expectations are checked against the questions first, and against the answers last. */
 #include "cli/predict/gate.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 #include "base/error.h"
-#include "cli/flags/labels.h"
 
 typedef struct expectation {
     ly_span id;
     const char *value;
 
     /* Set by cli_gate_check. */
-    const ly_json_member *question;
-    size_t level; /* Of a score; of a noul, 1 for yes. */
+    size_t question;
+    size_t option;
 } expectation;
 
 static layac_status take_expectation(void *settings, const char *const *values) {
@@ -48,104 +46,57 @@ static expectation *items_of(const cli_gate *gate, size_t *count) {
     return (expectation *)(void *)gate->expectations.data;
 }
 
-/* ---- Checking ---- */
-
-static bool find_truth(expectation *wanted) {
-    static const char *const words[] = {"no", "yes", "false", "true"};
-    for (size_t i = 0; i < LY_COUNT(words); i++) {
-        if (strcasecmp(wanted->value, words[i]) == 0) {
-            wanted->level = i % 2;
-            return true;
-        }
+/* A level goes by its index too, where a gold answer could. */
+static bool names(const layac_question *question, size_t option, const char *value) {
+    const layac_option *named = &question->options[option];
+    if (question->type == LAYAC_NOUL) {
+        return strcasecmp(value, named->name.data) == 0 || strcasecmp(value, option ? "yes" : "no") == 0;
     }
-    return false;
+    return ly_span_is(named->name, value) || ly_span_is(named->gold, value);
 }
 
-static bool find_option(const ly_json *criteria, expectation *wanted) {
-    const bool is_list = ly_json_is(criteria, LY_JSON_LIST);
-    for (wanted->level = 0; is_list && wanted->level < criteria->count; wanted->level++) {
-        if (cli_label_reads_as(&criteria->items[wanted->level], wanted->value)) {
-            return true;
-        }
+static layac_status check_one(const layac_query *query, expectation *wanted) {
+    const layac_question *question = NULL;
+    while ((question = layac_query_question(query, wanted->question)) &&
+           !ly_span_equal(question->id, wanted->id)) {
+        wanted->question++;
     }
-    return ly_json_get(criteria, wanted->value) != NULL;
-}
-
-/* A level goes by its index too, unless levels are numerals themselves. */
-static bool find_index(const ly_json *levels, expectation *wanted) {
-    if (!ly_json_is(levels, LY_JSON_LIST) || levels->count == 0) {
-        return false;
-    }
-    const ly_json *first = &levels->items[0];
-    char *end = NULL;
-    wanted->level = strtoul(wanted->value, &end, 10);
-    return first->type == LY_JSON_STRING && strspn(first->text.data, "-0123456789") < first->text.bytes &&
-           end > wanted->value && !*end && wanted->level < levels->count;
-}
-
-static layac_status check_one(const ly_json *questions, expectation *wanted) {
     const int id_bytes = (int)ly_min(wanted->id.bytes, 60);
-    for (size_t i = 0; i < questions->count; i++) {
-        wanted->question =
-            ly_span_equal(questions->members[i].key, wanted->id) ? &questions->members[i] : wanted->question;
-    }
-    if (!wanted->question) {
+    if (!question) {
         return ly_fail(LAYAC_ERROR_ARGUMENT,
                        "--expect: no question has the id \"%.*s\"; the first one's is \"%.60s\"", id_bytes,
-                       wanted->id.data, questions->members[0].key.data);
+                       wanted->id.data, layac_query_question(query, 0)->id.data);
     }
-    const ly_json *question = &wanted->question->value;
-    const ly_json *type = ly_json_get(question, "type");
-    const ly_json *criteria = ly_json_get(question, "criteria");
-    const bool is_noul = ly_json_is_text(type, "noul");
-    if (is_noul ? find_truth(wanted)
-                : find_option(criteria, wanted) ||
-                      (ly_json_is_text(type, "score") && find_index(criteria, wanted))) {
-        return LAYAC_OK;
+    for (; wanted->option < question->option_count; wanted->option++) {
+        if (names(question, wanted->option, wanted->value)) {
+            return LAYAC_OK;
+        }
     }
     return ly_fail(LAYAC_ERROR_ARGUMENT, "--expect: the answer to %.*s is never \"%.60s\"; give %s", id_bytes,
-                   wanted->id.data, wanted->value, is_noul ? "yes or no" : "one of its options");
+                   wanted->id.data, wanted->value,
+                   question->type == LAYAC_NOUL ? "yes or no" : "one of its options");
 }
 
-layac_status cli_gate_check(cli_gate *gate, const ly_json *questions) {
+layac_status cli_gate_check(cli_gate *gate, const layac_query *query) {
     size_t count = 0;
     expectation *items = items_of(gate, &count);
     for (size_t i = 0; i < count; i++) {
-        LY_TRY(check_one(questions, &items[i]));
+        LY_TRY(check_one(query, &items[i]));
     }
     return LAYAC_OK;
 }
 
-/* ---- Judging ---- */
-
-static bool is_met(const expectation *wanted, const ly_json *answer) {
-    const ly_json *choice = ly_json_get(answer, "choice");
-    double yes = 0;
-    if (choice) {
-        return cli_label_reads_as(choice, wanted->value);
-    }
-    if (ly_json_to_double(ly_json_get(answer, "noul"), &yes)) {
-        return wanted->level == (yes >= 0.5);
-    }
-    return ly_json_find_largest(ly_json_get(answer, "probabilities")) == wanted->level;
-}
-
-static bool is_unsure(const ly_json *answer) {
-    const ly_json *held = ly_json_get(ly_json_get(answer, "stability"), "held");
-    return ly_json_get(answer, "low_confidence") || (ly_json_is(held, LY_JSON_BOOL) && !held->boolean);
-}
-
-cli_exit cli_gate_judge(const cli_gate *gate, const ly_json *response) {
+cli_exit cli_gate_judge(const cli_gate *gate, const layac_result *result) {
     size_t count = 0;
     const expectation *items = items_of(gate, &count);
     cli_exit verdict = CLI_EXIT_OK;
     for (size_t i = 0; i < count; i++) {
-        const ly_json *answer = ly_json_get(ly_json_get(response, "answers"), items[i].question->key.data);
+        const layac_answer *answer = layac_result_answer(result, items[i].question);
         bool is_any_met = false;
         for (size_t j = 0; j < count; j++) {
-            is_any_met |= items[j].question == items[i].question && is_met(&items[j], answer);
+            is_any_met |= items[j].question == items[i].question && items[j].option == answer->pick;
         }
-        if (is_unsure(answer)) {
+        if (answer->doubt >= LAYAC_DOUBT_UNSTABLE) {
             verdict = CLI_EXIT_ABSTAINED;
         } else if (!is_any_met) {
             return CLI_EXIT_NO;

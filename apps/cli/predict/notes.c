@@ -1,6 +1,9 @@
 /* Each note is a dim word and a sentence. */
 #include "cli/predict/notes.h"
 
+#include "base/error.h"
+#include "json/json.h"
+
 enum { PASSAGE_COLUMNS = 300, REASON_COLUMNS = 200, CUTS_SHOWN = 6 };
 
 static void begin_note(ly_buffer *out, const char *indent, const char *colour, const char *word,
@@ -9,19 +12,6 @@ static void begin_note(ly_buffer *out, const char *indent, const char *colour, c
 }
 
 /* ---- An answer ---- */
-
-static void write_narrowing(const ly_json *response, ly_span id, const cli_style *style, ly_buffer *out) {
-    static const char *const ways[] = {"shortlist", "tournament"};
-    for (size_t i = 0; i < LY_COUNT(ways); i++) {
-        const ly_json *record = ly_json_get(ly_json_get(response, ways[i]), id.data);
-        const ly_json *labels = ly_json_get(record, "labels");
-        if (labels && (int64_t)labels->count < ly_json_get_integer(record, "n")) {
-            begin_note(out, "    ", style->dim, "Narrowed", style);
-            ly_buffer_printf(out, "from %lld options to %zu, by %s\n",
-                             (long long)ly_json_get_integer(record, "n"), labels->count, ways[i]);
-        }
-    }
-}
 
 /* On one line, with each run of white space as a space. */
 static void append_passage(ly_buffer *out, ly_span text) {
@@ -38,54 +28,54 @@ static void append_passage(ly_buffer *out, ly_span text) {
     ly_buffer_free(&line);
 }
 
-static void write_scan(const ly_json *answer, const cli_style *style, ly_buffer *out) {
-    const ly_json *passage = ly_json_get(answer, "passage");
-    const long long windows = ly_json_get_integer(ly_json_get(answer, "window"), "count");
-    if (!passage || windows < 2) {
-        return;
+static void write_stability(const layac_answer *answer, const cli_style *style, ly_buffer *out) {
+    if (answer->orders == 1) {
+        begin_note(out, "    ", style->dim, "Stability", style);
+        ly_buffer_puts(out, "not a close call, so it was asked once\n");
+    } else if (answer->agreeing == answer->orders) {
+        begin_note(out, "    ", style->dim, "Stability", style);
+        ly_buffer_printf(out, "the answer held in all %zu orders of the options\n", answer->orders);
+    } else {
+        begin_note(out, "    ", style->warning, "Unstable", style);
+        ly_buffer_printf(out,
+                         "the answer changed in %zu of %zu orders of the options; this is their average\n",
+                         answer->orders - answer->agreeing, answer->orders);
     }
-    /* Under a state key, the one part gives the place in the text itself. */
-    const ly_json *parts = ly_json_get(passage, "parts");
-    const ly_json *place = parts && parts->count == 1 ? &parts->items[0] : passage;
-    begin_note(out, "    ", style->dim, "Scanned", style);
-    ly_buffer_printf(out, "%lld windows; characters %lld to %lld decided\n", windows,
-                     (long long)ly_json_get_integer(place, "start"),
-                     (long long)ly_json_get_integer(place, "end"));
-    begin_note(out, "    ", style->dim, "Passage", style);
-    append_passage(out, ly_json_get_text(passage, "text"));
+}
+
+static void write_abstention(const layac_answer *answer, const cli_style *style, ly_buffer *out) {
+    begin_note(out, "    ", style->warning, "Abstained", style);
+    if (answer->doubt == LAYAC_DOUBT_UNFAMILIAR) {
+        ly_buffer_puts(out, "the text is unlike every example that was taught");
+    } else if (answer->doubt == LAYAC_DOUBT_RECALL) {
+        ly_buffer_puts(out, "the text may have a label whose recall was promised");
+    } else {
+        ly_buffer_puts(out, "no option reaches the threshold of ");
+        ly_json_write_double(out, answer->threshold);
+    }
     ly_buffer_putc(out, '\n');
 }
 
-static void write_stability(const ly_json *stability, const cli_style *style, ly_buffer *out) {
-    const long long orders = ly_json_get_integer(stability, "orders");
-    const long long agreeing = ly_json_get_integer(stability, "agreeing");
-    if (orders == 1) {
-        begin_note(out, "    ", style->dim, "Stability", style);
-        ly_buffer_puts(out, "not a close call, so it was asked once\n");
-    } else if (orders > 1 && agreeing == orders) {
-        begin_note(out, "    ", style->dim, "Stability", style);
-        ly_buffer_printf(out, "the answer held in all %lld orders of the options\n", orders);
-    } else if (orders > 1) {
-        begin_note(out, "    ", style->warning, "Unstable", style);
-        ly_buffer_printf(out,
-                         "the answer changed in %lld of %lld orders of the options; this is their average\n",
-                         orders - agreeing, orders);
+void cli_notes_write_answer(const layac_answer *answer, const cli_style *style, ly_buffer *out) {
+    if (answer->kept_count < answer->question->option_count) {
+        begin_note(out, "    ", style->dim, "Narrowed", style);
+        ly_buffer_printf(out, "from %zu options to %zu, by %s\n", answer->question->option_count,
+                         answer->kept_count,
+                         answer->narrowing == LAYAC_NARROWED_BY_SHORTLIST ? "shortlist" : "tournament");
     }
-}
-
-void cli_notes_write_answer(const ly_json *response, const ly_json_member *answer, const cli_style *style,
-                            ly_buffer *out) {
-    write_narrowing(response, answer->key, style, out);
-    write_scan(&answer->value, style, out);
-    write_stability(ly_json_get(&answer->value, "stability"), style, out);
-    if (ly_json_get(&answer->value, "unfamiliar")) {
-        begin_note(out, "    ", style->warning, "Abstained", style);
-        ly_buffer_puts(out, "the text is unlike every example that was taught\n");
-    } else if (ly_json_get(&answer->value, "low_confidence")) {
-        begin_note(out, "    ", style->warning, "Abstained", style);
-        ly_buffer_puts(out, "no option reaches the threshold of ");
-        ly_json_write(out, ly_json_get(&answer->value, "abstention_threshold"));
+    if (answer->windows > 1) {
+        begin_note(out, "    ", style->dim, "Read", style);
+        ly_buffer_printf(out, "%zu windows; characters %zu to %zu say most\n", answer->windows,
+                         answer->passage_start, answer->passage_end);
+        begin_note(out, "    ", style->dim, "Passage", style);
+        append_passage(out, answer->passage);
         ly_buffer_putc(out, '\n');
+    }
+    if (answer->orders > 0) {
+        write_stability(answer, style, out);
+    }
+    if (answer->doubt >= LAYAC_DOUBT_ABSTAINED) {
+        write_abstention(answer, style, out);
     }
 }
 
@@ -115,7 +105,9 @@ static void write_cleaning(const ly_json *cuts, const cli_style *style, ly_buffe
     ly_buffer_puts(out, cuts->count > 0 ? "\n" : "nothing\n");
 }
 
-void cli_notes_write_response(const ly_json *response, const cli_style *style, ly_buffer *out) {
+layac_status cli_notes_write_result(const layac_result *result, const cli_style *style, ly_buffer *out) {
+    layac_json *response = NULL;
+    LY_TRY(layac_result_response(result, &response));
     const ly_json *values = ly_json_get(response, "values");
     const ly_json *cuts = ly_json_get(ly_json_get(response, "cleaning"), "removed");
     const ly_json *routing = ly_json_get(response, "routing");
@@ -133,4 +125,6 @@ void cli_notes_write_response(const ly_json *response, const cli_style *style, l
         cli_append_text(out, ly_json_get_text(routing, "reason"), REASON_COLUMNS);
         ly_buffer_puts(out, ")\n");
     }
+    layac_json_free(response);
+    return ly_buffer_status(out);
 }

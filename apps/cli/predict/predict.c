@@ -13,12 +13,16 @@ typedef struct predict_settings {
     const char *file;
     const char *requests;
     bool json;
-    bool rows;
     cli_questions questions;
     cli_pipeline pipeline;
     cli_model model;
     cli_gate gate;
     cli_exit verdict;
+
+    /* Of one text. */
+    ly_buffer text;
+    layac_query *query;
+    layac_job *job;
 } predict_settings;
 
 static const cli_flag flags[] = {
@@ -31,11 +35,18 @@ static const cli_flag flags[] = {
     {"--json", NULL, "Write the response as JSON, not as a table", CLI_SWITCH,
      offsetof(predict_settings, json)},
     {"--rows", NULL, "Write JSON, with token ids, markers and raw logits", CLI_SWITCH,
-     offsetof(predict_settings, rows)},
+     offsetof(predict_settings, pipeline.rows)},
     {NULL},
 };
 
-static const cli_group group = {"Input and output", flags};
+static void release(void *user) {
+    predict_settings *settings = user;
+    layac_job_free(settings->job);
+    layac_query_release(settings->query);
+    ly_buffer_free(&settings->text);
+}
+
+static const cli_group group = {"Input and output", flags, release};
 
 static layac_status read_text(const predict_settings *settings, cli_operands operands, ly_buffer *text) {
     if (operands.count > 0 && strcmp(operands.items[0], "-") != 0) {
@@ -57,10 +68,9 @@ static layac_status read_text(const predict_settings *settings, cli_operands ope
     return cli_input_read_all(path, text);
 }
 
-static layac_status write_table(const predict_settings *settings, const layac_job *job,
-                                const ly_json *response, ly_buffer *out) {
-    cli_style style = cli_style_of(stdout);
-    LY_TRY(cli_table_write(settings->questions.all, response, &style, out));
+static layac_status write_table(const layac_job *job, ly_buffer *out) {
+    const cli_style style = cli_style_of(stdout);
+    LY_TRY(cli_table_write(layac_job_result_at(job, 0), &style, out));
     const char *warning = NULL;
     for (size_t i = 0; (warning = layac_job_warning(job, i)); i++) {
         ly_buffer_printf(out, "%s%sWarning:%s ", i == 0 ? "\n" : "", style.warning, style.plain);
@@ -70,54 +80,28 @@ static layac_status write_table(const predict_settings *settings, const layac_jo
     return LAYAC_OK;
 }
 
-static void write_json(const layac_job *job, ly_span response, ly_buffer *out) {
-    const char *warning = NULL;
-    for (size_t i = 0; (warning = layac_job_warning(job, i)); i++) {
-        cli_say("warning: %s", warning);
+static layac_status write_json(const layac_job *job, ly_buffer *out) {
+    const char *text = NULL;
+    for (size_t i = 0; (text = layac_job_warning(job, i)); i++) {
+        cli_say("warning: %s", text);
     }
-    ly_buffer_append(out, response.data, response.bytes);
-    ly_buffer_putc(out, '\n');
-}
-
-static layac_status write_result(predict_settings *settings, const layac_job *job) {
-    ly_span text = {0};
-    LY_TRY(layac_job_result(job, &text.data, &text.bytes));
-    ly_arena arena = {0};
-    ly_buffer out = {0};
-    const ly_json *response = NULL;
-    layac_status status = ly_json_parse(&arena, text, &response);
-    if (status == LAYAC_OK) {
-        settings->verdict = cli_gate_judge(&settings->gate, response);
-        if (settings->json || settings->rows) {
-            write_json(job, text, &out);
-        } else {
-            status = write_table(settings, job, response, &out);
-        }
-    }
-    status = cli_write_buffer(status, &out);
-    ly_arena_free(&arena);
-    return status;
-}
-
-static layac_status answer(predict_settings *settings, ly_span request) {
-    layac_job *job = NULL;
-    layac_context *context = NULL;
-    LY_TRY(layac_job_create(settings->model.model, request.data, request.bytes, &settings->pipeline.options,
-                            &job));
-    layac_status status = layac_context_create(NULL, &context);
-    status = status == LAYAC_OK ? layac_context_submit(context, job) : status;
-    while (status == LAYAC_OK && layac_context_step(context)) {
-    }
-    status = status == LAYAC_OK ? write_result(settings, job) : status;
-    layac_context_free(context);
-    layac_job_free(job);
-    return status;
-}
-
-static layac_status open_pipeline(predict_settings *settings) {
-    LY_TRY(cli_pipeline_open(&settings->pipeline, &settings->model));
-    settings->pipeline.options.rows = settings->rows;
+    LY_TRY(layac_job_result(job, &text, NULL));
+    ly_buffer_printf(out, "%s\n", text);
     return LAYAC_OK;
+}
+
+/* An engine with no model is enough to learn the questions' options. */
+static layac_status check_gate(predict_settings *settings) {
+    layac_engine *blank = NULL;
+    layac_query *query = NULL;
+    LY_TRY(layac_engine_create(NULL, NULL, &blank));
+    layac_status status = cli_questions_query(&settings->questions, blank, &query);
+    if (status == LAYAC_OK) {
+        status = cli_gate_check(&settings->gate, query);
+    }
+    layac_query_release(query);
+    layac_engine_release(blank);
+    return status;
 }
 
 /* Input is read before the model is opened, so that a mistake costs no download. */
@@ -126,28 +110,30 @@ static layac_status predict_text(predict_settings *settings, cli_operands operan
         return ly_fail(LAYAC_ERROR_ARGUMENT, "give TEXT or --file, not both; TEXT is \"%.60s\"",
                        operands.items[0]);
     }
+    const bool is_gated = settings->gate.expectations.bytes > 0;
     LY_TRY(cli_taught_read(&settings->pipeline.taught, &settings->questions));
     LY_TRY(cli_questions_load(&settings->questions));
-    LY_TRY(cli_gate_check(&settings->gate, settings->questions.all));
-    ly_buffer text = {0};
-    ly_buffer request = {0};
-    layac_status status = read_text(settings, operands, &text);
-    if (status == LAYAC_OK && settings->gate.expectations.bytes > 0 &&
-        ly_span_trim(ly_buffer_span(&text)).bytes == 0) { /* A broken pipe must not pass a guard. */
-        status = ly_fail(LAYAC_ERROR_REQUEST, "the text is empty, so --expect has nothing to judge");
+    if (is_gated) {
+        LY_TRY(check_gate(settings));
     }
-    if (status == LAYAC_OK) {
-        if (text.bytes == 0) {
-            cli_say("warning: the text is empty");
-        }
-        cli_questions_write_request(&settings->questions, ly_buffer_span(&text), &request);
-        status = ly_buffer_status(&request);
+    LY_TRY(read_text(settings, operands, &settings->text));
+    const ly_span text = ly_buffer_span(&settings->text);
+    if (is_gated && ly_span_trim(text).bytes == 0) { /* A broken pipe must not pass a guard. */
+        return ly_fail(LAYAC_ERROR_REQUEST, "the text is empty, so --expect has nothing to judge");
     }
-    status = status == LAYAC_OK ? open_pipeline(settings) : status;
-    status = status == LAYAC_OK ? answer(settings, ly_buffer_span(&request)) : status;
-    ly_buffer_free(&request);
-    ly_buffer_free(&text);
-    return status;
+    if (text.bytes == 0) {
+        cli_say("warning: the text is empty");
+    }
+    const layac_ask_options together = {.size = sizeof together, .fail_together = true};
+    LY_TRY(cli_pipeline_open(&settings->pipeline, &settings->model));
+    LY_TRY(cli_questions_query(&settings->questions, settings->pipeline.engine, &settings->query));
+    LY_TRY(layac_ask(settings->query, &(layac_state){.text = text.data, .bytes = text.bytes}, 1, &together,
+                     &settings->job));
+    settings->verdict = cli_gate_judge(&settings->gate, layac_job_result_at(settings->job, 0));
+    ly_buffer out = {0};
+    const bool as_json = settings->json || settings->pipeline.rows;
+    return cli_write_buffer(as_json ? write_json(settings->job, &out) : write_table(settings->job, &out),
+                            &out);
 }
 
 static layac_status predict_stream(predict_settings *settings, cli_operands operands) {
@@ -160,10 +146,12 @@ static layac_status predict_stream(predict_settings *settings, cli_operands oper
     }
     cli_input input;
     layac_status status = cli_input_open(settings->requests, &input);
-    status = status == LAYAC_OK ? open_pipeline(settings) : status;
-    status = status == LAYAC_OK
-                 ? cli_requests_answer(&input, settings->model.model, &settings->pipeline.options)
-                 : status;
+    if (status == LAYAC_OK) {
+        status = cli_pipeline_open(&settings->pipeline, &settings->model);
+    }
+    if (status == LAYAC_OK) {
+        status = cli_requests_answer(&input, settings->pipeline.engine);
+    }
     cli_input_close(&input);
     return status;
 }

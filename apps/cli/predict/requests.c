@@ -1,5 +1,5 @@
-/* A window of lines is in flight. Lines that have already arrived join it between batches, so that they share
- * batches; the command waits for input only when it owes no answer. */
+/* A window of lines is in flight. This thread reads and writes them while the engine's runs the model, and it
+ * waits for input only when it owes no answer. */
 #include "cli/predict/requests.h"
 
 #include <stdlib.h>
@@ -10,19 +10,20 @@
 
 enum { WINDOW_LINES = 512, WINDOW_BYTES = 4 << 20 };
 
+/* How long a wait for an answer keeps new lines from joining the window. */
+static const double WAIT_MS = 5;
+
 typedef struct slot {
     size_t line;
     size_t request_bytes;
+    layac_json *request;
     layac_job *job;  /* NULL if the line was refused at once. */
     ly_buffer error; /* Its output line, if it is not answered. */
-    bool finished;
 } slot;
 
 typedef struct stream {
     cli_input *input;
-    layac_model *model;
-    layac_context *context;
-    layac_job_options options;
+    layac_engine *engine;
     slot slots[WINDOW_LINES]; /* Line N, from 0, is in slot N % WINDOW_LINES. */
     size_t lines_read;
     size_t lines_written;
@@ -41,7 +42,6 @@ static void record_failure(stream *flow, slot *place, layac_status status) {
     ly_json_put_string(&place->error, "message", layac_error_message());
     ly_json_put_integer(&place->error, "line", (int64_t)place->line);
     ly_buffer_puts(&place->error, "}}");
-    place->finished = true;
     if (flow->first_fault_line == 0 || place->line < flow->first_fault_line) {
         flow->first_fault_line = place->line;
         snprintf(flow->first_fault, sizeof flow->first_fault, "%s", layac_error_message());
@@ -50,37 +50,35 @@ static void record_failure(stream *flow, slot *place, layac_status status) {
     flow->failed += status != LAYAC_ERROR_REQUEST;
 }
 
-/* Writes the request inside {"id": ..., "request": {...}}. Such a line has no questions, so it is never a
- * request itself. Our reader and writer are Python's, so the model sees the same text either way. */
-static bool unwrap(ly_span line, ly_buffer *request) {
-    ly_arena arena = {0};
-    const ly_json *root = NULL;
-    bool wrapped = ly_json_parse(&arena, line, &root) == LAYAC_OK &&
-                   ly_json_is(ly_json_get(root, "request"), LY_JSON_OBJECT) &&
-                   !ly_json_get(root, "questions") && !ly_json_get(root, "state") &&
-                   !ly_json_get(root, "states");
-    if (wrapped) {
-        ly_json_write(request, ly_json_get(root, "request"));
-    }
-    ly_arena_free(&arena);
-    return wrapped;
+/* The request inside {"id": ..., "request": {...}}. Such a line has no questions, so it is never a request
+ * itself. */
+static const ly_json *unwrap(const ly_json *root) {
+    const ly_json *inner = ly_json_get(root, "request");
+    const bool is_wrapped = ly_json_is(inner, LY_JSON_OBJECT) && !ly_json_get(root, "questions") &&
+                            !ly_json_get(root, "state") && !ly_json_get(root, "states");
+    return is_wrapped ? inner : root;
 }
 
-static layac_status create_job(stream *flow, ly_span line, layac_job **job) {
-    flow->trailing_blanks = ly_span_is_blank(line) ? flow->trailing_blanks + 1 : 0;
+static layac_status submit(stream *flow, cli_line_kind kind, ly_span line, slot *place) {
+    flow->trailing_blanks = kind == CLI_LINE && ly_span_is_blank(line) ? flow->trailing_blanks + 1 : 0;
+    if (kind == CLI_LINE_TOO_LONG) {
+        return ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large",
+                          "the line is longer than the limit of %d MiB", CLI_INPUT_MOST_MIB);
+    }
     if (flow->trailing_blanks > 0) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_json", "the line is blank");
     }
-    ly_buffer inner = {0};
-    const char key[] = "\"request\"";
-    if (memmem(line.data, line.bytes, key, sizeof key - 1) && unwrap(line, &inner)) {
-        line = ly_buffer_span(&inner);
-    }
-    layac_status status = ly_buffer_status(&inner);
+    layac_query *query = NULL;
+    LY_TRY(layac_json_parse(line.data, line.bytes, &place->request));
+    LY_TRY(layac_query_read(flow->engine, unwrap(place->request), NULL, &query));
+    const layac_ask_options together = {.size = sizeof together, .fail_together = true};
+    const layac_state *states = NULL;
+    size_t count = 0;
+    layac_status status = layac_query_states(query, &states, &count, NULL);
     if (status == LAYAC_OK) {
-        status = layac_job_create(flow->model, line.data, line.bytes, &flow->options, job);
+        status = layac_submit(query, states, count, &together, &place->job);
     }
-    ly_buffer_free(&inner);
+    layac_query_release(query);
     return status;
 }
 
@@ -88,13 +86,7 @@ static void admit(stream *flow, cli_line_kind kind, ly_span line) {
     slot *place = &flow->slots[flow->lines_read++ % WINDOW_LINES];
     *place = (slot){.line = flow->lines_read, .request_bytes = line.bytes};
     flow->held_bytes += line.bytes;
-    flow->options.user = place;
-    flow->trailing_blanks = kind == CLI_LINE_TOO_LONG ? 0 : flow->trailing_blanks;
-    layac_status status = kind == CLI_LINE_TOO_LONG
-                              ? ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large",
-                                           "the line is longer than the limit of %d MiB", CLI_INPUT_MOST_MIB)
-                              : create_job(flow, line, &place->job);
-    status = status == LAYAC_OK ? layac_context_submit(flow->context, place->job) : status;
+    const layac_status status = submit(flow, kind, line, place);
     if (status != LAYAC_OK) {
         record_failure(flow, place, status);
     }
@@ -118,13 +110,14 @@ static layac_status admit_waiting(stream *flow) {
 
 static void clear(slot *place) {
     layac_job_free(place->job);
+    layac_json_free(place->request);
     ly_buffer_free(&place->error);
     *place = (slot){0};
 }
 
 static void append_answer(stream *flow, slot *place, ly_buffer *out) {
     ly_span response = {0};
-    if (place->error.bytes == 0 && place->job) {
+    if (place->job) {
         layac_status status = layac_job_result(place->job, &response.data, &response.bytes);
         if (status != LAYAC_OK) {
             record_failure(flow, place, status);
@@ -141,11 +134,12 @@ static void append_answer(stream *flow, slot *place, ly_buffer *out) {
 }
 
 static layac_status write_finished(stream *flow) {
-    for (layac_job *job = NULL; (job = layac_context_next(flow->context));) {
-        ((slot *)layac_job_user(job))->finished = true;
-    }
     ly_buffer out = {0};
-    for (slot *place = NULL; (place = &flow->slots[flow->lines_written % WINDOW_LINES])->finished;) {
+    while (flow->lines_written < flow->lines_read) {
+        slot *place = &flow->slots[flow->lines_written % WINDOW_LINES];
+        if (place->job && !layac_job_wait(place->job, out.bytes == 0 ? WAIT_MS : 0)) {
+            break;
+        }
         append_answer(flow, place, &out);
         flow->held_bytes -= place->request_bytes;
         flow->lines_written++;
@@ -155,10 +149,8 @@ static layac_status write_finished(stream *flow) {
 }
 
 static layac_status pump(stream *flow) {
-    LY_TRY(layac_context_create(NULL, &flow->context));
     while (!flow->ended || flow->lines_written < flow->lines_read) {
         LY_TRY(admit_waiting(flow));
-        layac_context_step(flow->context);
         LY_TRY(write_finished(flow));
     }
     const size_t requests = flow->lines_read - flow->trailing_blanks;
@@ -175,19 +167,20 @@ static layac_status pump(stream *flow) {
     return LAYAC_OK;
 }
 
-layac_status cli_requests_answer(cli_input *input, layac_model *model, const layac_job_options *options) {
+layac_status cli_requests_answer(cli_input *input, layac_engine *engine) {
     stream *flow = calloc(1, sizeof *flow);
     if (!flow) {
         return ly_fail_memory();
     }
     flow->input = input;
-    flow->model = model;
-    flow->options = *options;
+    flow->engine = engine;
     layac_status status = pump(flow);
+    for (size_t i = 0; i < WINDOW_LINES; i++) { /* All first, so that none waits for another's turn. */
+        layac_job_cancel(flow->slots[i].job);
+    }
     for (size_t i = 0; i < WINDOW_LINES; i++) {
         clear(&flow->slots[i]);
     }
-    layac_context_free(flow->context); /* Last: cancelling a job would overwrite the failure's message. */
     free(flow);
     return status;
 }

@@ -1,11 +1,9 @@
 /* Asking the model for a move. The words are few because a move's time goes with its tokens. */
 #include "cli/snake/player.h"
 
-#include <stdio.h>
-
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "json/json.h"
 
 const char *const SNAKE_DIRECTION_NAMES[SNAKE_DIRECTIONS] = {"up", "down", "left", "right"};
 const char *const SNAKE_NOUL_QUESTIONS[SNAKE_NOULS] = {"Food?", "Trap?"};
@@ -16,24 +14,13 @@ static const char *const DESCRIPTIONS[] = {
     [SNAKE_CRASH] = "crash", [SNAKE_TRAP] = "trap", [SNAKE_SAFE] = "clear", [SNAKE_TOWARD_FOOD] = "food"};
 static const char *const STATES[2][2] = {{"nothing", "trap"}, {"food", "food, trap"}};
 
-typedef struct label {
-    char text[16];
-} label;
-
-static label label_of(const snake_turn *turn, snake_direction direction) {
-    label result;
-    snprintf(result.text, sizeof result.text, "%s %s", SNAKE_DIRECTION_NAMES[direction],
-             turn->descriptions[direction]);
-    return result;
-}
-
 static void write_request(const snake_turn *turn, ly_buffer *out) {
-    ly_buffer_printf(out,
-                     "{\"state\": \"%s\", \"questions\": {\"move\": {\"type\": \"choice\", \"instructions\": "
-                     "\"%s\", \"criteria\": [",
-                     turn->state, SNAKE_CHOICE_QUESTION);
+    ly_buffer_printf(
+        out, "{\"questions\": {\"move\": {\"type\": \"choice\", \"instructions\": \"%s\", \"criteria\": [",
+        SNAKE_CHOICE_QUESTION);
     for (snake_direction i = 0; i < SNAKE_DIRECTIONS; i++) {
-        ly_buffer_printf(out, "%s\"%s\"", i > 0 ? ", " : "", label_of(turn, i).text);
+        ly_buffer_printf(out, "%s\"%s %s\"", i > 0 ? ", " : "", SNAKE_DIRECTION_NAMES[i],
+                         turn->descriptions[i]);
     }
     ly_buffer_puts(out, "]}");
     for (size_t i = 0; i < SNAKE_NOULS; i++) {
@@ -46,38 +33,35 @@ static void write_request(const snake_turn *turn, ly_buffer *out) {
     ly_buffer_puts(out, "}}");
 }
 
-static layac_status read_response(const char *response, snake_turn *turn) {
-    ly_arena arena = {0};
-    const ly_json *root = NULL;
-    const layac_status status = ly_json_parse(&arena, ly_span_of(response), &root);
-    if (status == LAYAC_OK) {
-        const ly_json *answers = ly_json_get(root, "answers");
-        const ly_json *move = ly_json_get(answers, "move");
-        for (snake_direction i = 0; i < SNAKE_DIRECTIONS; i++) {
-            const label option = label_of(turn, i);
-            turn->probabilities[i] = ly_json_get_double(ly_json_get(move, "probabilities"), option.text);
-            turn->picked = ly_json_is_text(ly_json_get(move, "choice"), option.text) ? i : turn->picked;
-        }
-        for (size_t i = 0; i < SNAKE_NOULS; i++) {
-            turn->nouls[i] = ly_json_get_double(ly_json_get(answers, NOUL_IDS[i]), "noul");
-        }
+static void read_result(const layac_result *result, snake_turn *turn) {
+    const layac_answer *move = layac_result_answer(result, 0);
+    memcpy(turn->probabilities, move->probabilities, sizeof turn->probabilities);
+    turn->picked = (snake_direction)move->pick;
+    for (size_t i = 0; i < SNAKE_NOULS; i++) {
+        turn->nouls[i] = layac_result_answer(result, 1 + i)->score;
     }
-    ly_arena_free(&arena);
-    return status;
 }
 
 static layac_status ask(snake_player *player, snake_turn *turn) {
+    const layac_state state = {.text = turn->state, .bytes = strlen(turn->state)};
+    const layac_ask_options together = {.size = sizeof together, .fail_together = true};
     ly_buffer request = {0};
-    char *response = NULL;
+    layac_query *query = NULL;
+    layac_job *job = NULL;
     write_request(turn, &request);
     const double start_ms = ly_clock_ms();
-    layac_status status = ly_buffer_status(&request);
+    layac_status status = request.failed
+                              ? ly_fail_memory()
+                              : layac_query_parse(player->engine, request.data, request.bytes, NULL, &query);
     if (status == LAYAC_OK) {
-        status = layac_predict(player->context, player->model, request.data, request.bytes, NULL, &response);
+        status = layac_ask(query, &state, 1, &together, &job);
     }
     turn->latency_ms = ly_clock_ms() - start_ms;
-    status = status == LAYAC_OK ? read_response(response, turn) : status;
-    layac_free(response);
+    if (status == LAYAC_OK) {
+        read_result(layac_job_result_at(job, 0), turn);
+    }
+    layac_job_free(job);
+    layac_query_release(query);
     ly_buffer_free(&request);
     return status;
 }

@@ -3,7 +3,7 @@
 #define CLI_SNAKE_PLAYER_H
 
 #include "cli/snake/game.h"
-#include "layac.h"
+#include "layac_engine.h"
 
 enum { SNAKE_NOULS = 2 };
 
@@ -23,8 +23,7 @@ typedef struct snake_turn {
 } snake_turn;
 
 typedef struct snake_player {
-    layac_model *model;
-    layac_context *context;
+    layac_engine *engine;
     bool shielded;
     snake_game game;
     snake_turn turn; /* The latest. */

@@ -51,8 +51,7 @@ static void obey(session *game, int key) {
     game->pace.limit = LIMITS[game->speed];
     if (key == 'r') {
         snake_player *player = &game->player;
-        *player =
-            (snake_player){player->model, player->context, player->shielded, player->game, player->turn};
+        *player = (snake_player){player->engine, player->shielded, player->game, player->turn};
         snake_reset(&player->game);
     }
 }
@@ -108,8 +107,7 @@ static layac_status play(settings *given, session *game) {
     snake_player *player = &game->player;
     LY_TRY(read_seed(given->seed ? given->seed : "0", &player->game.random));
     LY_TRY(cli_model_open(&given->model, false));
-    LY_TRY(layac_context_create(NULL, &player->context));
-    player->model = given->model.model;
+    LY_TRY(layac_engine_create(given->model.model, NULL, &player->engine));
     snake_reset(&player->game);
     const size_t moves = given->moves ? (size_t)given->moves : given->headless ? HEADLESS_MOVES : SIZE_MAX;
     const double start_ms = ly_clock_ms();
@@ -132,7 +130,7 @@ static cli_exit run(void *user, cli_operands operands) {
     settings *given = user;
     session game = {.player = {.shielded = !given->no_shield}, .speed = LY_COUNT(LIMITS) - 1};
     const layac_status status = play(given, &game);
-    layac_context_free(game.player.context);
+    layac_engine_release(game.player.engine);
     return cli_finish(status);
 }
 
