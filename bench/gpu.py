@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time whole calls on the GPU, from request text to response text.
 
-    gpu.py [--build FOLDER] [--model FOLDER...] [--peers time_gpu_peers.py]
+    gpu.py [--build FOLDER] [--model FOLDER...] [--precision NAME...] [--peers time_gpu_peers.py]
 
 A model gets the requests of workloads.jsonl, and 256 generated rows. Without --model it makes checkpoints of
 the two published shapes, with seeded weights. Their tokenizer is a toy, so all their requests are generated,
@@ -87,14 +87,20 @@ def time_new_lengths(model: Model) -> None:
     print(f"  a new length costs {statistics.median(extra):.3f} ms more, and at worst {max(extra):.3f}")
 
 
-def time_model(library: Library, folder: Path, written: dict[str, bytes]) -> None:
+def time_model(
+    library: Library, folder: Path, precision: str, cache: Path, written: dict[str, bytes]
+) -> None:
     start = time.perf_counter()
-    with Model(library, folder) as model:
+    with Model(library, folder, precision=precision, cache=cache):
+        first_opened = time.perf_counter() - start
+    start = time.perf_counter()
+    with Model(library, folder, precision=precision, cache=cache) as model:
         opened = time.perf_counter() - start
         first = milliseconds(model, request_of(["Hello"]))
         info = model.info()
         print(f"{folder.name}: {info['layers']} layers of {info['hidden_size']} on {info['processor']}")
-        print(f"  opening takes {opened:.2f} s, and a context's first call {first:.0f} ms")
+        print(f"  {precision}: {info.get('precision_note', 'as asked')}")
+        print(f"  opening takes {first_opened:.2f} s and then {opened:.2f}; a first call {first:.0f} ms")
         time_new_lengths(model)
         time_workloads(model, written)
 
@@ -105,6 +111,7 @@ def main() -> int:
     )
     parser.add_argument("--build", type=Path, default=ROOT / "build/gpu")
     parser.add_argument("--model", type=Path, nargs="+")
+    parser.add_argument("--precision", nargs="+", default=["auto"])
     parser.add_argument("--peers", type=Path, help="a script that times PyTorch, to run afterwards")
     args = parser.parse_args()
     library = Library(args.build)
@@ -116,7 +123,9 @@ def main() -> int:
             [] if args.model else ["english", "multilingual"],
         )
         for folder in args.model or list(made):
-            time_model(library, folder, read_workloads() if args.model else {})
+            for precision in args.precision:
+                written = read_workloads() if args.model else {}
+                time_model(library, folder, precision, Path(temporary, "cache"), written)
     return subprocess.run([sys.executable, args.peers, "english"]).returncode if args.peers else 0
 
 

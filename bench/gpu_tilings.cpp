@@ -189,7 +189,8 @@ class Search {
             const bool even =
                 rows == round_up(divide_up(linear.rows, divide_up(linear.rows, rows)), ROW_MULTIPLE);
             for (int splits = 1; splits <= 2 && even; splits++) {
-                for (int groups = 1; groups <= latency_groups_most(linear.layer.ending, splits); groups++) {
+                for (int groups = 1; groups <= latency_groups_most(linear.layer.ending, splits, false);
+                     groups++) {
                     improve_stages(product, linear, {rows, groups * GROUP_COLUMNS, splits, 0, 0, early},
                                    kilobytes);
                 }

@@ -33,7 +33,7 @@ endforeach()
 
 # The cache is keyed on the code that shapes its entries, so that no build reads an image that another laid out.
 file(GLOB_RECURSE shaping CONFIGURE_DEPENDS
-     backend/cpu/* backend/mlx/* base/* compute/* json/* model/* tokenizer/* tuning/* unicode/* weights/*)
+     backend/cpu/* backend/cuda/* backend/mlx/* base/* compute/* json/* model/* tokenizer/* tuning/* unicode/* weights/*)
 list(FILTER shaping INCLUDE REGEX "\\.(c|cpp|h|jsonl)$")
 set(fingerprint ${CMAKE_CURRENT_BINARY_DIR}/generated/fingerprint.h)
 add_custom_command(

@@ -28,6 +28,7 @@ from gpu_library import Json, LayacError, Library, Model
 
 MEAN_CHANGE_MOST = 0.001
 CHANGE_MOST = 0.005
+INT8_CHANGE_MOST = 0.05
 ERROR_MEMORY, ERROR_DEVICE, ERROR_NUMERIC = 6, 7, 8
 QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": ["bills", "bugs", "sales"]}
@@ -36,7 +37,10 @@ QUESTIONS = {
 FEW_ROWS = "1 2 7 9 31 33 63 65 93 127 129 1,1,1 7,130,64,2 40x1 255 513 9x111"
 MANY_ROWS = "1100 3,700,65,1300 37x97"
 ONE_LAYER = "--layers 1 --head-layers 0 --vocabulary 1024"
-# The options of make_checkpoint, and the batches of check_gpu_steps.
+INT8_WIDTHS = "--width 256 --heads 4 --inner-width 600"  # Narrower products stay in f16.
+# The weights that make the outliers are beyond int8, and `auto` leaves them in floats too.
+OUTLIER_STEP = "--floats layers.0.mlp.Wo"
+# The options of make_checkpoint, and the batches and options of check_gpu_steps.
 STEP_CASES = (
     ("--outlier 30000", f"{FEW_ROWS} {MANY_ROWS}"),
     ("--outlier 30000 --layers 2 --head-layers 1", "301x61"),
@@ -51,11 +55,20 @@ STEP_CASES = (
     ),
     ("--parallel --dtype bf16 --layers 2", f"{FEW_ROWS} 3,700,65,1300"),
     ("--parallel --heads 2 --local-attention 128 --layers 2 --head-layers 0", f"{FEW_ROWS} 3,700,65,1300"),
-    ("--shapes english --layers 2 --head-layers 1 --vocabulary 1024 --outlier 30000", "91"),
+    ("--shapes english --layers 2 --head-layers 1 --vocabulary 1024 --outlier 30000", f"91 {OUTLIER_STEP}"),
     (f"--shapes english {ONE_LAYER}", "27 61 83,86,84"),
     (f"--shapes english {ONE_LAYER}", "509"),
-    ("--shapes multilingual --layers 2 --head-layers 1 --vocabulary 1024 --outlier 30000", "91 29"),
+    (
+        "--shapes multilingual --layers 2 --head-layers 1 --vocabulary 1024 --outlier 30000",
+        f"91 29 {OUTLIER_STEP}",
+    ),
     (f"--shapes multilingual {ONE_LAYER}", "1021"),
+    (f"{INT8_WIDTHS} --layers 1 --head-layers 2", f"{FEW_ROWS} 37x97"),
+    (f"{INT8_WIDTHS} --layers 2 --head-layers 1 --parallel", "7,130 21x97 --floats Wi"),
+    ("--width 704 --heads 11 --inner-width 72 --layers 1 --head-layers 0", "37x97"),
+    ("--width 704 --heads 22 --inner-width 648 --layers 1 --head-layers 0", "17x91"),
+    ("--width 704 --heads 11 --inner-width 72 --layers 1 --head-layers 1", "11x93"),
+    (f"--width 256 --heads 4 --inner-width 4200 {ONE_LAYER}", "93"),
 )
 
 
@@ -143,6 +156,13 @@ def turn_into_embedder(folder: Path) -> Path:
     return folder
 
 
+def free_memory() -> int:
+    """The thread must have just used the GPU."""
+    free, total = c.c_size_t(), c.c_size_t()
+    require(c.CDLL("libcuda.so.1").cuMemGetInfo_v2(c.byref(free), c.byref(total)) == 0, "no GPU is in use")
+    return free.value
+
+
 @contextmanager
 def memory_taken(spared_bytes: int) -> Iterator[None]:
     """Takes the GPU's free memory, but for a little. The thread must have just used the GPU."""
@@ -169,6 +189,8 @@ class Checks:
         self.scratch = scratch
         self.model = model
         self.step_checker = library.build / "tests/check_gpu_steps"
+        self.precisions: list[str] = library.gpu()["precisions"]
+        self.kernel_sets = [("sm_80", "f16"), *(("", precision) for precision in self.precisions)]
 
     def checkpoint(self, options: str = "") -> Path:
         return self.library.make_checkpoint(Path(tempfile.mkdtemp(dir=self.scratch)), *options.split())
@@ -188,16 +210,54 @@ class Checks:
         ]
         for shapes in ("english", "multilingual"):
             folder = self.checkpoint(f"--shapes {shapes} --layers 2 --head-layers 1 --vocabulary 1024")
-            with Model(self.library, folder, "cpu") as cpu, Model(self.library, folder) as gpu:
-                change = max(largest_change(cpu.predict(each), gpu.predict(each)) for each in requests)
-            require(change <= CHANGE_MOST, f"{shapes}: a probability changed by {change}")
-            yield f"{shapes}: in {len(requests)} sizes, no probability changed by more than {change:.4f}"
+            with Model(self.library, folder, "cpu") as cpu:
+                expected = [cpu.predict(each) for each in requests]
+            for precision in self.precisions:
+                with Model(self.library, folder, precision=precision) as gpu:
+                    change = max(map(largest_change, expected, map(gpu.predict, requests)))
+                limit = INT8_CHANGE_MOST if precision == "int8" else CHANGE_MOST
+                require(change <= limit, f"{shapes}, {precision}: a probability changed by {change}")
+                yield f"{shapes}, {precision}: in {len(requests)} sizes, the largest change is {change:.4f}"
 
     def quantized(self) -> Iterator[str]:
-        folder = self.checkpoint("--width 192 --heads 3 --layers 2 --head-layers 1")
+        folder = self.checkpoint("--width 384 --heads 6 --inner-width 1024 --layers 4 --vocabulary 16384")
         for bits in (8, 4):
             file = self.library.quantize(folder, self.scratch / f"int{bits}.safetensors", bits)
             yield f"int{bits}: {run(self.step_checker, file, 93, '7,130,64,2')}"
+            if "int8" in self.precisions:
+                plain, quantized = self.memory_used(folder), self.memory_used(file)
+                require(quantized < 0.7 * plain, f"the file takes {quantized} bytes, and its source {plain}")
+                yield f"int{bits}: it takes {quantized >> 20} MiB of the GPU, and its source {plain >> 20}"
+
+    def memory_used(self, model: Path) -> int:
+        with Model(self.library, model):
+            with_it = free_memory()
+        return free_memory() - with_it
+
+    def proof(self) -> Iterator[str]:
+        """What `auto` takes must keep the CPU's answers in a large batch, and be f16 for one question."""
+        if "int8" not in self.precisions:
+            yield "skipped: this GPU has no int8 kernels"
+            return
+        shapes = "--shapes english --layers 6 --head-layers 1 --vocabulary 1024"
+        one = request_of(["I was billed twice."])
+        many = request_of([f"Ticket {i}: my card shows {i % 7} payments." for i in range(40)])
+        for outlier, raised in ((0, set()), (30000, {"encoder.layers.0.mlp.Wo.weight"})):
+            folder = self.checkpoint(f"{shapes} --outlier {outlier}")
+            with Model(self.library, folder, "cpu") as cpu, Model(self.library, folder) as f16:
+                expected, in_f16 = cpu.predict(many), (f16.predict(one), f16.predict(many))
+            with Model(self.library, folder, cache=self.scratch / "cache") as auto:
+                info, actual = auto.info(), (auto.predict(one), auto.predict(many))
+            steps = set(info.get("raised_steps", ()))
+            require(
+                info["precision"] == "int8" and steps == raised, f"auto took {steps or info['precision']}"
+            )
+            require(
+                actual[0] == in_f16[0] and actual[1] != in_f16[1], "int8 did not take the large batch alone"
+            )
+            change = largest_change(expected, actual[1])
+            require(change <= INT8_CHANGE_MOST, f"a probability changed by {change}")
+            yield f"outliers of {outlier}: int8 but for {sorted(steps)}; largest change {change:.4f}"
 
     def embedder(self) -> Iterator[str]:
         yield run(self.step_checker, turn_into_embedder(self.checkpoint()), 1, 93, "7,130,64,2", "150x13")
@@ -205,6 +265,7 @@ class Checks:
     def answers(self) -> Iterator[str]:
         requests = read_requests(RECORDINGS / "requests.jsonl")
         folders = {"tiny": self.checkpoint(), "tiny, parallel": self.checkpoint("--parallel")}
+        folders["wider"] = self.checkpoint(INT8_WIDTHS)
         if self.model:
             folders[self.model.name] = self.model
         for name, folder in folders.items():
@@ -212,17 +273,19 @@ class Checks:
             for key, line in zip(requests, self.answer_all(folder, requests, "cpu"), strict=True):
                 answer = json.loads(line)
                 cases.append({"id": key} | (answer if "error" in answer else {"response": answer}))
-            for isa in ("", "sm_80"):
-                found = compare(
-                    cases, self.answer_all(folder, requests, "cuda", isa), "fast", with_rows=False
-                )
+            for isa, precision in self.kernel_sets:
+                lines = self.answer_all(folder, requests, "cuda", isa, precision)
+                found = compare(cases, lines, "fast", with_rows=False)
                 mean = statistics.fmean(value for value, _ in found.differences)
-                require(found.passed and mean <= MEAN_CHANGE_MOST, f"{name} {isa}:\n{found.report()}")
-                yield f"{name}{isa and ', ' + isa}: {found.verdict()[1]}"
+                is_close = precision == "int8" or mean <= MEAN_CHANGE_MOST
+                require(found.passed and is_close, f"{name}, {isa or precision}:\n{found.report()}")
+                yield f"{name}, {isa or precision}: {found.verdict()[1]}"
 
-    def answer_all(self, folder: Path, requests: dict[str, bytes], device: str, isa: str = "") -> list[bytes]:
+    def answer_all(
+        self, folder: Path, requests: dict[str, bytes], device: str, isa: str = "", precision: str = ""
+    ) -> list[bytes]:
         lines = []
-        with Model(self.library, folder, device, isa) as model:
+        with Model(self.library, folder, device, isa, precision=precision) as model:
             for request in requests.values():
                 try:
                     lines.append(model.predict(request))
@@ -240,11 +303,14 @@ class Checks:
             "scorer.1.bias": 1e7,
         }
         for name, factor in causes.items():
-            folder = scale_tensor(self.checkpoint("--dtype f32"), name, factor)
+            folder = scale_tensor(self.checkpoint(f"{INT8_WIDTHS} --dtype f32"), name, factor)
             with Model(self.library, folder, "cpu") as model:
                 model.predict(request)  # f32 holds these values.
-            for isa in ("", "sm_80"):
-                with Model(self.library, folder, isa=isa) as model, failing(ERROR_NUMERIC, "not finite"):
+            for isa, precision in self.kernel_sets:
+                with (
+                    Model(self.library, folder, isa=isa, precision=precision) as model,
+                    failing(ERROR_NUMERIC, "not finite"),
+                ):
                     model.predict(request)
         yield f"an overflow in each of {len(causes)} places is an error"
         folder = scale_tensor(self.checkpoint("--dtype f32"), "scorer.3.weight", 1e5)
@@ -280,17 +346,18 @@ class Checks:
         yield "a full GPU gives errors, and works again once it has room"
 
     def threads(self) -> Iterator[str]:
-        folder = self.checkpoint()
+        folder = self.checkpoint(INT8_WIDTHS)
         requests = [request_of(["word " * (3 * i)] * (1 + i * i % 23)) for i in range(40)]
 
-        def answer(_: int) -> list[bytes]:
-            with Model(self.library, folder) as model:
+        def answer(precision: str) -> list[bytes]:
+            with Model(self.library, folder, precision=precision) as model:
                 return [model.predict(request) for request in requests]
 
-        with ThreadPoolExecutor(4) as pool:
-            first, *others = pool.map(answer, range(16))
-        require(all(other == first for other in others), "the same requests got different answers")
-        yield "16 contexts, 4 at a time, give the same bytes"
+        for precision in self.precisions:
+            with ThreadPoolExecutor(4) as pool:
+                first, *others = pool.map(answer, [precision] * 16)
+            require(all(other == first for other in others), "the same requests got different answers")
+            yield f"{precision}: 16 contexts, 4 at a time, give the same bytes"
 
     def devices(self) -> Iterator[str]:
         folder = self.checkpoint()
@@ -307,9 +374,14 @@ class Checks:
         if not (program := shutil.which("compute-sanitizer")):
             yield "skipped: compute-sanitizer is not on the PATH"
             return
-        folder = self.checkpoint("--width 192 --heads 3 --inner-width 200 --layers 2 --head-layers 1")
-        found = run(program, "--error-exitcode", 1, self.step_checker, folder, 1, 93, "7,130", "21x97")
-        yield found.splitlines()[-1].strip("= ")
+        for shapes, batches in (
+            ("--width 192 --heads 3 --inner-width 264 --layers 2 --head-layers 1", "1 93 7,130 21x97"),
+            ("--width 704 --heads 11 --inner-width 72 --layers 1 --head-layers 0", "11x93"),
+        ):
+            found = run(
+                program, "--error-exitcode", 1, self.step_checker, self.checkpoint(shapes), *batches.split()
+            )
+            yield found.splitlines()[-1].strip("= ")
 
 
 CHECKS: dict[str, Callable[[Checks], Iterator[str]]] = {
@@ -319,6 +391,7 @@ CHECKS: dict[str, Callable[[Checks], Iterator[str]]] = {
         Checks.steps,
         Checks.sizes,
         Checks.quantized,
+        Checks.proof,
         Checks.embedder,
         Checks.answers,
         Checks.overflow,

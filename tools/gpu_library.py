@@ -73,14 +73,27 @@ class Model:
     """A model with a context of its own."""
 
     def __init__(
-        self, library: Library, folder: Path, device: str = "cuda", isa: str = "", batch_tokens: int = 0
+        self,
+        library: Library,
+        folder: Path,
+        device: str = "cuda",
+        isa: str = "",
+        batch_tokens: int = 0,
+        precision: str = "",
+        cache: Path | None = None,
     ) -> None:
+        """Without a cache, `auto` can keep no proof, and so stays in floats."""
         self.library = library
         self.model = c.c_void_p()
         self.context = c.c_void_p()
-        precision = b"f32" if device == "cpu" else b"auto"
+        precision = precision or ("f32" if device == "cpu" else "auto")
         options = ModelOptions(
-            c.sizeof(ModelOptions), device.encode(), precision, 0, isa.encode() or None, b""
+            c.sizeof(ModelOptions),
+            device.encode(),
+            precision.encode(),
+            0,
+            isa.encode() or None,
+            bytes(cache) if cache else b"",
         )
         library.check(library.c.layac_model_open(bytes(folder), c.byref(options), c.byref(self.model)))
         settings = ContextOptions(c.sizeof(ContextOptions), batch_tokens)

@@ -9,7 +9,7 @@
 #include "layac.h"
 
 /* Raise it when a type of this header, plan.h or tensor.h changes: a module built for another is refused. */
-enum { LY_BACKEND_ABI = 2 };
+enum { LY_BACKEND_ABI = 3 };
 
 /* The precision of the matrix products. Integer ones use a quantized tensor as it is stored. */
 typedef enum ly_precision {
@@ -26,6 +26,7 @@ typedef struct ly_backend_options {
     int threads;            /* 0: the default. */
     const char *isa;        /* NULL: the best. */
     const ly_batch *sample; /* Only for pack, and may be NULL: ordinary rows, to fit the rounding to. */
+    bool may_use_floats;    /* At an integer precision, the batches that are faster in floats may use them. */
 } ly_backend_options;
 
 typedef struct ly_backend_facts {

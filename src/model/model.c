@@ -124,6 +124,10 @@ ly_compiled ly_model_take_compiled(layac_model *model) {
     return taken;
 }
 
+void ly_model_allow_floats(layac_model *model) {
+    model->options.may_use_floats = true;
+}
+
 layac_status ly_model_compile(layac_model *model, ly_precision precision, bool kept) {
     static atomic_uint_least64_t compiled;
     ly_model_traits *traits = &model->traits;

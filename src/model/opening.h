@@ -28,6 +28,9 @@ layac_status ly_model_check_precision(const layac_model *model, ly_precision pre
 /* Frees the program, and makes another from the plan. Unless it is to be `kept`, it bypasses the cache. */
 layac_status ly_model_compile(layac_model *model, ly_precision precision, bool kept);
 
+/* Sets may_use_floats in the options of later compiles. */
+void ly_model_allow_floats(layac_model *model);
+
 /* A program and the image that it borrows. */
 typedef struct ly_compiled {
     ly_program *program;

@@ -14,6 +14,9 @@
 /* Below this many operations a token, f32 answers in a few milliseconds, and a proof would never pay. */
 enum { OPERATIONS_WORTH_PROVING = 1 << 22 };
 
+/* On a GPU, a smaller model's products are too narrow to repay the rounding of their inputs. */
+enum { GPU_OPERATIONS_WORTH_PROVING = 1 << 27 };
+
 enum { MIXTURES_MAX = 6 }; /* That are tried, before int8 is given up. */
 
 /* In the order in which they are tried, the fastest first. Floats need no trial. */
@@ -259,6 +262,7 @@ static layac_status follow(layac_model *model, const verdict *result, bool is_ne
     if (is_new && failures > 0) {
         ly_model_notice(model, reason);
     }
+    ly_model_allow_floats(model); /* Not before: the proof's batches are small. */
     return settle(model, precision, reason);
 }
 
@@ -302,7 +306,8 @@ layac_status ly_precision_choose(layac_model *model) {
     if (!has(traits->facts.native, LY_PRECISION_INT8) && !has(traits->facts.native, LY_PRECISION_BF16)) {
         return settle(model, floats, "the device has no instructions for a faster precision");
     }
-    if (ly_model_operations_per_token(model) < OPERATIONS_WORTH_PROVING) {
+    const size_t worth = floats == LY_PRECISION_F16 ? GPU_OPERATIONS_WORTH_PROVING : OPERATIONS_WORTH_PROVING;
+    if (ly_model_operations_per_token(model) < worth) {
         return settle(model, floats, "the model is too small to need a faster precision");
     }
     return choose_by_proof(model);

@@ -1,4 +1,5 @@
-/* Holds each step of a model's plan on the GPU to `ref`, with the GPU's own kernels and the portable ones.
+/* Holds each step of a model's plan on the GPU to `ref`, with the GPU's own kernels and the portable ones,
+ * and in int8 if the GPU has it.
  *
  * Each step starts from ref's values, so an error shows where it is made. Its output is first filled with
  * NaN. It runs again with outliers planted in its input, and at the end the whole plan runs at once. */
@@ -12,21 +13,39 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "model/model.h"
+#include "model/opening.h"
 #include "support/random.h"
 
-static const char USAGE[] = "usage: check_gpu_steps FOLDER BATCH...\n"
+static const char USAGE[] = "usage: check_gpu_steps FOLDER BATCH... [--floats TEXT]\n"
+                            "In int8, the steps with TEXT in their names stay in floats.\n"
                             "A batch is the lengths of its sequences, such as 93 or 7,130,40x96.\n";
 
-enum { SETS = 2, SEQUENCES_MOST = 4096 };
+enum { SETS_MAX = 3, SEQUENCES_MOST = 4096 };
 
-/* Of a row's error, as a share of its length. Rounding to fp16 changes a value by up to 0.0005 of itself. */
-static const double STEP_LIMIT = 0.003;
-static const double PLAN_LIMIT = 0.02;
+/* Of a row's error, as a share of its length. */
+typedef struct limits {
+    double step;
+    double usual; /* Of a step's rows, as their root mean square. */
+    double plan;
+    double residual; /* Of each value, for the rounding of what it was and of what it becomes. */
+} limits;
+
+/* Rounding to fp16 changes a value by up to 0.0005 of itself. */
+static const limits F16_LIMITS = {.step = 0.003, .usual = 0.003, .plan = 0.02, .residual = 0x1p-23};
+
+/* The largest value of a rotated row is about 3.6 deviations, so rounding adds 3.6 / 127 / sqrt(12) = 0.008
+ * of its length. A product has two such operands, and GeGLU multiplies two products. Among
+ * thousands of narrow rows, the worst is several times the usual. */
+static const limits INT8_LIMITS = {.step = 0.08, .usual = 0.03, .plan = 0.1, .residual = 0x1p-10};
+
+static const char SAMPLE[] = "56,31,40"; /* The batch that int8 is balanced on. */
 static const float OUTLIER = 30000;
 static const float LARGEST_VALUE = 1e6F;
 
 typedef struct kernel_set {
-    ly_backend_facts facts;
+    char name[48];
+    limits limits;
+    bool integers;
     ly_program *program;
     ly_scratch *scratch;
     double worst_step;
@@ -36,7 +55,8 @@ typedef struct kernel_set {
 typedef struct checker {
     const ly_plan *plan;
     const ly_backend *gpu;
-    kernel_set sets[SETS];
+    kernel_set sets[SETS_MAX];
+    size_t set_count;
     test_random random;
 
     ly_arena arena; /* Of what follows, for one batch. */
@@ -144,8 +164,18 @@ static layac_status make_buffers(checker *self) {
 
 /* ---- Comparing ---- */
 
-/* A residual is judged by what was added to `base`, less f32's rounding of the sum. NULL: there is none. */
-static double row_error(const float *expected, const float *actual, const float *base, size_t width) {
+/* What a buffer is held to. */
+typedef struct expectation {
+    const float *values;
+    double limit;
+    double usual_limit;
+    const float *base; /* A residual is judged by what was added to this, */
+    double rounding;   /* less this share of each value, for the rounding of the sum. */
+} expectation;
+
+static double row_error(const expectation *wanted, size_t row, const float *actual, size_t width) {
+    const float *expected = wanted->values + row * width;
+    const float *base = wanted->base ? wanted->base + row * width : NULL;
     double error = 0;
     double length = 0;
     for (size_t i = 0; i < width; i++) {
@@ -153,7 +183,8 @@ static double row_error(const float *expected, const float *actual, const float 
             continue; /* As an overflow should be. */
         }
         const double value = expected[i] - (base ? (double)base[i] : 0);
-        const double apart = fabs((double)actual[i] - expected[i]) - fabsf(expected[i]) * 0x1p-23;
+        const double apart = fabs((double)actual[i] - expected[i]) -
+                             fmaxf(fabsf(expected[i]), base ? fabsf(base[i]) : 0) * wanted->rounding;
         error += apart < 0 ? 0 : apart * apart; /* A NaN stays one. */
         length += value * value;
     }
@@ -161,18 +192,26 @@ static double row_error(const float *expected, const float *actual, const float 
     return sqrt(error / fmax(length, width == 1 ? 16 : 0.01));
 }
 
-static layac_status compare(checker *self, kernel_set *set, int buffer, const float *expected,
-                            const float *base, double limit, double *worst) {
+static layac_status compare(checker *self, kernel_set *set, int buffer, const expectation *wanted,
+                            double *worst) {
     const size_t width = self->plan->buffers[buffer].width;
     LY_TRY(self->gpu->read(set->scratch, &self->batch, buffer, self->actual));
+    double squares = 0;
     for (size_t at = 0; at < values_in(self, buffer); at += width) {
-        const double error = row_error(expected + at, self->actual + at, base ? base + at : NULL, width);
-        if (!(error <= limit)) {
+        const double error = row_error(wanted, at / width, self->actual + at, width);
+        if (!(error <= wanted->limit)) {
             return ly_fail(LAYAC_ERROR_NUMERIC,
-                           "%s kernels: row %zu is off by %.3g of its length, and the limit is %g",
-                           set->facts.kernels, at / width, error, limit);
+                           "%s: row %zu is off by %.3g of its length, and the limit is %g", set->name,
+                           at / width, error, wanted->limit);
         }
         *worst = fmax(*worst, error);
+        squares += error * error;
+    }
+    const double usual = sqrt(squares / (double)ly_plan_buffer_rows(self->plan, buffer, &self->batch));
+    if (usual > wanted->usual_limit) {
+        return ly_fail(LAYAC_ERROR_NUMERIC,
+                       "%s: the rows are off by %.3g of their length, and the limit is %g", set->name, usual,
+                       wanted->usual_limit);
     }
     return LAYAC_OK;
 }
@@ -190,6 +229,21 @@ static void plant_outliers(checker *self, const ly_step *step, float *input) {
     }
 }
 
+static expectation expect_of(const checker *self, const kernel_set *set, const ly_step *step,
+                             const float *values) {
+    const bool rounds = set->integers && step->kind == LY_STEP_LINEAR && !step->keep_float;
+    const limits *allowed = rounds ? &set->limits : &F16_LIMITS;
+    expectation wanted = {.values = values,
+                          .limit = allowed->step,
+                          .usual_limit = allowed->usual,
+                          .rounding = F16_LIMITS.residual};
+    if (step->kind == LY_STEP_LINEAR && step->epilogue == LY_EPILOGUE_ADD) {
+        wanted.base = self->before;
+        wanted.rounding = set->limits.residual;
+    }
+    return wanted;
+}
+
 /* Runs a step on ref, in `buffers`, and from the same values on the GPU. */
 static layac_status check_step(checker *self, size_t index, float *const *buffers) {
     const ly_step *step = &self->plan->steps[index];
@@ -203,14 +257,14 @@ static layac_status check_step(checker *self, size_t index, float *const *buffer
     }
     memcpy(self->input, buffers[step->input], values_in(self, step->input) * sizeof(float));
     LY_TRY(ly_ref_step(self->plan, step, &self->batch, buffers));
-    for (kernel_set *set = self->sets; set < self->sets + SETS; set++) {
+    for (kernel_set *set = self->sets; set < self->sets + self->set_count; set++) {
         LY_TRY(self->gpu->write(set->scratch, &self->batch, step->output, self->before));
         if (step->kind != LY_STEP_EMBED) {
             LY_TRY(self->gpu->write(set->scratch, &self->batch, step->input, self->input));
         }
         LY_TRY(self->gpu->run(set->scratch, &self->batch, index, index + 1));
-        LY_TRY(compare(self, set, step->output, buffers[step->output], adds ? self->before : NULL, STEP_LIMIT,
-                       &set->worst_step));
+        const expectation wanted = expect_of(self, set, step, buffers[step->output]);
+        LY_TRY(compare(self, set, step->output, &wanted, &set->worst_step));
     }
     return LAYAC_OK;
 }
@@ -235,8 +289,10 @@ static layac_status check_plan(checker *self, kernel_set *set) {
     }
     LY_TRY(self->gpu->run(set->scratch, &self->batch, 0, plan->step_count));
     for (size_t i = 0; i < plan->output_count; i++) {
-        LY_TRY(compare(self, set, plan->outputs[i], self->buffers[plan->outputs[i]], NULL, PLAN_LIMIT,
-                       &set->worst_plan));
+        const expectation wanted = {.values = self->buffers[plan->outputs[i]],
+                                    .limit = set->limits.plan,
+                                    .usual_limit = set->limits.plan};
+        LY_TRY(compare(self, set, plan->outputs[i], &wanted, &set->worst_plan));
     }
     return LAYAC_OK;
 }
@@ -251,7 +307,7 @@ static layac_status check_batch(checker *self, const char *lengths) {
             return ly_fail_within(status, "batch %s: %s", lengths, self->plan->steps[i].name);
         }
     }
-    for (kernel_set *set = self->sets; set < self->sets + SETS; set++) {
+    for (kernel_set *set = self->sets; set < self->sets + self->set_count; set++) {
         const layac_status status = check_plan(self, set);
         if (status != LAYAC_OK) {
             return ly_fail_within(status, "batch %s: the whole plan", lengths);
@@ -260,13 +316,29 @@ static layac_status check_batch(checker *self, const char *lengths) {
     return LAYAC_OK;
 }
 
-static layac_status check_batches(checker *self, char **batches) {
-    for (size_t i = 0; i < SETS; i++) {
-        const ly_backend_options options = {.precision = LY_PRECISION_F16, .isa = i == 0 ? NULL : "sm_80"};
-        LY_TRY(ly_device_probe_gpu(&options, &self->gpu, &self->sets[i].facts));
-        LY_TRY(self->gpu->load(self->plan, &options, NULL, &self->sets[i].program));
-        LY_TRY(self->gpu->scratch_create(self->sets[i].program, &self->sets[i].scratch));
+static layac_status add_set(checker *self, const char *isa, ly_precision precision, limits allowed) {
+    const ly_backend_options options = {.precision = precision, .isa = isa, .sample = &self->batch};
+    ly_backend_facts facts;
+    LY_TRY(ly_device_probe_gpu(&options, &self->gpu, &facts));
+    if (!(facts.precisions & 1U << precision)) {
+        return LAYAC_OK;
     }
+    void *image = ly_arena_alloc(&self->arena, self->gpu->image_bytes(self->plan, &options) + 1, 1);
+    LY_TRY(image ? self->gpu->pack(self->plan, &options, image) : ly_fail_memory());
+    kernel_set *set = &self->sets[self->set_count];
+    LY_TRY(self->gpu->load(self->plan, &options, image, &set->program));
+    self->set_count++;
+    snprintf(set->name, sizeof set->name, "%s %s", facts.kernels, ly_precision_name(precision));
+    set->limits = allowed;
+    set->integers = precision == LY_PRECISION_INT8;
+    return self->gpu->scratch_create(set->program, &set->scratch);
+}
+
+static layac_status check_batches(checker *self, char **batches) {
+    LY_TRY(make_batch(self, SAMPLE));
+    LY_TRY(add_set(self, NULL, LY_PRECISION_F16, F16_LIMITS));
+    LY_TRY(add_set(self, "sm_80", LY_PRECISION_F16, F16_LIMITS));
+    LY_TRY(add_set(self, NULL, LY_PRECISION_INT8, INT8_LIMITS));
     for (; *batches; batches++) {
         const layac_status status = check_batch(self, *batches);
         ly_arena_free(&self->arena);
@@ -276,6 +348,12 @@ static layac_status check_batches(checker *self, char **batches) {
 }
 
 int main(int argc, char **argv) {
+    const char *floats = NULL;
+    if (argc > 2 && strcmp(argv[argc - 2], "--floats") == 0) {
+        floats = argv[argc - 1];
+        argc -= 2;
+        argv[argc] = NULL;
+    }
     if (argc < 3) {
         fputs(USAGE, stderr);
         return 2;
@@ -285,19 +363,24 @@ int main(int argc, char **argv) {
     checker self = {.random = {1}};
     layac_status status = layac_model_open(argv[1], &options, &model);
     if (status == LAYAC_OK) {
-        self.plan = ly_model_traits_of(model)->plan;
+        ly_plan *plan = &ly_model_checkpoint(model)->plan;
+        for (size_t i = 0; floats && i < plan->step_count; i++) {
+            plan->steps[i].keep_float |= strstr(plan->steps[i].name, floats) != NULL;
+        }
+        self.plan = plan;
         status = check_batches(&self, argv + 2);
     }
     if (status != LAYAC_OK) {
         fprintf(stderr, "%s\n", layac_error_message());
     }
-    for (kernel_set *set = self.sets; set < self.sets + SETS && set->program; set++) {
-        printf("%s%s: step %.5f, plan %.5f", set == self.sets ? "" : "; ", set->facts.kernels,
-               set->worst_step, set->worst_plan);
+    for (kernel_set *set = self.sets; set < self.sets + self.set_count; set++) {
+        printf("%s%s: step %.5f, plan %.5f", set == self.sets ? "" : "; ", set->name, set->worst_step,
+               set->worst_plan);
         self.gpu->scratch_free(set->scratch);
         self.gpu->unload(set->program);
     }
     putchar('\n');
+    ly_arena_free(&self.arena);
     layac_model_release(model);
     return status == LAYAC_OK ? 0 : 1;
 }

@@ -50,7 +50,8 @@ layac_status device_open(const ly_backend_options *options, Device *device, ly_b
     *facts = {};
     snprintf(facts->device, sizeof facts->device, "%.*s", (int)sizeof facts->device - 1, properties.name);
     snprintf(facts->kernels, sizeof facts->kernels, "%s", device->hopper ? "sm_90" : "sm_80");
-    facts->precisions = facts->native = 1U << LY_PRECISION_F16;
+    facts->precisions = facts->native =
+        1U << LY_PRECISION_F16 | (device->hopper ? 1U << LY_PRECISION_INT8 : 0);
     facts->threads = 1;
     /* Whole rounds of tiles on every processor, for any multiple of 256 features. */
     facts->batch_tokens = (size_t)device->processors * 64;

@@ -7,7 +7,10 @@
 
 /* What one step of the plan reads, besides buffers. */
 struct Operands {
-    Layer layer;  /* LINEAR. */
+    /* LINEAR has the weights of one of these two, or of both. */
+    Layer halves;
+    Layer integers;
+    Rounding rounding;
     Matrix table; /* EMBED and NORM. */
     Norm norm;
 };
@@ -19,6 +22,8 @@ struct ly_program {
     int inner_width;                    /* and of its feed-forward part. */
     size_t tokens_most;                 /* In a batch. */
     bool precise[LY_PLAN_BUFFERS_MOST]; /* The buffers that keep f32. */
+    bool summed[LY_PLAN_BUFFERS_MOST];  /* Those that products add to. */
+    int halves_tokens;                  /* Batches of up to this many use no integers. */
     Operands *operands;                 /* One for each step. */
     char *memory;
 };

@@ -127,13 +127,15 @@ layac_status scratch_read(ly_scratch *scratch, const ly_batch *batch, int buffer
             return LAYAC_OK;
         }
     }
-    return transfer(scratch->stream, workspace->buffers[buffer], rows, nullptr, values);
+    const Pass pass = {*scratch->program, *workspace, extent_of(*batch)};
+    return transfer(scratch->stream, pass.buffer(buffer), rows, nullptr, values);
 }
 
 layac_status scratch_write(ly_scratch *scratch, const ly_batch *batch, int buffer, const float *values) {
     Workspace *workspace = nullptr;
     LY_TRY(settle(scratch, *batch, &workspace));
     scratch->exported = false;
-    return transfer(scratch->stream, workspace->buffers[buffer],
+    const Pass pass = {*scratch->program, *workspace, extent_of(*batch)};
+    return transfer(scratch->stream, pass.buffer(buffer),
                     ly_plan_buffer_rows(scratch->program->plan, buffer, batch), values, nullptr);
 }

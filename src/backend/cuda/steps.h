@@ -18,7 +18,14 @@ struct Pass {
     /* Records them instead. The caller destroys the graph. */
     layac_status capture_steps(cudaStream_t stream, size_t first, size_t end, cudaGraphExec_t *graph) const;
 
-    /* The operands of a LINEAR step. */
+    bool uses_integers() const {
+        return extent.tokens > program.halves_tokens;
+    }
+
+    /* As this pass reads and writes it. */
+    Buffer buffer(int index) const;
+
+    /* The operands of a LINEAR step. If they are integers, its input is still to be rounded. */
     Linear linear_of(size_t index) const;
 };
 

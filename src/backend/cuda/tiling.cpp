@@ -18,10 +18,11 @@ constexpr bool has_kernels(const MeasuredLayer &layer) {
     constexpr Ending ENDINGS[PRODUCTS] = {END_ROPE, END_ADD, END_GEGLU, END_ADD};
     for (int i = 0; i < PRODUCTS; i++) {
         const Tiling &tiling = layer.products[i];
-        if (tiling.rows > 0 ? tiling.features > std::min(latency_groups_most(ENDINGS[i], tiling.splits),
-                                                         latency_groups_most(END_PLAIN, tiling.splits)) *
-                                                    GROUP_COLUMNS
-                            : tiling.features < throughput_features_least(ENDINGS[i])) {
+        if (tiling.rows > 0
+                ? tiling.features > std::min(latency_groups_most(ENDINGS[i], tiling.splits, false),
+                                             latency_groups_most(END_PLAIN, tiling.splits, false)) *
+                                        GROUP_COLUMNS
+                : tiling.features < throughput_features_least(ENDINGS[i])) {
             return false;
         }
     }
@@ -53,7 +54,9 @@ Tiling latency_tiling(const Linear &linear, int processors) {
     for (int down = fewest; down <= std::min(divide_up(linear.rows, 32), fewest + 8); down++) {
         for (int splits = 1; splits <= std::min(2, linear.input.blocks); splits++) {
             const int blocks = divide_up(linear.input.blocks, splits);
-            for (int groups = 1; groups <= latency_groups_most(linear.layer.ending, splits); groups++) {
+            for (int groups = 1;
+                 groups <= latency_groups_most(linear.layer.ending, splits, linear.layer.scales != nullptr);
+                 groups++) {
                 for (const int stages : {3, 4, 6, 8}) {
                     Tiling tiling = {round_up(divide_up(linear.rows, down), ROW_MULTIPLE),
                                      groups * GROUP_COLUMNS, splits, std::min(stages, blocks)};

@@ -65,6 +65,15 @@ static size_t carve_device(Workspace *workspace, const ly_program &program) {
             buffer.moments = carver.take<float2>(values / GROUP_COLUMNS);
         }
     }
+    int widest = 0;
+    for (size_t i = 0; i < program.plan->step_count; i++) {
+        if (program.operands[i].integers.weights != nullptr) {
+            widest = std::max(widest, workspace->buffers[program.plan->steps[i].input].width);
+        }
+    }
+    const size_t rows = workspace->capacity.tokens;
+    workspace->integers = carver.take<__half>(rows * round_up(widest, INTEGER_BLOCK_COLUMNS) / 2);
+    workspace->row_scales = carver.take<float>(rows);
     workspace->description = carver.take<char>(description_at(nullptr, workspace->capacity).bytes);
     carver.take<char>(SLACK_BYTES);
     return carver.bytes;

@@ -50,6 +50,8 @@ struct Workspace {
     Extent capacity;
     char *device_memory;
     Buffer buffers[LY_PLAN_BUFFERS_MOST];
+    __half *integers; /* These two are room for the input of any product of integers. */
+    float *row_scales;
     char *description;
 
     char *host_memory; /* Pinned: kernels read and write it in place, which is quicker than a copy. */

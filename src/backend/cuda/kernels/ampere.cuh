@@ -25,6 +25,12 @@ template <int STILL_RUNNING> __device__ inline void copies_wait() {
     __syncthreads();
 }
 
+/* The same for the warp's. */
+template <int STILL_RUNNING> __device__ inline void warp_copies_wait() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(STILL_RUNNING) : "memory");
+    __syncwarp();
+}
+
 /* Four matrices of 8 x 8 halves. Lane i gives the address of row i % 8 of matrix i / 8. */
 struct Fragment {
     uint32_t at[4];

@@ -11,6 +11,7 @@ namespace {
 
 enum {
     TILE_KEYS = 96,
+    MANY_BLOCKS = 1024,
     QUERY_BYTES = (QUERY_TILE_ROWS + 8) * BLOCK_ROW_BYTES,
     KEY_BYTES = (TILE_KEYS + 8) * BLOCK_ROW_BYTES,
     STAGE_BYTES = 2 * KEY_BYTES /* Keys, then values. */
@@ -33,7 +34,7 @@ struct Stages {
     }
     /* In a batch too large for the L2 cache, the output should take the input's place there. */
     __device__ bool spends() const {
-        return gridDim.x > 1024;
+        return gridDim.x > MANY_BLOCKS;
     }
     __device__ const __half *rows(int third, int first) const {
         return step.input.halves +
@@ -68,8 +69,10 @@ __device__ void attend(HeadQueries &queries, uint32_t asked, uint32_t keys, int 
     products_wait<0>();
     pin(scores);
 
-    uint32_t weights[KEYS / 4];
-    queries.weigh(scores, first_key, weights);
+    uint32_t weights[KEYS / 4] = {};
+    if (queries.first < queries.end) {
+        queries.weigh(scores, first_key, weights);
+    }
     pin(queries.sums);
     products_begin();
 #pragma unroll
@@ -101,33 +104,41 @@ __global__ void __launch_bounds__(WARPGROUP_THREADS, 4)
         barrier_create(stages.full(1), 1);
     }
     stages.clear_tail(0, stages.range.begin);
-    stages.clear_tail(1, stages.range.begin + TILE_KEYS);
+    if (stage_count == 2) {
+        stages.clear_tail(1, stages.range.begin + TILE_KEYS);
+    }
     __syncthreads();
     await_previous_kernel();
     if (warp == 0 && elected()) {
         const uint32_t bytes = min(QUERY_TILE_ROWS, tile.end - tile.first) * BLOCK_ROW_BYTES;
         copy_in(asked, stages.rows(0, tile.first), bytes, stages.full(0), stages.spends());
         stages.fetch(0, stages.range.begin, bytes);
-        stages.fetch(1, stages.range.begin + TILE_KEYS);
+        if (stage_count == 2) {
+            stages.fetch(1, stages.range.begin + TILE_KEYS);
+        }
     }
 
     HeadQueries queries = {step, tile.first + warp * 16, tile.end};
     Cursor cursor;
 #pragma unroll 1
-    for (int key = stages.range.begin; key < stages.range.end; key += TILE_KEYS, cursor.advance(2)) {
+    for (int key = stages.range.begin; key < stages.range.end;
+         key += TILE_KEYS, cursor.advance(stage_count)) {
         barrier_wait(stages.full(cursor.stage), cursor.parity);
         if (stages.range.end - key > 32) {
             attend<TILE_KEYS>(queries, asked, stages.keys(cursor.stage), key);
         } else {
             attend<32>(queries, asked, stages.keys(cursor.stage), key);
         }
-        if (stages.range.end - stages.range.begin <= 2 * TILE_KEYS) {
+        if (stages.range.end - stages.range.begin <= stage_count * TILE_KEYS) {
             continue;
         }
         __syncthreads(); /* This stage is free, and the other's tail is clear. */
-        stages.clear_tail(cursor.stage, key + 2 * TILE_KEYS);
+        stages.clear_tail(cursor.stage, key + stage_count * TILE_KEYS);
         if (warp == 0 && elected()) {
-            stages.fetch(cursor.stage, key + 2 * TILE_KEYS);
+            stages.fetch(cursor.stage, key + stage_count * TILE_KEYS);
+        }
+        if (stage_count == 1) {
+            __syncthreads();
         }
     }
     queries.store((__half *)__cvta_shared_to_generic(asked + warp * 16 * BLOCK_ROW_BYTES),
@@ -137,7 +148,8 @@ __global__ void __launch_bounds__(WARPGROUP_THREADS, 4)
 } // namespace
 
 void attention_hopper(Queue queue, const Attention &step, Placement placement) {
-    const int stages = step.longest > TILE_KEYS ? 2 : 1;
+    /* With one stage, a processor holds four blocks and not three, and they hide each other's waits. */
+    const int stages = step.longest > TILE_KEYS && step.tile_count * step.heads <= MANY_BLOCKS ? 2 : 1;
     const size_t shared_bytes = placement.alone ? SHARED_BYTES_MOST / 2 + 1024
                                                 : QUERY_BYTES + stages * STAGE_BYTES + 2 * BARRIER_BYTES;
     launch(queue, {dim3(step.tile_count * step.heads), WARPGROUP_THREADS, shared_bytes},

@@ -114,6 +114,11 @@ struct Cursor {
             parity ^= 1;
         }
     }
+
+    __device__ void advance(int stages, int steps) {
+        parity ^= (stage + steps) / stages % 2;
+        stage = (stage + steps) % stages;
+    }
 };
 
 /* An address that goes round. */
@@ -194,9 +199,12 @@ __device__ inline uint32_t tile_at(uint32_t address) {
     return (address & 0x3FFFF) / TILE_UNIT | 64 << 16;
 }
 
-__device__ inline uint64_t describe_tile(uint32_t tile) {
+enum { EIGHT_ROWS = 8 * BLOCK_ROW_BYTES / TILE_UNIT };
+
+/* Each eight rows are STRIDE from the eight before. */
+template <int STRIDE = EIGHT_ROWS> __device__ uint64_t describe_tile(uint32_t tile) {
     uint64_t description = 0;
-    asm("mov.b64 %0, {%1, 0x40000040};" : "=l"(description) : "r"(tile));
+    asm("mov.b64 %0, {%1, %2};" : "=l"(description) : "r"(tile), "n"(0x40000000 | STRIDE));
     return description;
 }
 
@@ -210,24 +218,28 @@ __device__ inline uint64_t describe_tile(uint32_t tile) {
 #define LY_NAMES_96 LY_NAMES_80 ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
 #define LY_NAMES_112 LY_NAMES_96 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113"
 #define LY_NAMES_128 LY_NAMES_112 ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
-#define LY_FOUR(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define LY_SIXTEEN(i) LY_FOUR(i), LY_FOUR((i) + 4), LY_FOUR((i) + 8), LY_FOUR((i) + 12)
-#define LY_SUMS_16 LY_SIXTEEN(0)
-#define LY_SUMS_32 LY_SUMS_16, LY_SIXTEEN(16)
-#define LY_SUMS_48 LY_SUMS_32, LY_SIXTEEN(32)
-#define LY_SUMS_64 LY_SUMS_48, LY_SIXTEEN(48)
-#define LY_SUMS_80 LY_SUMS_64, LY_SIXTEEN(64)
-#define LY_SUMS_96 LY_SUMS_80, LY_SIXTEEN(80)
-#define LY_SUMS_112 LY_SUMS_96, LY_SIXTEEN(96)
-#define LY_SUMS_128 LY_SUMS_112, LY_SIXTEEN(112)
-#define LY_WGMMA(FEATURES, COUNT, KEPT)                                                                      \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #FEATURES "k16.f32.f16.f16 {" LY_NAMES_##COUNT          \
-                 "}, %0, %1, " #KEPT ", 1, 1, 0, 0;" : "+l"(rows), "+l"(weights), LY_SUMS_##COUNT)
-#define LY_MULTIPLY(FEATURES, COUNT)                                                                         \
+#define LY_FOUR(AS, i) AS(sums[i]), AS(sums[(i) + 1]), AS(sums[(i) + 2]), AS(sums[(i) + 3])
+#define LY_SIXTEEN(AS, i) LY_FOUR(AS, i), LY_FOUR(AS, (i) + 4), LY_FOUR(AS, (i) + 8), LY_FOUR(AS, (i) + 12)
+#define LY_SUMS_16(AS) LY_SIXTEEN(AS, 0)
+#define LY_SUMS_32(AS) LY_SUMS_16(AS), LY_SIXTEEN(AS, 16)
+#define LY_SUMS_48(AS) LY_SUMS_32(AS), LY_SIXTEEN(AS, 32)
+#define LY_SUMS_64(AS) LY_SUMS_48(AS), LY_SIXTEEN(AS, 48)
+#define LY_SUMS_80(AS) LY_SUMS_64(AS), LY_SIXTEEN(AS, 64)
+#define LY_SUMS_96(AS) LY_SUMS_80(AS), LY_SIXTEEN(AS, 80)
+#define LY_SUMS_112(AS) LY_SUMS_96(AS), LY_SIXTEEN(AS, 96)
+#define LY_SUMS_128(AS) LY_SUMS_112(AS), LY_SIXTEEN(AS, 112)
+#define LY_WGMMA(SHAPE, COUNT, OPTIONS, AS)                                                                  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" SHAPE " {" LY_NAMES_##COUNT "}, %0, %1, " OPTIONS ";"   \
+                 : "+l"(rows), "+l"(weights), LY_SUMS_##COUNT(AS))
+#define LY_MULTIPLY_INTO(SUM, AS, SHAPE, COUNT, OPTIONS)                                                     \
     template <bool FRESH>                                                                                    \
-    __device__ void multiply_sixteen(float (&sums)[COUNT], uint64_t rows, uint64_t weights) {                \
-        if constexpr (FRESH) { LY_WGMMA(FEATURES, COUNT, 0); } else { LY_WGMMA(FEATURES, COUNT, 1); }        \
+    __device__ void multiply_quarter(SUM (&sums)[COUNT], uint64_t rows, uint64_t weights) {                  \
+        if constexpr (FRESH) { LY_WGMMA(SHAPE, COUNT, "0" OPTIONS, AS); }                                    \
+        else { LY_WGMMA(SHAPE, COUNT, "1" OPTIONS, AS); }                                                    \
     }
+#define LY_MULTIPLY(FEATURES, COUNT)                                                                         \
+    LY_MULTIPLY_INTO(float, "+f", #FEATURES "k16.f32.f16.f16", COUNT, ", 1, 1, 0, 0")                        \
+    LY_MULTIPLY_INTO(int, "+r", #FEATURES "k32.s32.s8.s8", COUNT, "")
 LY_MULTIPLY(32, 16)
 LY_MULTIPLY(64, 32)
 LY_MULTIPLY(96, 48)
@@ -242,7 +254,7 @@ __device__ inline void weigh_sixteen(float (&sums)[32], const uint32_t *weights,
     uint32_t first = weights[0];
     asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" LY_NAMES_32 "}, {%1, %34, %35, %36},"
                  " %0, 1, 1, 1, 1;"
-                 : "+l"(rows), "+r"(first), LY_SUMS_32 : "r"(weights[1]), "r"(weights[2]), "r"(weights[3]));
+                 : "+l"(rows), "+r"(first), LY_SUMS_32("+f") : "r"(weights[1]), "r"(weights[2]), "r"(weights[3]));
 }
 /* clang-format on */
 
@@ -259,14 +271,32 @@ template <int STILL_RUNNING> __device__ inline void products_wait() {
 }
 
 /* Starts adding the product of a tile of 64 rows and one of weights, over one block of columns. FRESH sums
- * start from zero, whatever they hold. */
-template <bool FRESH, int COUNT>
-__device__ void multiply_block(float (&sums)[COUNT], uint32_t rows, uint32_t weights) {
+ * start from zero, whatever they hold. Sums of type int take operands of 8-bit integers. */
+template <bool FRESH, typename Sum, int COUNT>
+__device__ void multiply_block(Sum (&sums)[COUNT], uint32_t rows, uint32_t weights) {
     products_begin();
-    multiply_sixteen<FRESH>(sums, describe_tile(rows), describe_tile(weights));
+    multiply_quarter<FRESH>(sums, describe_tile(rows), describe_tile(weights));
 #pragma unroll
-    for (int step = 1; step < BLOCK_COLUMNS / 16; step++) {
-        multiply_sixteen<false>(sums, describe_tile(rows + 2 * step), describe_tile(weights + 2 * step));
+    for (int step = 1; step < 4; step++) {
+        multiply_quarter<false>(sums, describe_tile(rows + 2 * step), describe_tile(weights + 2 * step));
+    }
+    products_commit();
+}
+
+/* The same for a tile of 128 rows. The two sets of sums take eight rows each in turn, so a warp has 32
+ * neighbours. */
+template <bool FRESH, int COUNT>
+__device__ void multiply_tall_block(int (&sums)[2][COUNT], uint32_t rows, uint32_t weights) {
+    products_begin();
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const uint64_t left = describe_tile<2 * EIGHT_ROWS>(rows + i % 2 * EIGHT_ROWS + i / 2 * 2);
+        const uint64_t right = describe_tile(weights + i / 2 * 2);
+        if (i < 2) {
+            multiply_quarter<FRESH>(sums[i % 2], left, right);
+        } else {
+            multiply_quarter<false>(sums[i % 2], left, right);
+        }
     }
     products_commit();
 }
@@ -276,6 +306,13 @@ template <int COUNT> __device__ inline void pin(float (&sums)[COUNT]) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         asm volatile("" : "+f"(sums[i])::"memory");
+    }
+}
+
+template <int COUNT> __device__ inline void pin(int (&sums)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        asm volatile("" : "+r"(sums[i])::"memory");
     }
 }
 

@@ -33,7 +33,8 @@ constexpr float HALF_SCALE = 16;
 /* A plan's buffer. kernels/layout.cuh gives the order of its values. */
 struct Buffer {
     __half *halves; /* What products read. */
-    /* These two are only in a precise buffer: the residual, a norm's input, an output of the plan. */
+    /* These two are only in a precise buffer: the residual, a norm's input, an output of the plan. A residual
+     * that products of integers add to has no rests. */
     uint4 *rests;    /* What makes the halves f32. */
     float2 *moments; /* The sum, and the sum of squares, of each group of each row. */
     int width;
@@ -41,10 +42,12 @@ struct Buffer {
     int capacity; /* Rows in a plane. */
 };
 
-/* Plain rows of fp16 or f32. */
+/* Plain rows of f32 or fp16; or rotated rows of bytes, as in weights/quantize.h. */
 struct Matrix {
     const void *values;
     bool is_half;
+    const float *scales;  /* Of rows of bytes; else NULL. */
+    const float *factors; /* Of the rotation of a row, where a kernel applies or undoes it. */
 };
 
 struct Norm {
@@ -69,7 +72,8 @@ enum Activation { ACTIVATE_NONE, ACTIVATE_GELU, ACTIVATE_RELU };
 /* A LINEAR step's packed weights. A feature is a row of them. */
 struct Layer {
     __half *weights;
-    float *bias; /* NULL if there is none, as with END_ROPE and END_GEGLU. */
+    float *scales; /* Of the features, if the weights are integers, two in the place of a half; else NULL. */
+    float *bias;   /* Integers have one. Otherwise it may be NULL, as it is with END_ROPE and END_GEGLU. */
     int features;
     int outputs; /* The rows of the plan's weight. */
     Ending ending;
@@ -88,6 +92,7 @@ struct Linear {
     Buffer output;
     int rows;
     const uint32_t *positions;
+    float *row_scales; /* Of an input of integers, which has two in the place of each half. */
 };
 
 /* How the latency kernel cuts a product into tiles. */
@@ -101,14 +106,10 @@ struct Tiling {
 };
 
 /* Each width is a kernel to compile, so there are only those that the published shapes gain from. */
-constexpr int latency_groups_most(Ending ending, int splits) {
+constexpr int latency_groups_most(Ending ending, int splits, bool integers) {
     constexpr int most[][2] = {{5, 4}, {3, 3}, {4, 3}, {5, 4}};
-    return most[ending][splits - 1];
+    return integers && splits == 2 ? 0 : most[ending][splits - 1];
 }
-
-/* Sets `*overflowed` if a finite weight is too large for fp16. */
-void pack_layer(cudaStream_t stream, const Layer &layer, Matrix weight, int inputs, Norm norm,
-                const float *bias, bool *overflowed);
 
 enum { THROUGHPUT_ROWS = 128, THROUGHPUT_FEATURES_MOST = 256 };
 
@@ -118,10 +119,57 @@ constexpr int throughput_features_least(Ending ending) {
     return ending == END_ADD ? 128 : THROUGHPUT_FEATURES_MOST;
 }
 
+/* The alternating kernel takes integers, in rows of this many blocks. */
+enum { ALTERNATING_BLOCKS_LEAST = 6, ALTERNATING_BLOCKS_MOST = 8, ALTERNATING_FEATURES = 128 };
+
 size_t latency_shared_bytes(const Tiling &tiling, int blocks);
 void linear_latency(Queue queue, const Linear &linear, const Tiling &tiling);            /* sm_90. */
 void linear_throughput(Queue queue, const Linear &linear, int features, int processors); /* sm_90. */
+void linear_alternating(Queue queue, const Linear &linear, int processors);              /* sm_90. */
 void linear_portable(Queue queue, const Linear &linear);
+
+/* ---- Rounding to integers -------------------------------------------------------------------- */
+
+enum {
+    CHUNK_COLUMNS = 256, /* What a warp rotates at once. */
+    CHUNKS_MOST = 16,
+    INTEGER_BLOCK_COLUMNS = BLOCK_ROW_BYTES
+};
+
+constexpr bool can_round(int width) {
+    return width % 8 == 0 && width >= CHUNK_COLUMNS && width < 2 * CHUNKS_MOST * CHUNK_COLUMNS;
+}
+
+/* What turns a product's input into integers. A row is normed, if the step has a norm; each column takes its
+ * gain and shift, which hold the norm's, the balance and the signs of the rotation's first pass; and the row
+ * is rotated. */
+struct Rounding {
+    __half *constants; /* The gains, the shifts, and the signs of the second pass. */
+    int block;         /* The columns of a pass. */
+    bool normed;
+};
+
+/* Prepares a product, whose input it writes, and whose weights it brings into the L2 cache. The halves of a
+ * `spent` input are lost, which saves writing them to memory. sm_90. */
+void round_rows(Queue queue, const Buffer &input, bool spent, const Rounding &rounding, const Linear &linear,
+                int processors);
+
+/* ---- Packing --------------------------------------------------------------------------------- */
+
+/* A LINEAR step's tensors as they are stored. */
+struct Unpacked {
+    Matrix weight;
+    int inputs;
+    Norm norm;
+    const float *bias;
+    const float *centres; /* These two are as in weights/balance.h, or NULL. Only integers use them. */
+    const float *divisors;
+};
+
+/* Both set `*overflowed` if a finite value is too large for fp16. */
+void pack_halves(cudaStream_t stream, const Unpacked &from, const Layer &layer, bool *overflowed);
+void pack_integers(cudaStream_t stream, const Unpacked &from, const Layer &layer, const Rounding &rounding,
+                   bool *overflowed);
 
 /* ---- Attention ------------------------------------------------------------------------------- */
 

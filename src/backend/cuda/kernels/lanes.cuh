@@ -12,6 +12,14 @@ __device__ inline float quad_sum(float value) {
     return value + __shfl_xor_sync(ALL_LANES, value, 2);
 }
 
+__device__ inline float warp_sum(float value) {
+#pragma unroll
+    for (int distance = 1; distance < WARP_LANES; distance *= 2) {
+        value += __shfl_xor_sync(ALL_LANES, value, distance);
+    }
+    return value;
+}
+
 __device__ inline float power_of_two(float exponent) {
     float power = 0;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
@@ -20,6 +28,15 @@ __device__ inline float power_of_two(float exponent) {
 
 /* Accesses under a predicate, which the compiler cannot turn into a branch or move to where their value is
  * needed. Loads give zeros otherwise. They go past the L1 cache, which overlapping kernels share. */
+
+__device__ inline float load_if(bool wanted, const float *from) {
+    float v = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.cg.f32 %0, [%1]; }"
+                 : "+f"(v)
+                 : "l"(from), "r"((int)wanted)
+                 : "memory");
+    return v;
+}
 
 __device__ inline float2 load_if(bool wanted, const float2 *from) {
     float2 v = {};

@@ -52,6 +52,12 @@ template <typename Use> void with_ending(Ending ending, Use use) {
     }
 }
 
+/* Likewise, and with a value of the type that the layer's products are summed in. */
+template <typename Use> void with_ending_and_sum(const Layer &layer, Use use) {
+    with_ending(layer.ending,
+                [&](auto ending) { layer.scales != nullptr ? use(ending, 0) : use(ending, 0.0F); });
+}
+
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");

@@ -33,6 +33,13 @@ struct Piece {
     }
 };
 
+/* For RoPE and GeGLU, a lane has four pairs of features in each group. With `interleaved` groups, its pairs
+ * in two of them are neighbours, and make whole pieces. */
+__device__ inline int first_pair_of(int group, int quad_lane, bool interleaved) {
+    return interleaved ? group / 2 * GROUP_COLUMNS + quad_lane * 8 + group % 2 * 4
+                       : group * (GROUP_COLUMNS / 2) + quad_lane * 4;
+}
+
 /* `capacity` is the rows in a plane. */
 __device__ inline unsigned half_index(unsigned capacity, unsigned row, unsigned column) {
     return (column / BLOCK_COLUMNS * capacity + row) * BLOCK_COLUMNS +
@@ -56,9 +63,12 @@ __device__ inline uint32_t bits_of(__half2 pair) {
 }
 
 /* An overflow becomes NaN: ReLU or softmax could turn an infinity back into a finite, wrong answer. */
-__device__ inline uint32_t narrow_pair(float first, float second) {
-    __half2 pair = __floats2half2_rn(first, second);
+__device__ inline uint32_t without_infinities(__half2 pair) {
     return bits_of(__hfma2(pair, __float2half2_rn(0), pair));
+}
+
+__device__ inline uint32_t narrow_pair(float first, float second) {
+    return without_infinities(__floats2half2_rn(first, second));
 }
 
 __device__ inline uint2 narrow_four(const float *values) {
@@ -94,12 +104,14 @@ struct StoredPiece {
     uint4 halves;
     uint4 rests;
 
-    __device__ void load(const Buffer &buffer, int row, int group, int quad_lane, bool present,
-                         bool precise) {
+    /* Without RESTS, the buffer is known to have none. */
+    template <bool RESTS>
+    __device__ void load(const Buffer &buffer, int row, int group, int quad_lane, bool present) {
         halves =
             load_if(present,
                     (const uint4 *)halves_at(buffer, row, group * GROUP_COLUMNS + quad_lane * PIECE_COLUMNS));
-        rests = load_if(present && precise, rests_at(buffer, row, group, quad_lane));
+        rests = RESTS ? load_if(present && buffer.rests != nullptr, rests_at(buffer, row, group, quad_lane))
+                      : uint4{};
     }
 
     __device__ Piece widen() const {
@@ -116,8 +128,15 @@ struct StoredPiece {
     }
 };
 
-/* Stores a piece's rests and its group's moments, if it is `present`. Whole warps call it. */
-__device__ inline void store_precise(const Buffer &buffer, int row, int group, int quad_lane,
+__device__ inline void store_rests(const Buffer &buffer, int row, int group, int quad_lane,
+                                   const Piece &piece, bool present) {
+    store_if(
+        present && buffer.rests != nullptr, rests_at(buffer, row, group, quad_lane),
+        uint4{rests_of(piece.at), rests_of(piece.at + 2), rests_of(piece.at + 4), rests_of(piece.at + 6)});
+}
+
+/* Those of the piece's group. Whole warps call it. */
+__device__ inline void store_moments(const Buffer &buffer, int row, int group, int quad_lane,
                                      const Piece &piece, bool present) {
     float sum = 0;
     float squares = 0;
@@ -126,9 +145,6 @@ __device__ inline void store_precise(const Buffer &buffer, int row, int group, i
         sum += piece.at[i];
         squares += piece.at[i] * piece.at[i];
     }
-    store_if(
-        present, rests_at(buffer, row, group, quad_lane),
-        uint4{rests_of(piece.at), rests_of(piece.at + 2), rests_of(piece.at + 4), rests_of(piece.at + 6)});
     store_if(present && quad_lane == 0, buffer.moments + group_index(buffer, row, group),
              uint2{__float_as_uint(quad_sum(sum)), __float_as_uint(quad_sum(squares))});
 }

@@ -124,8 +124,8 @@ __device__ void produce(const Share &share) {
 }
 
 /* Waits for the kernel before. The epilogue's loads are issued while the tensor cores are busy. */
-template <typename End, int COUNT>
-__device__ void multiply(const Share &share, int warp, End &epilogue, float (&sums)[COUNT]) {
+template <typename End, typename Sum, int COUNT>
+__device__ void multiply(const Share &share, int warp, End &epilogue, Sum (&sums)[COUNT]) {
     const Floorplan &plan = share.plan;
     const uint32_t first = tile_at(share.base + warp / 4 * WARPGROUP_ROWS * BLOCK_ROW_BYTES);
     Ring rows = {first, first + plan.weights / TILE_UNIT};
@@ -204,13 +204,14 @@ template <int COUNT> struct Exchange {
     }
 };
 
-template <Ending ENDING, int GROUPS, int SPLITS> __device__ void consume(const Share &share, int warp) {
-    using End = Epilogue<ENDING, GROUPS, 2 / SPLITS>;
+template <Ending ENDING, typename Sum, int GROUPS, int SPLITS>
+__device__ void consume(const Share &share, int warp) {
+    using End = Epilogue<ENDING, Sum, GROUPS, 2 / SPLITS>;
     const int row = share.first_row + warp * 16 + (SPLITS == 2 ? blockIdx.x * 8 : 0);
     End epilogue(share.linear, row, min(share.first_row + share.tiling.rows, share.linear.rows),
                  share.first_feature);
     epilogue.fetch_constants(epilogue.positions_from(row));
-    float sums[GROUPS * 16];
+    Sum sums[GROUPS * 16];
     if constexpr (SPLITS == 2) {
         const Exchange<End::SUMS> exchange(share, warp);
         cluster_wait();
@@ -228,7 +229,7 @@ template <Ending ENDING, int GROUPS, int SPLITS> __device__ void consume(const S
 }
 
 /* One or two warpgroups multiply, and a last warp copies. */
-template <Ending ENDING, int GROUPS, int SPLITS>
+template <Ending ENDING, typename Sum, int GROUPS, int SPLITS>
 __global__ void __launch_bounds__((WARPS_MOST + 1) * WARP_LANES)
     latency_kernel(const __grid_constant__ Linear linear, const __grid_constant__ Tiling tiling,
                    const __grid_constant__ Floorplan plan) {
@@ -252,7 +253,7 @@ __global__ void __launch_bounds__((WARPS_MOST + 1) * WARP_LANES)
         cluster_arrive();
     }
     if (warp < share.warps) {
-        consume<ENDING, GROUPS, SPLITS>(share, warp);
+        consume<ENDING, Sum, GROUPS, SPLITS>(share, warp);
         return;
     }
 #pragma unroll 1
@@ -271,13 +272,14 @@ __global__ void __launch_bounds__((WARPS_MOST + 1) * WARP_LANES)
 
 using Kernel = void (*)(Linear, Tiling, Floorplan);
 
-template <Ending ENDING, int SPLITS, int GROUPS = latency_groups_most(ENDING, SPLITS)>
+template <Ending ENDING, typename Sum, int SPLITS,
+          int GROUPS = latency_groups_most(ENDING, SPLITS, std::is_same_v<Sum, int>)>
 Kernel kernel_of(int groups) {
-    if constexpr (GROUPS == 1) {
-        return latency_kernel<ENDING, 1, SPLITS>;
+    if constexpr (GROUPS == 0) {
+        return nullptr;
     } else {
-        return groups == GROUPS ? latency_kernel<ENDING, GROUPS, SPLITS>
-                                : kernel_of<ENDING, SPLITS, GROUPS - 1>(groups);
+        return groups == GROUPS ? latency_kernel<ENDING, Sum, GROUPS, SPLITS>
+                                : kernel_of<ENDING, Sum, SPLITS, GROUPS - 1>(groups);
     }
 }
 
@@ -293,10 +295,11 @@ void linear_latency(Queue queue, const Linear &linear, const Tiling &tiling) {
                       divide_up(linear.rows, tiling.rows));
     const int threads = divide_up(tiling.rows, WARPGROUP_ROWS) * WARPGROUP_THREADS + WARP_LANES;
     const int groups = tiling.features / GROUP_COLUMNS;
-    with_ending(linear.layer.ending, [&](auto ending) {
+    with_ending_and_sum(linear.layer, [&](auto ending, auto sum) {
+        using Sum = decltype(sum);
         constexpr Ending ENDING = decltype(ending)::value;
         launch(queue, {blocks, threads, plan.end, (unsigned)tiling.splits},
-               tiling.splits == 2 ? kernel_of<ENDING, 2>(groups) : kernel_of<ENDING, 1>(groups), linear,
-               tiling, plan);
+               tiling.splits == 2 ? kernel_of<ENDING, Sum, 2>(groups) : kernel_of<ENDING, Sum, 1>(groups),
+               linear, tiling, plan);
     });
 }

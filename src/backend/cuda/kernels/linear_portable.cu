@@ -64,8 +64,8 @@ __global__ void __launch_bounds__(THREADS) portable_kernel(const __grid_constant
     }
 #pragma unroll
     for (int i = 0; i < 2; i++) {
-        Epilogue<ENDING, WARP_FEATURES / GROUP_COLUMNS> epilogue(linear, first_row + row + 16 * i,
-                                                                 linear.rows, first_feature + feature);
+        Epilogue<ENDING, float, WARP_FEATURES / GROUP_COLUMNS> epilogue(linear, first_row + row + 16 * i,
+                                                                        linear.rows, first_feature + feature);
         epilogue.fetch_constants(epilogue.positions_from(first_row + row + 16 * i));
         epilogue.fetch_inputs();
         epilogue.find_scales();

@@ -13,7 +13,6 @@ enum {
     WARPS = 8, /* That multiply. */
     CLUSTER = 2,
     STAGES = 4,
-    EARLY_GROUPS = 4, /* Of the residual, which wait in registers during the product. */
     ROW_BYTES = THROUGHPUT_ROWS * BLOCK_ROW_BYTES,
     WEIGHT_BYTES = THROUGHPUT_FEATURES_MOST * BLOCK_ROW_BYTES,
     STAGE_BYTES = ROW_BYTES + WEIGHT_BYTES,
@@ -69,18 +68,24 @@ template <int FEATURES> struct Tile {
     }
 };
 
+/* How many groups of the residual wait in registers during the product. Without rests, all do. */
+template <typename Sum> constexpr int EARLY_GROUPS_MOST = std::is_same_v<Sum, int> ? 8 : 4;
+
 __device__ void prefetch_residual(const Buffer &output, int row, int group) {
     const int column = group * GROUP_COLUMNS;
     if (row < output.capacity && column < output.width) {
-        prefetch_to_l2(rests_at(output, row, group, 0), ROW_BYTES / 2);
+        if (output.rests != nullptr) {
+            prefetch_to_l2(rests_at(output, row, group, 0), ROW_BYTES / 2);
+        }
         prefetch_to_l2(halves_at(output, row + group % 2 * THROUGHPUT_ROWS / 2, column & -BLOCK_COLUMNS),
                        ROW_BYTES / 2);
     }
 }
 
-template <Ending ENDING, int FEATURES>
+template <Ending ENDING, typename Sum, int FEATURES>
 __device__ void produce(const Linear &linear, Stages stages, Tile<FEATURES> tile) {
     enum { GROUPS = FEATURES / GROUP_COLUMNS, MY_BYTES = FEATURES / CLUSTER * BLOCK_ROW_BYTES };
+    constexpr bool INTEGERS = std::is_same_v<Sum, int>;
     const int my_first = blockIdx.x % CLUSTER * (FEATURES / CLUSTER);
     for (Cursor cursor; tile.exists(); tile.advance()) {
         const int row = tile.row();
@@ -95,8 +100,9 @@ __device__ void produce(const Linear &linear, Stages stages, Tile<FEATURES> tile
             copy_in(stages.rows(cursor.stage), rows, ROW_BYTES, full, ENDING == END_ADD);
             copy_in_to_both(stages.weights(cursor.stage) + my_first * BLOCK_ROW_BYTES, weights, MY_BYTES,
                             full);
-            if (ENDING == END_ADD && GROUPS - left >= EARLY_GROUPS) {
-                prefetch_residual(linear.output, row, feature / GROUP_COLUMNS + GROUPS - left);
+            const int group = GROUPS - left + (INTEGERS ? 2 * STAGES : 0);
+            if (ENDING == END_ADD && group >= (INTEGERS ? 0 : EARLY_GROUPS_MOST<Sum>)&&group < GROUPS) {
+                prefetch_residual(linear.output, row, feature / GROUP_COLUMNS + group);
             }
             rows += linear.input.capacity * BLOCK_COLUMNS;
             weights += linear.layer.features * BLOCK_COLUMNS;
@@ -131,7 +137,7 @@ struct Outbox {
 };
 
 /* One warp that multiplies. */
-template <Ending ENDING> struct Consumer {
+template <Ending ENDING, typename Sum> struct Consumer {
     const Linear &linear;
     Stages stages;
     int warp;
@@ -145,7 +151,7 @@ template <Ending ENDING> struct Consumer {
     }
 
     /* Returns the stage that it reads. */
-    template <bool FRESH, int COUNT> __device__ int start_block(float (&sums)[COUNT]) {
+    template <bool FRESH, int COUNT> __device__ int start_block(Sum (&sums)[COUNT]) {
         const int stage = cursor.stage;
         const uint32_t offset = stage * (STAGE_BYTES / TILE_UNIT);
         barrier_wait(stages.full(stage), cursor.parity);
@@ -156,23 +162,36 @@ template <Ending ENDING> struct Consumer {
         return stage;
     }
 
-    /* All that the epilogue can do early, it does while the tensor cores are busy. */
-    template <int GROUPS>
-    __device__ void compute(int row, int feature, Positions<2> &positions, int next_row) {
-        enum { BLOCK_GROUPS = ENDING == END_GEGLU ? 4 : 2 };
-        float sums[GROUPS * 16];
-        int stage = start_block<true>(sums);
-        Epilogue<ENDING, GROUPS> epilogue(linear, row, linear.rows, feature);
-        epilogue.fetch_constants(positions);
-        epilogue.fetch_inputs(0, EARLY_GROUPS);
-        positions = epilogue.positions_from(next_row);
+    /* Starts `count` more, and frees each stage once it has been read. Returns the one still in use. */
+    template <int COUNT> __device__ int continue_blocks(Sum (&sums)[COUNT], int stage, int count) {
 #pragma unroll 1
-        for (int block = 1; block < linear.input.blocks; block++) {
+        for (; count > 0; count--) {
             const int next = start_block<false>(sums);
             products_wait<1>();
             release(stage);
             stage = next;
         }
+        return stage;
+    }
+
+    /* All that the epilogue can do early, it does while the tensor cores are busy. */
+    template <int GROUPS>
+    __device__ void compute(int row, int feature, Positions<2> &positions, int next_row) {
+        enum { BLOCK_GROUPS = ENDING == END_GEGLU ? 4 : 2 };
+        constexpr bool INTEGERS = std::is_same_v<Sum, int>;
+        constexpr int EARLY_GROUPS = GROUPS < EARLY_GROUPS_MOST<Sum> ? GROUPS : EARLY_GROUPS_MOST<Sum>;
+        Sum sums[GROUPS * 16];
+        int stage = start_block<true>(sums);
+        Epilogue<ENDING, Sum, GROUPS> epilogue(linear, row, linear.rows, feature);
+        epilogue.fetch_constants(positions);
+        positions = epilogue.positions_from(next_row);
+        /* Integers' residual is prefetched, and loaded late, when it holds up none of the first stages. */
+        const int fetching = INTEGERS && ENDING == END_ADD ? max(linear.input.blocks - STAGES, 1) : 1;
+        if constexpr (INTEGERS && ENDING == END_ADD) {
+            stage = continue_blocks(sums, stage, fetching - 1);
+        }
+        epilogue.fetch_inputs(EARLY_GROUPS);
+        stage = continue_blocks(sums, stage, linear.input.blocks - fetching);
         epilogue.find_scales();
         products_wait<0>();
         release(stage);
@@ -181,18 +200,18 @@ template <Ending ENDING> struct Consumer {
         for (int group = 0; group < GROUPS; group += BLOCK_GROUPS) {
             const int column = (feature / GROUP_COLUMNS + group) / BLOCK_GROUPS * BLOCK_COLUMNS;
             outbox.open();
-            epilogue.template finish<BLOCK_GROUPS>(sums, group, outbox);
+            epilogue.template finish<BLOCK_GROUPS>(sums, group, outbox, epilogue.vectors());
             outbox.close(halves_at(linear.output, row, column),
                          column < linear.output.width ? linear.rows - row : 0);
             if (ENDING == END_ADD && group + EARLY_GROUPS < GROUPS) {
-                epilogue.fetch_inputs(group + EARLY_GROUPS, BLOCK_GROUPS);
+                epilogue.fetch_residual(group + EARLY_GROUPS, BLOCK_GROUPS);
             }
         }
     }
 
     template <int FEATURES> __device__ void run(Tile<FEATURES> tile) {
         int row = tile.row() + warp * 16;
-        Positions<2> positions = Epilogue<ENDING, 1>(linear, 0, linear.rows, 0).positions_from(row);
+        Positions<2> positions = Epilogue<ENDING, Sum, 1>(linear, 0, linear.rows, 0).positions_from(row);
         while (tile.exists()) {
             const int feature = tile.feature();
             tile.advance();
@@ -209,7 +228,7 @@ template <Ending ENDING> struct Consumer {
 };
 
 /* Two warpgroups multiply. The third lends them its registers, and one of its lanes copies. */
-template <Ending ENDING, int FEATURES>
+template <Ending ENDING, typename Sum, int FEATURES>
 __global__ void __launch_bounds__(3 * WARPGROUP_THREADS, 1)
     throughput_kernel(const __grid_constant__ Linear linear, bool backward) {
     const Stages stages = {shared_base()};
@@ -229,25 +248,26 @@ __global__ void __launch_bounds__(3 * WARPGROUP_THREADS, 1)
     if (warp >= WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
         if (warp == WARPS && elected()) {
-            produce<ENDING, FEATURES>(linear, stages, {linear, backward});
+            produce<ENDING, Sum, FEATURES>(linear, stages, {linear, backward});
         }
         __syncwarp();
         cluster_sync(); /* The other block may yet arrive on this one's barriers. */
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        Consumer<ENDING>{linear, stages, warp}.run(Tile<FEATURES>(linear, backward));
+        Consumer<ENDING, Sum>{linear, stages, warp}.run(Tile<FEATURES>(linear, backward));
         cluster_sync();
     }
 }
 
 using Kernel = void (*)(Linear, bool);
 
-template <Ending ENDING, int FEATURES = throughput_features_least(ENDING)> Kernel kernel_of(int features) {
+template <Ending ENDING, typename Sum, int FEATURES = throughput_features_least(ENDING)>
+Kernel kernel_of(int features) {
     if constexpr (FEATURES == THROUGHPUT_FEATURES_MOST) {
-        return throughput_kernel<ENDING, FEATURES>;
+        return throughput_kernel<ENDING, Sum, FEATURES>;
     } else {
-        return features == FEATURES ? throughput_kernel<ENDING, FEATURES>
-                                    : kernel_of<ENDING, FEATURES + BLOCK_COLUMNS>(features);
+        return features == FEATURES ? throughput_kernel<ENDING, Sum, FEATURES>
+                                    : kernel_of<ENDING, Sum, FEATURES + BLOCK_COLUMNS>(features);
     }
 }
 
@@ -258,7 +278,8 @@ void linear_throughput(Queue queue, const Linear &linear, int features, int proc
         divide_up(linear.rows, CLUSTER * THROUGHPUT_ROWS) * divide_up(linear.layer.features, features);
     const Grid grid = {dim3(min(tiles, processors / CLUSTER) * CLUSTER), 3 * WARPGROUP_THREADS, SHARED_BYTES,
                        CLUSTER};
-    with_ending(linear.layer.ending, [&](auto ending) {
-        launch(queue, grid, kernel_of<decltype(ending)::value>(features), linear, queue.backward);
+    with_ending_and_sum(linear.layer, [&](auto ending, auto sum) {
+        launch(queue, grid, kernel_of<decltype(ending)::value, decltype(sum)>(features), linear,
+               queue.backward);
     });
 }

@@ -11,7 +11,7 @@ __device__ bool has_piece(const Buffer &buffer) {
 
 __device__ Piece load_piece(const Buffer &buffer, int row) {
     StoredPiece stored;
-    stored.load(buffer, row, threadIdx.x / 4, threadIdx.x % 4, has_piece(buffer), buffer.rests != nullptr);
+    stored.load<true>(buffer, row, threadIdx.x / 4, threadIdx.x % 4, has_piece(buffer));
     return stored.widen();
 }
 
@@ -29,8 +29,9 @@ __device__ Piece load_piece(Matrix matrix, size_t row, int width, int index) {
 __device__ void store_piece(const Buffer &buffer, const Piece &piece) {
     store_if(has_piece(buffer), halves_at(buffer, blockIdx.x, threadIdx.x * PIECE_COLUMNS),
              narrow_piece(piece));
-    if (buffer.rests != nullptr) {
-        store_precise(buffer, blockIdx.x, threadIdx.x / 4, threadIdx.x % 4, piece, has_piece(buffer));
+    if (buffer.moments != nullptr) {
+        store_rests(buffer, blockIdx.x, threadIdx.x / 4, threadIdx.x % 4, piece, has_piece(buffer));
+        store_moments(buffer, blockIdx.x, threadIdx.x / 4, threadIdx.x % 4, piece, has_piece(buffer));
     }
 }
 
@@ -70,9 +71,16 @@ struct Normalizer {
 };
 
 __global__ void embed_kernel(Matrix table, const uint32_t *ids, Norm norm, Buffer output) {
+    extern __shared__ float plain[];
     let_next_kernel_start();
     const Normalizer normalizer(norm, output.width);
-    const Piece piece = load_piece(table, ids[blockIdx.x], output.width, threadIdx.x);
+    size_t row = ids[blockIdx.x];
+    if (table.scales != nullptr) {
+        unquantize(table, row, output.width, plain);
+        table = {plain};
+        row = 0;
+    }
+    const Piece piece = load_piece(table, row, output.width, threadIdx.x);
     await_previous_kernel();
     store_piece(output, normalizer.apply(piece));
 }
@@ -125,7 +133,9 @@ Grid grid_over(const Buffer &buffer, int rows) {
 } // namespace
 
 void embed_rows(Queue queue, Matrix table, const uint32_t *ids, Norm norm, Buffer output, int rows) {
-    launch(queue, grid_over(output, rows), embed_kernel, table, ids, norm, output);
+    Grid grid = grid_over(output, rows);
+    grid.shared_bytes = table.scales != nullptr ? output.width * sizeof(float) : 0;
+    launch(queue, grid, embed_kernel, table, ids, norm, output);
 }
 
 void norm_rows(Queue queue, Buffer input, Norm norm, Matrix added, const uint32_t *types, Buffer output,
