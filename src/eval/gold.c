@@ -393,7 +393,7 @@ static layac_status write_questions(reader *in, ly_span id, const ly_json *value
             ly_quote(id).text, count, count == 1 ? "" : "s", INFERRED_OPTIONS_MAX);
     }
     for (size_t i = 0; has_tags && i < count; i++) {
-        ly_tag_write_question(id, &(ly_json){.type = LY_JSON_STRING, .text = labels[i]}, NULL, NULL, out);
+        ly_tag_write_question(id, labels[i], NULL, NULL, out);
     }
     if (!has_tags) {
         write_choice(id, labels, count, out);

@@ -304,12 +304,26 @@ static void put_rows(ly_builder *out, const ly_request *request, const ly_result
 /* The schema's questions come first. An abstention is null. */
 static void put_values(ly_builder *out, const ly_request *request, const ly_result *result) {
     const size_t all = ly_build_begin(out);
-    for (size_t i = 0; i < request->schema.questions.count; i++) {
+    const ly_schema *schema = &request->schema;
+    for (size_t i = 0; i < schema->questions.count;) {
+        const ly_span array = schema->tags[i].key;
         const layac_answer *answer = &result->answers[i].answer;
-        ly_build_member(out, answer->question->id,
-                        answer->doubt >= LAYAC_DOUBT_ABSTAINED
-                            ? ly_json_of_string(NULL)
-                            : *answer->question->options[answer->pick].value);
+        bool abstained = answer->doubt >= LAYAC_DOUBT_ABSTAINED;
+        ly_json value = *answer->question->options[answer->pick].value;
+        if (array.data) {
+            const size_t list = ly_build_begin(out);
+            for (; i < schema->questions.count && schema->tags[i].key.data == array.data; i++) {
+                abstained |= result->answers[i].answer.doubt >= LAYAC_DOUBT_ABSTAINED;
+                if (result->answers[i].answer.pick == 1) {
+                    ly_build_item(out, schema->tags[i].value);
+                }
+            }
+            value = ly_build_list(out, list);
+        } else {
+            i++;
+        }
+        ly_build_member(out, array.data ? array : answer->question->id,
+                        abstained ? ly_json_of_string(NULL) : value);
     }
     ly_build_put(out, "values", ly_build_object(out, all));
 }

@@ -5,9 +5,10 @@
 
 #include "base/distinct.h"
 #include "question/schema_values.h"
+#include "question/tag.h"
 #include "json/build.h"
 
-enum { PROPERTIES_MOST = 1024 };
+enum { PROPERTIES_MOST = 1024, TAG_WORK = 1024 };
 
 typedef struct property {
     ly_span name;
@@ -94,17 +95,70 @@ static layac_status make_question(ly_schema_reader *reader, const property *fiel
     return (field->type == LY_SCORE ? make_levels : make_labels)(reader, field, &members[2].value);
 }
 
-static layac_status read_property(ly_schema_reader *reader, const ly_json_member *source, ly_json *question,
-                                  ly_json *choices) {
+/* The three arrays of an ly_schema, as they grow. */
+typedef struct gathered {
+    ly_buffer questions;
+    ly_buffer choices;
+    ly_buffer tags;
+} gathered;
+
+static void add_question(gathered *all, ly_json_member question, ly_json choices, ly_json_member tag) {
+    ly_buffer_append(&all->questions, &question, sizeof question);
+    ly_buffer_append(&all->choices, &choices, sizeof choices);
+    ly_buffer_append(&all->tags, &tag, sizeof tag);
+}
+
+static layac_status add_tags(ly_schema_reader *reader, const property *field, gathered *all) {
+    static const ly_json outcomes[] = {{.type = LY_JSON_BOOL, .boolean = false},
+                                       {.type = LY_JSON_BOOL, .boolean = true}};
+    if (field->name.bytes == 0 || memchr(field->name.data, '[', field->name.bytes)) {
+        return ly_schema_refuse("an array needs a name without \"[\"");
+    }
+    ly_json labels;
+    LY_TRY(make_labels(reader, field, &labels));
+    const size_t wording_bytes =
+        field->name.bytes + (field->description ? field->description->text.bytes : 0);
+    LY_TRY(ly_schema_spend(reader, field->count * (TAG_WORK + wording_bytes)));
+    ly_buffer text = {0};
+    ly_buffer_putc(&text, '{');
+    for (const ly_offer *offer = field->offers; offer < field->offers + field->count; offer++) {
+        ly_tag_write_question(field->name, offer->label, field->description, offer->description, &text);
+    }
+    ly_buffer_putc(&text, '}');
+    char *json = NULL;
+    const ly_json *nouls = NULL;
+    LY_TRY(ly_json_parse_result(reader->arena, ly_buffer_take(&text, &json), &json, &nouls));
+    for (size_t i = 0; i < nouls->count; i++) {
+        add_question(all, nouls->members[i], (ly_json){LY_JSON_LIST, .count = 2, .items = outcomes},
+                     (ly_json_member){field->name, field->offers[i].value});
+    }
+    return LAYAC_OK;
+}
+
+static layac_status add_answer(ly_schema_reader *reader, const property *field, gathered *all) {
+    ly_json_member question = {.key = field->name};
+    ly_json choices;
+    LY_TRY(make_question(reader, field, &question.value, &choices));
+    add_question(all, question, choices, (ly_json_member){0});
+    return LAYAC_OK;
+}
+
+static layac_status read_property(ly_schema_reader *reader, const ly_json_member *source, gathered *all) {
     snprintf(reader->path, sizeof reader->path, "schema.properties%s", ly_path_step(source->key).text);
     ly_rules rules = {0};
     LY_TRY(ly_rules_add(reader, &source->value, &rules));
-    property field = {source->key, rules.description};
+    property field = {.name = source->key, .description = rules.description};
+    const bool is_array = ly_rules_get(&rules, "items") != NULL;
+    if (is_array) {
+        LY_TRY(ly_rules_enter_items(reader, &rules));
+    }
     ly_buffer offers = {0};
     layac_status status = ly_offers_find(reader, &rules, &offers, &field.type);
     field.offers = (const ly_offer *)(const void *)offers.data;
     field.count = offers.bytes / sizeof *field.offers;
-    status = status == LAYAC_OK ? make_question(reader, &field, question, choices) : status;
+    if (status == LAYAC_OK) {
+        status = is_array ? add_tags(reader, &field, all) : add_answer(reader, &field, all);
+    }
     ly_buffer_free(&offers);
     return status;
 }
@@ -135,25 +189,35 @@ static layac_status check_top(ly_schema_reader *reader, const ly_json *propertie
     return LAYAC_OK;
 }
 
+/* Moves a buffer's contents to the arena. NULL if memory ran out. */
+static void *keep(ly_arena *arena, ly_buffer *items) {
+    void *kept =
+        items->failed ? NULL : ly_arena_duplicate(arena, ly_buffer_span(items).data, items->bytes, 1);
+    ly_buffer_free(items);
+    return kept;
+}
+
 layac_status ly_schema_read(ly_arena *arena, const ly_json *source, ly_warnings *warnings,
                             ly_schema *schema) {
     ly_schema_reader reader = {arena, source, warnings, "schema"};
     const ly_json *properties = ly_json_get(source, "properties");
     LY_TRY(ly_fail_in(check_top(&reader, properties), "schema"));
-    ly_json_member *questions = ly_arena_alloc(arena, properties->count, sizeof *questions);
-    ly_json *choices = ly_arena_alloc(arena, properties->count, sizeof *choices);
-    if (!questions || !choices) {
-        return ly_fail_memory();
-    }
-    for (size_t i = 0; i < properties->count; i++) {
-        questions[i].key = properties->members[i].key;
-        const layac_status status =
-            read_property(&reader, &properties->members[i], &questions[i].value, &choices[i]);
+    gathered all = {0};
+    layac_status status = LAYAC_OK;
+    for (size_t i = 0; status == LAYAC_OK && i < properties->count; i++) {
+        status = read_property(&reader, &properties->members[i], &all);
         if (status != LAYAC_OK) {
-            return ly_fail_in(ly_fail_in(ly_fail_in_member(status, questions[i].key), "properties"),
-                              "schema");
+            ly_fail_in(ly_fail_in(ly_fail_in_member(status, properties->members[i].key), "properties"),
+                       "schema");
         }
     }
-    *schema = (ly_schema){{LY_JSON_OBJECT, .count = properties->count, .members = questions}, choices};
-    return LAYAC_OK;
+    const size_t count = all.questions.bytes / sizeof(ly_json_member);
+    *schema =
+        (ly_schema){.questions = {LY_JSON_OBJECT, .count = count, .members = keep(arena, &all.questions)},
+                    .choices = keep(arena, &all.choices),
+                    .tags = keep(arena, &all.tags)};
+    if (status == LAYAC_OK && !(schema->questions.members && schema->choices && schema->tags)) {
+        return ly_fail_memory();
+    }
+    return status;
 }

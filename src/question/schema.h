@@ -7,8 +7,9 @@
 #include "question/question.h"
 
 typedef struct ly_schema {
-    ly_json questions;      /* An object, with a question for each property. */
-    const ly_json *choices; /* For each property, a list of the value that each option stands for. */
+    ly_json questions;          /* An object, with a question for each property, or each tag of an array. */
+    const ly_json *choices;     /* For each question, a list of the value that each option stands for. */
+    const ly_json_member *tags; /* For each question: its array's name and its value there, or zeros. */
 } ly_schema;
 
 /* The result lives in the arena, and points into `source`. A refusal has the code "invalid_schema", and

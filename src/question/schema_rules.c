@@ -18,6 +18,7 @@ static const char *const keywords[] = {"type",      "enum",
                                        "maximum",   "multipleOf",
                                        "minLength", "exclusiveMinimum",
                                        "maxLength", "exclusiveMaximum",
+                                       "items",     "uniqueItems",
                                        NULL};
 
 layac_status ly_schema_spend(ly_schema_reader *reader, size_t work) {
@@ -146,8 +147,9 @@ layac_status ly_rules_add(ly_schema_reader *reader, const ly_json *schema, ly_ru
         return ly_schema_refuse("is recursive, or joins more than %d schemas; flatten it", LY_RULES_MOST);
     }
     const ly_json *type = ly_json_get(schema, "type");
-    if (type && (has_type(type, "object") || has_type(type, "array"))) {
-        return ly_schema_refuse("an object or an array is not one answer; give each part a property");
+    if (type && (has_type(type, "object") || (has_type(type, "array") && !ly_json_get(schema, "items")))) {
+        return ly_schema_refuse(
+            "an object is not one answer, nor is an array without \"items\"; give each part a property");
     }
     LY_TRY(ly_schema_check_keywords(reader, schema, keywords));
     LY_TRY(check_shapes(schema));
@@ -166,6 +168,23 @@ layac_status ly_rules_add(ly_schema_reader *reader, const ly_json *schema, ly_ru
         for (size_t i = 0; ly_span_is(each->key, "allOf") && i < each->value.count; i++) {
             LY_TRY(ly_rules_add(reader, &each->value.items[i], rules));
         }
+    }
+    return LAYAC_OK;
+}
+
+/* The list that is given never repeats a value, so it honours "uniqueItems". */
+layac_status ly_rules_enter_items(ly_schema_reader *reader, ly_rules *rules) {
+    const ly_rules array = *rules;
+    *rules = (ly_rules){0};
+    for (size_t i = 0; i < array.count; i++) {
+        const ly_json *items = ly_json_get(array.schemas[i], "items");
+        if (items) {
+            LY_TRY(ly_rules_add(reader, items, rules));
+        }
+    }
+    if (!ly_rules_allow_type(&array, "array") || array.branches || ly_rules_get(&array, "enum") ||
+        ly_rules_get(&array, "const") || ly_rules_get(rules, "items")) {
+        return ly_schema_refuse("give a plain array whose \"items\" are an \"enum\"");
     }
     return LAYAC_OK;
 }

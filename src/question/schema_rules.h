@@ -35,6 +35,9 @@ typedef struct ly_rules {
 /* Adds a schema, and those that it takes in through $ref, allOf, or a union of one schema with null. */
 layac_status ly_rules_add(ly_schema_reader *reader, const ly_json *schema, ly_rules *rules);
 
+/* Replaces the rules of an array with those of its items. */
+layac_status ly_rules_enter_items(ly_schema_reader *reader, ly_rules *rules);
+
 /* The outermost use of a keyword, or NULL. */
 const ly_json *ly_rules_get(const ly_rules *rules, const char *keyword);
 

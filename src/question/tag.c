@@ -3,12 +3,12 @@
 
 #include "question/question.h"
 
-void ly_tag_write_question(ly_span id, const ly_json *tag, const ly_json *wording, const ly_json *meaning,
+void ly_tag_write_question(ly_span id, ly_span tag, const ly_json *wording, const ly_json *meaning,
                            ly_buffer *out) {
     ly_buffer text = {0};
     ly_buffer_append(&text, id.data, id.bytes);
     ly_buffer_putc(&text, '[');
-    ly_write_text(&text, tag);
+    ly_buffer_append(&text, tag.data, tag.bytes);
     ly_buffer_putc(&text, ']');
     ly_json_write_key(out, ly_buffer_span(&text));
 
@@ -19,7 +19,7 @@ void ly_tag_write_question(ly_span id, const ly_json *tag, const ly_json *wordin
     }
     ly_buffer_puts(&text, "Is this about ");
     const size_t start = text.bytes;
-    ly_write_text(&text, tag);
+    ly_buffer_append(&text, tag.data, tag.bytes);
     for (size_t i = start; i < text.bytes; i++) {
         text.data[i] = (char)(text.data[i] == '_' ? ' ' : text.data[i]);
     }

@@ -6,7 +6,7 @@
 
 /* Writes the member "ID[TAG]" of "questions". `wording` is what the whole list asks, and `meaning` describes
  * the tag; each is a string or NULL. */
-void ly_tag_write_question(ly_span id, const ly_json *tag, const ly_json *wording, const ly_json *meaning,
+void ly_tag_write_question(ly_span id, ly_span tag, const ly_json *wording, const ly_json *meaning,
                            ly_buffer *out);
 
 #endif

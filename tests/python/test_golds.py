@@ -101,3 +101,16 @@ def test_tags_are_read_from_any_kind_of_cell(evaluate, tmp_path):
     right = (5, {"card": 2, "fee": 3, "loan": 1})
     assert counts("a.jsonl", list) == counts("b.csv", json.dumps) == counts("c.csv", repr) == right
     assert counts("d.csv", " | ".join, "--tag-separator", "|") == right
+
+
+def test_a_schemas_array_is_one_question_for_a_gold_column(evaluate, tmp_path):
+    schema = {"properties": {"topics": {"type": "array", "items": {"enum": ["card", "fee"]}}}}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    rows = save_csv(
+        tmp_path / "rows.csv", [{"body": "a text", "g": cell} for cell in ("card;fee", "fee;pin")]
+    )
+    done = evaluate(
+        rows, "--text", "body", "--gold", "g", "--tag-separator", ";", "--schema", tmp_path / "schema.json"
+    )
+    assert supports(done) == {"card": 1, "fee": 2, "pin": 1}
+    assert "no question asks about 1 of the gold tags" in done.stderr

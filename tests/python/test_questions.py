@@ -81,11 +81,28 @@ def test_a_keyword_is_honoured(inspect, ask):
         )
 
 
+@pytest.mark.parametrize("nullable", [False, True])
+def test_an_array_of_enums_is_a_noul_for_each_tag(ask, nullable):
+    tags = ["late_fee", "card", 7, "loan", "pin", "app"]
+    array = {"type": "array", "items": {"enum": tags}, "uniqueItems": True}
+    array = {"anyOf": [array, {"type": "null"}]} if nullable else array
+    schema = {"properties": {"a": array, "b": array, "late": {"type": "boolean"}}}
+    plain, strict = ask(*({"state": TEXT, "schema": schema, "min_confidence": least} for least in (0, 1)))
+    answers = plain["answers"]
+    assert list(answers) == [f"{name}[{tag}]" for name in "ab" for tag in tags] + ["late"]
+    said = [tag for tag in tags if answers[f"a[{tag}]"]["noul"] >= 0.5]
+    assert plain["values"] == {"a": said, "b": said, "late": answers["late"]["noul"] >= 0.5}
+    assert strict["values"] == dict.fromkeys(["a", "b", "late"])
+
+
 REFUSED = [
     ({"type": "string"}, "writes no text"),
     ({}, "writes no text"),
     ({"type": ["integer", "boolean"], "minimum": 0, "maximum": 1}, "one of the types"),
-    ({"type": "array", "items": {}}, "not one answer"),
+    ({"type": "array"}, "not one answer"),
+    ({"type": "array", "items": {}}, "writes no text"),
+    ({"type": "array", "items": {"type": "array", "items": {"enum": ["a"]}}}, "a plain array"),
+    ({"type": "array", "items": {"enum": ["a"]}, "minItems": 1}, '"minItems" cannot be honoured'),
     ({"enum": [[1]]}, "is a list"),
     ({"enum": ["a", "b"], "pattern": "a"}, '"pattern" cannot be honoured'),
     ({"enum": ["a", "b"], "not": {"const": "a"}}, '"not" cannot be honoured'),

@@ -74,6 +74,15 @@ def test_a_services_own_abstention_is_kept(ask, mark):
     assert answers["team"]["needs_review"]
 
 
+def test_an_arrays_value_has_the_tags_that_apply(ask):
+    request = {
+        "state": "a",
+        "schema": {"properties": {"t": {"type": "array", "items": {"enum": ["a", "b", 7]}}}},
+    }
+    with Service(lambda _: chat_reply({"t[a]": True, "t[b]": False, "t[7]": True})) as service:
+        assert ask(service.url + "/v1", request)[0]["values"] == {"t": ["a", 7]}
+
+
 def test_a_chat_is_held_to_the_options(ask):
     with Service(lambda _: chat_reply({"team": "true", "urgency": 1, "refund": False})) as service:
         (response,) = ask(service.url + "/v1/", REQUEST, model=["big"])
