@@ -245,8 +245,8 @@ class Bench:
         noul = {"type": "noul", "instructions": "Is a refund requested?"}
         word = "".join(random.Random(1).choices("abcdefghijklmnopqrstuvwxyz", k=8_000_000))
         heavy = {
-            "long_rows": {"state": "word " * 9000, "questions": dict.fromkeys("abc", noul), "max_len": 8192},
-            "huge_word": {"state": word, "questions": {"q": noul}},
+            "long_rows": {"state": "word " * 8100, "questions": dict.fromkeys("abc", noul), "max_len": 8192},
+            "huge_word": {"state": word, "questions": {"q": noul}, "long_input": "truncate"},
         }
         figures = {}
         for name, request in heavy.items():

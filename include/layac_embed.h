@@ -24,6 +24,7 @@ typedef struct layac_embed_options {
     size_t max_len; /* The most tokens in a row, special ones included. 0: all that the model reads. */
     layac_progress_fn progress; /* Counts texts. */
     void *progress_user;
+    size_t *tokens; /* Unless it is NULL, the tokens of each row are added to it. */
 } layac_embed_options;
 
 #define LAYAC_EMBED_OPTIONS_INIT                                                                             \

@@ -1,6 +1,8 @@
 /* What every call goes through: its share of memory, the reading of its body, its outcome and its report. */
 #include "server/call.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "server/limits.h"
 #include "server/log.h"
@@ -34,29 +36,6 @@ static size_t count_values(ly_span text) {
     return count;
 }
 
-/* Text is held as the body, as its translation, in two trees, and as tokens. A value is a node of each tree.
- */
-static size_t weigh(size_t bytes, size_t values) {
-    enum { COPIES = 8, VALUE_BYTES = 120 };
-    return COPIES * bytes + VALUE_BYTES * values;
-}
-
-/* A response repeats the questions' labels for each state. */
-static size_t weigh_response(const server_exchange *exchange) {
-    enum { RESULT_BYTES = 300, RESULT_VALUES = 12 };
-    const ly_json *questions = exchange->questions;
-    const ly_json *asked = questions ? questions : ly_json_get(exchange->body, "schema");
-    ly_buffer text = {0};
-    if (asked) {
-        ly_json_write(&text, asked);
-    }
-    size_t answers = 1 + (questions && questions->type == LY_JSON_OBJECT ? questions->count : 0);
-    size_t bytes = weigh(text.bytes + answers * RESULT_BYTES,
-                         count_values(ly_buffer_span(&text)) + answers * RESULT_VALUES);
-    ly_buffer_free(&text);
-    return exchange->state_count * bytes / 2; /* It is held in one tree, not two. */
-}
-
 layac_status server_call_hold(server_call *call, size_t bytes, bool is_small) {
     size_t most = SERVER_MEMORY_BYTES_MAX - (is_small ? 0 : SERVER_MEMORY_BYTES_FOR_SMALL);
     if (bytes > most) {
@@ -74,8 +53,8 @@ layac_status server_call_hold(server_call *call, size_t bytes, bool is_small) {
     return LAYAC_OK;
 }
 
-static layac_status hold(server_call *call, size_t bytes) {
-    return server_call_hold(call, bytes, bytes <= SMALL_HELD_BYTES_MAX);
+layac_status server_call_hold_more(server_call *call, size_t bytes) {
+    return server_call_hold(call, call->held_bytes + bytes, call->held_bytes + bytes <= SMALL_HELD_BYTES_MAX);
 }
 
 /* ---- Reading ---- */
@@ -85,7 +64,7 @@ static layac_status decode(server_call *call, size_t most_bytes) {
         return LAYAC_OK;
     }
     ly_buffer plain = {0};
-    LY_TRY(hold(call, call->body.bytes + most_bytes));
+    LY_TRY(server_call_hold_more(call, most_bytes));
     layac_status status = server_decode(call->encoding, ly_buffer_span(&call->body), most_bytes, &plain);
     ly_buffer_free(status == LAYAC_OK ? &call->body : &plain);
     if (status == LAYAC_OK) {
@@ -95,8 +74,10 @@ static layac_status decode(server_call *call, size_t most_bytes) {
     return status;
 }
 
+/* Text is held as the body, in a tree, and in its forms on the way to tokens. A value is a node of the tree.
+ */
 static layac_status read_body(server_call *call) {
-    server_exchange *exchange = &call->exchange;
+    enum { COPIES = 6, VALUE_BYTES = 120 };
     LY_TRY(decode(call, SERVER_BODY_BYTES_MAX));
     log_text(call, "request", &call->body);
     size_t values = count_values(ly_buffer_span(&call->body));
@@ -104,11 +85,10 @@ static layac_status read_body(server_call *call) {
         return server_refuse_as("body_too_large", "the body has over %d JSON values; split the request",
                                 SERVER_VALUES_MAX);
     }
-    LY_TRY(hold(call, weigh(call->body.bytes, values)));
-    LY_TRY(ly_json_parse(&exchange->arena, ly_buffer_span(&call->body), &exchange->sent));
+    LY_TRY(server_call_hold_more(call, COPIES * call->body.bytes + VALUE_BYTES * values));
+    LY_TRY(ly_json_parse(&call->exchange.arena, ly_buffer_span(&call->body), &call->sent));
     ly_buffer_free(&call->body);
-    LY_TRY(server_exchange_read(exchange));
-    return hold(call, call->held_bytes + weigh_response(exchange));
+    return LAYAC_OK;
 }
 
 /* Large bodies take turns, so that any number of bombs take one core. */
@@ -124,7 +104,7 @@ static layac_status read_in_turn(server_call *call) {
 }
 
 layac_status server_call_take_version(server_call *call) {
-    call->version = server_service_await_version(call->service);
+    call->version = server_service_take_version(call->service, true);
     if (!call->version) {
         return server_refuse_as("busy", "the models could not be loaded");
     }
@@ -132,45 +112,50 @@ layac_status server_call_take_version(server_call *call) {
     return LAYAC_OK;
 }
 
-static layac_status run_queued(server_call *call, layac_status (*act)(server_call *call)) {
+bool server_call_is_abandoned(void *call) {
+    server_call *self = call;
+    if (ly_clock_ms() - fmax(self->watched_ms, self->started_ms) < SERVER_WATCH_MS) {
+        return false;
+    }
+    bool has_left = server_peer_has_left(self->peer);
+    self->watched_ms = has_left ? self->watched_ms : ly_clock_ms();
+    return has_left;
+}
+
+bool server_call_goes_on(void *call, const char *stage, uint64_t done, uint64_t total) {
+    (void)stage, (void)done, (void)total;
+    return !server_call_is_abandoned(call);
+}
+
+static layac_status run_queued(server_call *call) {
     const server_settings *settings = &call->service->settings;
     LY_TRY(server_call_take_version(call));
     call->exchange =
         (server_exchange){.dialect = call->route->dialect ? call->route->dialect : settings->dialect,
                           .batch = call->route->batch,
-                          .strict = settings->strict,
-                          .min_confidence = settings->min_confidence,
-                          .token_budget = settings->token_budget,
-                          .tournament_group = settings->tournament_group,
+                          .settings = settings,
                           .version = call->version};
     LY_TRY(read_in_turn(call));
-    return act(call);
+    return call->route->act(call);
 }
 
-layac_status server_call_run(server_call *call, layac_status (*act)(server_call *call)) {
+layac_status server_call_run(server_call *call) {
     server_service *service = call->service;
+    if (!call->route->has_body) {
+        return call->route->act(call);
+    }
     size_t queued = service->queued;
     do {
         if (queued >= (size_t)service->settings.queue_max) {
             return server_refuse_as("busy", "the queue of %zu requests is full; try again", queued);
         }
     } while (!atomic_compare_exchange_weak(&service->queued, &queued, queued + 1));
-    layac_status status = run_queued(call, act);
+    layac_status status = run_queued(call);
     service->queued--;
     return status;
 }
 
 /* ---- Ending ---- */
-
-/* A message may start with a question's id, which is the user's text. */
-static void log_failure(const server_call *call) {
-    const char *message = layac_error_message();
-    size_t path_bytes = logs_text(call) ? 0 : server_fault_path_bytes(message);
-    ly_buffer line = server_log_begin("error", "failure");
-    ly_json_put_string(&line, "id", call->id);
-    ly_json_put_bytes(&line, "message", ly_span_of(message + (path_bytes ? path_bytes + strlen(":") : 0)));
-    server_log_end(&line);
-}
 
 void server_call_settle(server_call *call, layac_status status) {
     call->status = 200;
@@ -178,12 +163,16 @@ void server_call_settle(server_call *call, layac_status status) {
         status = ly_buffer_status(&call->reply);
     }
     if (status != LAYAC_OK) {
-        call->code = server_fault_code(status);
+        call->code = server_error_code(status);
         if (strcmp(call->code, "internal") == 0) {
-            log_failure(call);
+            ly_buffer line = server_log_begin("error", "failure");
+            ly_json_put_string(&line, "id", call->id);
+            ly_json_put_string(&line, "message",
+                               logs_text(call) ? layac_error_message() : server_error_reason());
+            server_log_end(&line);
         }
         ly_buffer_free(&call->reply);
-        call->status = server_fault_write(status, call->exchange.dialect, &call->reply);
+        call->status = server_error_write(status, call->exchange.dialect, &call->reply);
     }
     if (call->version) {
         log_text(call, "response", &call->reply);
@@ -191,7 +180,8 @@ void server_call_settle(server_call *call, layac_status status) {
     server_exchange_free(&call->exchange);
     server_version_release(call->version);
     ly_buffer_free(&call->body);
-    hold(call, call->reply.bytes > SERVER_SMALL_BYTES ? ly_min(call->held_bytes, call->reply.bytes) : 0);
+    size_t kept_bytes = call->reply.bytes > SERVER_SMALL_BYTES ? call->reply.bytes : 0;
+    server_call_hold(call, ly_min(call->held_bytes, kept_bytes), true);
 }
 
 void server_call_report(server_call *call) {
@@ -223,5 +213,5 @@ void server_call_report(server_call *call) {
 void server_call_free(server_call *call) {
     ly_buffer_free(&call->reply);
     ly_buffer_free(&call->facts);
-    hold(call, 0);
+    server_call_hold(call, 0, true);
 }

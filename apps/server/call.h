@@ -3,7 +3,7 @@
 #define SERVER_CALL_H
 
 #include "server/decode.h"
-#include "server/fault.h"
+#include "server/exchange.h"
 #include "server/service.h"
 
 typedef struct server_call server_call;
@@ -35,6 +35,7 @@ struct server_call {
     ly_buffer body;
     size_t held_bytes; /* Of the service's memory budget. */
     server_version *version;
+    const ly_json *sent; /* The body, in the exchange's arena. */
     server_exchange exchange;
 
     unsigned status;  /* 0 until it is settled. */
@@ -42,8 +43,8 @@ struct server_call {
     ly_buffer reply;
     double inference_ms;
     char version_id[sizeof((server_version *)0)->id];
-    size_t reviewed_bytes; /* What it has added to the review file. */
-    ly_buffer facts;       /* For the log: members, each after a comma. */
+    double watched_ms;
+    ly_buffer facts; /* For the log: members, each after a comma. */
 };
 
 /* NULL if there is none. The path may start with `root`, which may be NULL. */
@@ -51,15 +52,23 @@ const server_route *server_route_find(const char *path, const char *root);
 
 /* Changes the call's share of the memory budget to `bytes`, or refuses with "busy". */
 layac_status server_call_hold(server_call *call, size_t bytes, bool is_small);
+layac_status server_call_hold_more(server_call *call, size_t bytes);
 
 /* Sets `version`. During the first load, it waits. */
 layac_status server_call_take_version(server_call *call);
 
-/* Gives it a place in the queue, reads its body into `exchange`, and has `act` write the reply. */
-layac_status server_call_run(server_call *call, layac_status (*act)(server_call *call));
+/* Whether the call's client has left. It looks only now and then. The second is the opposite, as progress. */
+bool server_call_is_abandoned(void *call);
+bool server_call_goes_on(void *call, const char *stage, uint64_t done, uint64_t total);
 
-/* An `act` for that: asks the engine and the fallback, and writes the answers. */
+/* Has the route write the reply. If that has a body, the call first takes a place in the queue and a version.
+ */
+layac_status server_call_run(server_call *call);
+
+/* Routes with a body: they read `sent`. */
 layac_status server_call_answer(server_call *call);
+layac_status server_call_embed(server_call *call);
+layac_status server_call_rerank(server_call *call);
 
 /* Sets the outcome: the reply as it is, or else the calling thread's latest failure. */
 void server_call_settle(server_call *call, layac_status status);

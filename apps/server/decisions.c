@@ -1,69 +1,59 @@
 /* OpenAI's Decisions, as requests of Jev's shape. A question's id there is its position. */
-#include "server/exchange.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "base/distinct.h"
+#include "server/exchange.h"
 #include "server/limits.h"
-
-typedef struct place {
-    char text[96];
-} place;
-
-static place place_in(const char *parent, size_t index, const char *member) {
-    place path;
-    snprintf(path.text, sizeof path.text, "%.48s[%zu]%s", parent, index, member);
-    return path;
-}
 
 /* ---- Text ---- */
 
-static layac_status append_part(ly_buffer *text, const ly_json *part, const char *path) {
-    const ly_json *type = ly_json_get(part, "type");
-    if (ly_json_is_text(type, "input_image") || ly_json_is_text(type, "input_file") ||
-        ly_json_is_text(type, "input_audio")) {
-        return server_refuse_as("unsupported", "%s: the models read only text; describe it instead", path);
+/* Takes over `text`. */
+static ly_json take_text(ly_builder *out, ly_buffer *text) {
+    ly_json value = ly_build_text(out, ly_buffer_span(text));
+    out->members.failed |= text->failed;
+    ly_buffer_free(text);
+    return value;
+}
+
+static layac_status append_part(ly_buffer *text, const ly_json *part) {
+    static const char *const media[] = {"input_image", "input_file", "input_audio", NULL};
+    static const char *const texts[] = {"input_text", "output_text", "input_json", "refusal", NULL};
+    ly_span type = ly_json_get_text(part, "type");
+    if (ly_span_is_among(type, media)) {
+        return server_refuse_as("unsupported", "the models read only text; describe it instead");
     }
-    bool is_json = ly_json_is_text(type, "input_json");
-    const char *key = is_json                                ? "data"
-                      : ly_json_is_text(type, "refusal")     ? "refusal"
-                      : ly_json_is_text(type, "input_text")  ? "text"
-                      : ly_json_is_text(type, "output_text") ? "text"
-                                                             : NULL;
-    if (!key) {
-        return server_refuse("%s.type: give input_text, output_text, input_json or refusal", path);
+    if (!ly_span_is_among(type, texts)) {
+        return server_refuse_at("type", "give input_text, output_text, input_json or refusal");
     }
+    bool is_json = ly_span_is(type, "input_json");
+    const char *key = is_json ? "data" : ly_span_is(type, "refusal") ? "refusal" : "text";
     const ly_json *value = ly_json_get(part, key);
     if (ly_json_is(value, LY_JSON_STRING)) {
         ly_buffer_append(text, value->text.data, value->text.bytes);
     } else if (value && is_json) {
         ly_json_write(text, value);
     } else {
-        return server_refuse("%s.%s: is %s; give the text there", path, key, ly_json_type_name(value));
+        return server_refuse_at(key, "is %s; give the text there", ly_json_type_name(value));
     }
     return LAYAC_OK;
 }
 
-/* A string, or parts, as one JSON string. */
-static layac_status write_text(ly_buffer *out, const ly_json *value, const char *path) {
+/* Puts a member that is a string, or parts, as one string under the key `name`. */
+static layac_status put_text(ly_builder *out, const char *name, const ly_json *object, const char *key) {
+    const ly_json *value = ly_json_get(object, key);
     if (ly_json_is(value, LY_JSON_STRING)) {
-        ly_json_write(out, value);
+        ly_build_put(out, name, *value);
         return LAYAC_OK;
     }
     if (!ly_json_is(value, LY_JSON_LIST)) {
-        return server_refuse("%s: is %s; give a string or a list of parts", path, ly_json_type_name(value));
+        return server_refuse_at(key, "is %s; give a string or a list of parts", ly_json_type_name(value));
     }
     ly_buffer text = {0};
     layac_status status = LAYAC_OK;
     for (size_t i = 0; status == LAYAC_OK && i < value->count; i++) {
         ly_buffer_puts(&text, i > 0 ? "\n" : "");
-        status = append_part(&text, &value->items[i], place_in(path, i, "").text);
+        status = ly_fail_in_item(append_part(&text, &value->items[i]), i);
     }
-    ly_json_write_string(out, ly_buffer_span(&text));
-    out->failed |= text.failed;
-    ly_buffer_free(&text);
-    return status;
+    ly_build_put(out, name, take_text(out, &text));
+    return ly_fail_in(status, key);
 }
 
 /* ---- Input ---- */
@@ -74,70 +64,69 @@ static bool is_message(const ly_json *item) {
            ly_json_is(ly_json_get(item, "role"), LY_JSON_STRING);
 }
 
-static layac_status write_item(ly_buffer *out, const ly_json *item, size_t index) {
-    const ly_json *type = ly_json_get(item, "type");
-    if (ly_json_is_text(type, "function_call") || ly_json_is_text(type, "custom_tool_call")) {
-        ly_json_write(out, item);
-        return LAYAC_OK;
-    }
-    ly_buffer_putc(out, '{');
+static layac_status add_item(ly_builder *out, const ly_json *item) {
+    static const char *const calls[] = {"function_call", "custom_tool_call", NULL};
+    static const char *const outputs[] = {"function_call_output", "custom_tool_call_output", NULL};
+    bool is_output = ly_span_is_among(ly_json_get_text(item, "type"), outputs);
+    size_t mark = ly_build_begin(out);
     if (is_message(item)) {
-        ly_json_copy_member(out, item, "role");
-        ly_json_write_key(out, ly_span_of("content"));
-        LY_TRY(write_text(out, ly_json_get(item, "content"), place_in("input", index, ".content").text));
-    } else if (ly_json_is_text(type, "function_call_output") ||
-               ly_json_is_text(type, "custom_tool_call_output")) {
+        ly_build_put(out, "role", *ly_json_get(item, "role"));
+        LY_TRY(put_text(out, "content", item, "content"));
+    } else if (is_output || ly_span_is_among(ly_json_get_text(item, "type"), calls)) {
         for (const ly_json_member *each = item->members; each < item->members + item->count; each++) {
-            ly_json_write_key(out, each->key);
-            if (ly_span_is(each->key, "output")) {
-                LY_TRY(write_text(out, &each->value, place_in("input", index, ".output").text));
+            if (is_output && ly_span_is(each->key, "output")) {
+                LY_TRY(put_text(out, "output", item, "output"));
             } else {
-                ly_json_write(out, &each->value);
+                ly_build_member(out, each->key, each->value);
             }
         }
     } else {
-        return server_refuse("input[%zu]: give a message with a role, a tool call, or a tool's output",
-                             index);
+        return server_refuse("give a message with a role, a tool call, or a tool's output");
     }
-    ly_buffer_putc(out, '}');
+    ly_build_item(out, ly_build_object(out, mark));
     return LAYAC_OK;
 }
 
-static layac_status write_state(ly_buffer *out, const ly_json *input) {
+static layac_status put_state(ly_builder *out, const ly_json *input) {
     if (ly_json_is(input, LY_JSON_STRING)) {
-        ly_json_write(out, input);
+        ly_build_put(out, "state", *input);
         return LAYAC_OK;
     }
     if (!ly_json_is(input, LY_JSON_LIST) || input->count == 0) {
         return server_refuse_as(ly_json_is_unset(input) ? "missing_field" : "invalid_request",
-                                "input: give a string, or a list of one or more messages");
+                                "give a string, or a list of one or more messages");
     }
     if (input->count == 1 && is_message(input->items) &&
         ly_json_is_text(ly_json_get(input->items, "role"), "user")) {
-        return write_text(out, ly_json_get(input->items, "content"), "input[0].content");
+        return ly_fail_in_item(put_text(out, "state", input->items, "content"), 0);
     }
-    ly_buffer_putc(out, '[');
+    size_t mark = ly_build_begin(out);
     for (size_t i = 0; i < input->count; i++) {
-        ly_json_write_comma(out);
-        LY_TRY(write_item(out, &input->items[i], i));
+        LY_TRY(ly_fail_in_item(add_item(out, &input->items[i]), i));
     }
-    ly_buffer_putc(out, ']');
+    ly_build_put(out, "state", ly_build_list(out, mark));
     return LAYAC_OK;
 }
 
 /* ---- Questions ---- */
 
-static layac_status check_options(const ly_json *list, const char *path, size_t least, size_t most) {
+static layac_status check_optional_text(const ly_json *object, const char *key) {
+    const ly_json *value = ly_json_get(object, key);
+    if (!ly_json_is_unset(value) && value->type != LY_JSON_STRING) {
+        return server_refuse_at(key, "give a string, or leave it out");
+    }
+    return LAYAC_OK;
+}
+
+/* `key` is that of the items' optional text. */
+static layac_status check_list(const ly_json *list, size_t least, size_t most, const char *key) {
     if (!ly_json_is(list, LY_JSON_LIST) || list->count < least || list->count > most) {
         return server_refuse_as(ly_json_is(list, LY_JSON_LIST) && list->count > most ? "too_many"
                                                                                      : "invalid_request",
-                                "%s: give a list of %zu to %zu", path, least, most);
+                                "give a list of %zu to %zu", least, most);
     }
     for (size_t i = 0; i < list->count; i++) {
-        const ly_json *description = ly_json_get(&list->items[i], "description");
-        if (!ly_json_is_unset(description) && description->type != LY_JSON_STRING) {
-            return server_refuse("%s[%zu].description: give a string, or leave it out", path, i);
-        }
+        LY_TRY(ly_fail_in_item(check_optional_text(&list->items[i], key), i));
     }
     return LAYAC_OK;
 }
@@ -154,16 +143,15 @@ static ly_span label_of(const ly_json *value, const bool has_boolean[2]) {
     return value->text;
 }
 
-static layac_status write_choices(ly_buffer *out, const ly_json *choices, const char *path) {
-    LY_TRY(check_options(choices, path, 2, SERVER_OPTIONS_MAX));
+static layac_status put_choices(ly_builder *out, const ly_json *choices) {
+    LY_TRY(check_list(choices, 2, SERVER_OPTIONS_MAX, "description"));
     bool has_boolean[2] = {false, false};
     for (size_t i = 0; i < choices->count; i++) {
         const ly_json *value = ly_json_get(&choices->items[i], "value");
         if (ly_json_is(value, LY_JSON_BOOL)) {
             has_boolean[value->boolean] = true;
         } else if (!ly_json_is(value, LY_JSON_STRING)) {
-            return server_refuse("%s[%zu].value: is %s; give a string or a boolean", path, i,
-                                 ly_json_type_name(value));
+            return ly_fail_in_item(server_refuse_at("value", "give a string or a boolean"), i);
         }
     }
     ly_span labels[SERVER_OPTIONS_MAX];
@@ -172,132 +160,103 @@ static layac_status write_choices(ly_buffer *out, const ly_json *choices, const 
         labels[i] = label_of(ly_json_get(&choices->items[i], "value"), has_boolean);
     }
     LY_TRY(ly_distinct_find(labels, sizeof *labels, choices->count, first));
-    ly_json_open_member(out, "criteria", '{');
+    size_t mark = ly_build_begin(out);
     for (size_t i = 0; i < choices->count; i++) {
-        if (first[i] != i) {
-            return server_refuse("%s[%zu].value: repeats that of choices[%zu]; remove one", path, i,
-                                 first[i]);
-        }
         const ly_json *description = ly_json_get(&choices->items[i], "description");
-        ly_json_write_key(out, labels[i]);
-        ly_json_write(out, description);
+        if (first[i] != i) {
+            return ly_fail_in_item(
+                server_refuse_at("value", "repeats that of choices[%zu]; remove one", first[i]), i);
+        }
+        ly_build_member(out, labels[i], description ? *description : (ly_json){LY_JSON_NULL});
     }
-    ly_buffer_putc(out, '}');
+    ly_build_put(out, "criteria", ly_build_object(out, mark));
     return LAYAC_OK;
 }
 
-static layac_status write_levels(ly_buffer *out, const ly_json *levels, const char *path) {
-    LY_TRY(check_options(levels, path, 1, SERVER_LEVELS_MAX));
-    ly_json_open_member(out, "criteria", '[');
+static layac_status put_levels(ly_builder *out, const ly_json *levels) {
+    LY_TRY(check_list(levels, 1, SERVER_LEVELS_MAX, "description"));
+    size_t mark = ly_build_begin(out);
     for (size_t i = 0; i < levels->count; i++) {
         const ly_json *label = ly_json_get(&levels->items[i], "label");
-        const ly_json *description = ly_json_get(&levels->items[i], "description");
+        ly_span description = ly_json_get_text(&levels->items[i], "description");
         if (!ly_json_is(label, LY_JSON_STRING)) {
-            return server_refuse("%s[%zu].label: is %s; give a string", path, i, ly_json_type_name(label));
+            return ly_fail_in_item(server_refuse_at("label", "give a string"), i);
         }
         ly_buffer text = {0};
         ly_buffer_append(&text, label->text.data, label->text.bytes);
-        if (!ly_json_is_unset(description) && description->text.bytes > 0) {
-            ly_buffer_puts(&text, ": ");
-            ly_buffer_append(&text, description->text.data, description->text.bytes);
-        }
-        ly_json_write_comma(out);
-        ly_json_write_string(out, ly_buffer_span(&text));
-        out->failed |= text.failed;
-        ly_buffer_free(&text);
+        ly_buffer_puts(&text, description.bytes > 0 ? ": " : "");
+        ly_buffer_append(&text, description.data, description.bytes);
+        ly_build_item(out, take_text(out, &text));
     }
-    ly_buffer_putc(out, ']');
+    ly_build_put(out, "criteria", ly_build_list(out, mark));
     return LAYAC_OK;
 }
 
-static layac_status put_question(ly_buffer *out, const ly_json *question, size_t index) {
+static layac_status put_question(ly_builder *out, const ly_json *question, size_t index) {
     const ly_json *type = ly_json_get(question, "type");
-    const ly_json *name = ly_json_get(question, "name");
-    const ly_json *instructions = ly_json_get(question, "instructions");
     bool is_predicate = ly_json_is_text(type, "predicate");
-    bool is_choice = ly_json_is_text(type, "choice");
-    if (!is_predicate && !is_choice && !ly_json_is_text(type, "score")) {
-        return server_refuse_as(type ? "unknown_type" : "invalid_request",
-                                "questions[%zu].type: give \"predicate\", \"choice\" or \"score\"", index);
-    }
-    if (!ly_json_is_unset(name) && name->type != LY_JSON_STRING) {
-        return server_refuse("questions[%zu].name: give a string, or leave it out", index);
-    }
-    ly_buffer_printf(out, "%s\"%zu\": {", index > 0 ? ", " : "", index);
-    ly_json_put_string(out, "type", is_predicate ? "noul" : is_choice ? "choice" : "score");
-    if (is_predicate || !ly_json_is_unset(instructions)) {
-        ly_json_write_key(out, ly_span_of("instructions"));
-        LY_TRY(write_text(out, instructions, place_in("questions", index, ".instructions").text));
-    }
-    if (is_choice) {
-        LY_TRY(write_choices(out, ly_json_get(question, "choices"),
-                             place_in("questions", index, ".choices").text));
+    size_t mark = ly_build_begin(out);
+    if (ly_json_is_text(type, "choice")) {
+        LY_TRY(ly_fail_in(put_choices(out, ly_json_get(question, "choices")), "choices"));
+    } else if (ly_json_is_text(type, "score")) {
+        LY_TRY(ly_fail_in(put_levels(out, ly_json_get(question, "levels")), "levels"));
     } else if (!is_predicate) {
-        LY_TRY(
-            write_levels(out, ly_json_get(question, "levels"), place_in("questions", index, ".levels").text));
+        return ly_refuse_at("type", type ? "unknown_type" : "invalid_request",
+                            "give \"predicate\", \"choice\" or \"score\"");
     }
-    ly_buffer_putc(out, '}');
+    ly_build_put(out, "type", is_predicate ? ly_json_of_string("noul") : *type);
+    if (is_predicate || !ly_json_is_unset(ly_json_get(question, "instructions"))) {
+        LY_TRY(put_text(out, "instructions", question, "instructions"));
+    }
+    ly_json built = ly_build_object(out, mark);
+    ly_build_member(out, ly_build_integer(out, (int64_t)index).text, built);
     return LAYAC_OK;
 }
 
-/* Whoever sends one of these expects it to change the answer. */
-static layac_status refuse_settings(const ly_json *sent) {
-    static const char *const settings[] = {"long_input", "max_len", "head_max_len",
-                                           "clean_mail", "schema",  "preset"};
-    for (size_t i = 0; i < LY_COUNT(settings); i++) {
-        if (!ly_json_is_unset(ly_json_get(sent, settings[i]))) {
-            return server_refuse_as("unsupported", "%s: is not offered here; remove it, or use /v1/systemone",
-                                    settings[i]);
+static layac_status put_questions(ly_builder *out, const ly_json *questions) {
+    if (ly_json_is_unset(questions)) {
+        return server_refuse_as("missing_field", "is missing; give a list of questions");
+    }
+    LY_TRY(check_list(questions, 1, SERVER_DECISIONS_MAX, "name"));
+    size_t mark = ly_build_begin(out);
+    for (size_t i = 0; i < questions->count; i++) {
+        LY_TRY(ly_fail_in_item(put_question(out, &questions->items[i], i), i));
+    }
+    ly_build_put(out, "questions", ly_build_object(out, mark));
+    return LAYAC_OK;
+}
+
+layac_status server_decisions_read(ly_builder *out, const ly_json *sent, ly_json *body) {
+    static const char *const passed[] = {"model",        "min_confidence", "lang",
+                                         "many_options", "stability",      NULL};
+    /* Whoever sends one of these expects it to change the answer. */
+    static const char *const refused[] = {"long_input", "max_len", "head_max_len", "clean_mail", "schema",
+                                          "preset",     NULL};
+    size_t mark = ly_build_begin(out);
+    for (const ly_json_member *each = sent->members; each < sent->members + sent->count; each++) {
+        if (ly_span_is_among(each->key, passed)) {
+            ly_build_member(out, each->key, each->value);
+        } else if (ly_span_is_among(each->key, refused) && each->value.type != LY_JSON_NULL) {
+            return ly_refuse_at(each->key.data, "unsupported",
+                                "is not offered here; remove it, or use /v1/systemone");
         }
     }
-    return LAYAC_OK;
-}
-
-static layac_status write_body(ly_buffer *out, const ly_json *sent) {
-    static const char *const controls[] = {"model", "min_confidence", "lang", "many_options", "stability"};
-    const ly_json *questions = ly_json_get(sent, "questions");
-    LY_TRY(refuse_settings(sent));
-    ly_buffer_puts(out, "{\"state\": ");
-    LY_TRY(write_state(out, ly_json_get(sent, "input")));
-    if (ly_json_is_unset(questions)) {
-        return server_refuse_as("missing_field", "questions: is missing; give a list of questions");
-    }
-    LY_TRY(check_options(questions, "questions", 1, SERVER_DECISIONS_MAX));
-    ly_json_open_member(out, "questions", '{');
-    for (size_t i = 0; i < questions->count; i++) {
-        LY_TRY(put_question(out, &questions->items[i], i));
-    }
-    ly_buffer_putc(out, '}');
-    for (size_t i = 0; i < LY_COUNT(controls); i++) {
-        ly_json_copy_member(out, sent, controls[i]);
-    }
-    ly_buffer_putc(out, '}');
-    return ly_buffer_status(out);
-}
-
-layac_status server_decisions_read(server_exchange *exchange) {
-    ly_buffer text = {0};
-    layac_status status = write_body(&text, exchange->sent);
-    if (status == LAYAC_OK) {
-        status = ly_json_parse(&exchange->arena, ly_buffer_span(&text), &exchange->body);
-    }
-    ly_buffer_free(&text);
-    return status;
+    LY_TRY(ly_fail_in(put_state(out, ly_json_get(sent, "input")), "input"));
+    LY_TRY(ly_fail_in(put_questions(out, ly_json_get(sent, "questions")), "questions"));
+    *body = ly_build_object(out, mark);
+    return ly_buffer_status(&out->members);
 }
 
 /* ---- The response ---- */
 
-const char *server_exchange_question_name(const server_exchange *exchange, ly_span id) {
-    if (exchange->dialect != SERVER_OPENAI) {
-        return id.data;
-    }
-    const ly_json *question = &ly_json_get(exchange->sent, "questions")->items[strtoul(id.data, NULL, 10)];
-    const ly_json *name = ly_json_get(question, "name");
-    return ly_json_is_unset(name) ? id.data : name->text.data;
-}
-
-static void put_probabilities(ly_buffer *out, const ly_json *probabilities, const ly_json *options,
-                              bool is_choice) {
+/* `sent` is the question as the client sent it. */
+static void put_options(server_exchange *exchange, const layac_answer *answer, const ly_json *sent,
+                        ly_buffer *out) {
+    const double *probabilities = server_round_probabilities(exchange, answer, out);
+    bool is_choice = answer->question->type == LAYAC_CHOICE;
+    const ly_json *options = ly_json_get(sent, is_choice ? "choices" : "levels");
+    ly_json_put_value(out, "choice", is_choice ? ly_json_get(&options->items[answer->pick], "value") : NULL);
+    ly_json_put_double(out, "confidence", server_jev_confidence(answer, probabilities));
     ly_json_open_member(out, "probabilities", '[');
     for (size_t i = 0; i < options->count; i++) {
         ly_json_write_comma(out);
@@ -306,68 +265,39 @@ static void put_probabilities(ly_buffer *out, const ly_json *probabilities, cons
             ly_json_put_integer(out, "value", (int64_t)i);
         }
         ly_json_copy_member(out, &options->items[i], is_choice ? "value" : "label");
-        ly_json_put_value(out, "probability", &probabilities->members[i].value);
+        ly_json_put_double(out, "probability", probabilities[i]);
         ly_buffer_putc(out, '}');
     }
     ly_buffer_putc(out, ']');
 }
 
-/* Answers and probabilities come in the order of the questions and options. */
-static void put_answer(ly_buffer *out, const ly_json *answer, const ly_json *question) {
-    const ly_json *name = ly_json_get(question, "name");
-    const ly_json *probabilities = ly_json_get(answer, "probabilities");
-    const ly_json *choice = ly_json_get(answer, "choice");
-    ly_json_copy_member(out, question, "type");
-    ly_json_write_key(out, ly_span_of("name"));
-    ly_json_write(out, name);
-    if (ly_json_get(answer, "noul")) {
-        ly_json_put_value(out, "probability", ly_json_get(answer, "noul"));
-        return;
-    }
-    const ly_json *options = ly_json_get(question, choice ? "choices" : "levels");
-    for (size_t i = 0; choice && i < options->count; i++) {
-        if (ly_span_equal(probabilities->members[i].key, choice->text)) {
-            ly_json_put_value(out, "choice", ly_json_get(&options->items[i], "value"));
-        }
-    }
-    ly_json_copy_member(out, answer, "score");
-    ly_json_put_double(out, "confidence", server_jev_confidence(answer));
-    put_probabilities(out, probabilities, options, choice != NULL);
-}
-
-static void put_usage(ly_buffer *out, const ly_json *usage) {
-    const int64_t input = ly_json_get_integer(usage, "input_tokens");
-    const int64_t output = ly_json_get_integer(usage, "output_tokens");
-    ly_json_open_member(out, "usage", '{');
-    ly_json_put_integer(out, "input_tokens", input);
-    ly_buffer_puts(out, ", \"input_tokens_details\": {\"cached_tokens\": 0, \"cache_write_tokens\": 0}");
-    ly_json_put_integer(out, "output_tokens", output);
-    ly_buffer_puts(out, ", \"output_tokens_details\": {\"reasoning_tokens\": 0}");
-    ly_json_put_integer(out, "total_tokens", (int64_t)((uint64_t)input + (uint64_t)output));
-    ly_buffer_putc(out, '}');
-}
-
-void server_decisions_write(const server_exchange *exchange, const ly_json *response, const layac_job *job,
-                            ly_buffer *out) {
-    static const char *const extras[] = {"abstention", "source", "needs_review", "fallback_error"};
-    const ly_json *questions = ly_json_get(exchange->sent, "questions");
-    const ly_json *answers = ly_json_get(response, "answers");
-    ly_buffer_putc(out, '{');
+void server_decisions_put_response(server_exchange *exchange, const ly_json *response, ly_buffer *out) {
+    static const char *const passed[] = {"score", "abstention", "source", "needs_review", "fallback_error"};
     ly_json_copy_member(out, response, "model");
     ly_json_open_member(out, "answers", '[');
-    for (size_t i = 0; i < questions->count; i++) {
+    for (size_t i = 0; i < exchange->decisions->count; i++) {
+        const layac_answer *answer = layac_result_answer(layac_job_result_at(exchange->job, 0), i);
+        const ly_json *sent = &exchange->decisions->items[i];
+        const ly_json *given = &ly_json_get(response, "answers")->members[i].value;
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
-        put_answer(out, &answers->members[i].value, &questions->items[i]);
-        for (size_t j = 0; j < LY_COUNT(extras); j++) {
-            ly_json_copy_member(out, &answers->members[i].value, extras[j]);
+        ly_json_copy_member(out, sent, "type");
+        ly_json_write_key(out, ly_span_of("name"));
+        ly_json_write(out, ly_json_get(sent, "name"));
+        ly_json_put_value(out, "probability", ly_json_get(given, "noul"));
+        if (answer->question->type != LAYAC_NOUL) {
+            put_options(exchange, answer, sent, out);
+        }
+        for (size_t j = 0; j < LY_COUNT(passed); j++) {
+            ly_json_copy_member(out, given, passed[j]);
         }
         ly_buffer_putc(out, '}');
     }
-    ly_buffer_putc(out, ']');
-    put_usage(out, ly_json_get(response, "usage"));
-    if (!exchange->strict) {
-        server_put_remarks(exchange, job, out);
-    }
-    ly_buffer_putc(out, '}');
+    size_t input = (size_t)ly_json_get_integer(ly_json_get(response, "usage"), "input_tokens");
+    size_t output = (size_t)ly_json_get_integer(ly_json_get(response, "usage"), "output_tokens");
+    ly_buffer_printf(out,
+                     "], \"usage\": {\"input_tokens\": %zu, \"input_tokens_details\": {\"cached_tokens\": 0, "
+                     "\"cache_write_tokens\": 0}, \"output_tokens\": %zu, \"output_tokens_details\": "
+                     "{\"reasoning_tokens\": 0}, \"total_tokens\": %zu}",
+                     input, output, input + output);
 }

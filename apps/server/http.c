@@ -15,7 +15,6 @@
 #include "server/access.h"
 #include "server/call.h"
 #include "server/limits.h"
-#include "server/thread.h"
 
 /* ---- libmicrohttpd ---- */
 
@@ -261,7 +260,7 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
     }
     if (!self->call.status) {
         server_peer_enter(&self->call.service->peers, self->call.peer, SERVER_WORKING, NULL);
-        server_call_settle(&self->call, self->call.route->act(&self->call));
+        server_call_settle(&self->call, server_call_run(&self->call));
     }
     return self->call.status == SERVER_CLIENT_LEFT ? MHD_NO : reply(self);
 }
@@ -292,23 +291,22 @@ static void on_end(void *user, struct MHD_Connection *connection, void **context
 /* ---- The daemon ---- */
 
 layac_status server_http_start(server_http *http) {
+    enum { STACK_BYTES = 4 << 20 }; /* It holds the deepest JSON. */
     LY_TRY(load_library());
     if (!ly_system_random(&http->id_start, sizeof http->id_start)) {
         http->id_start = ly_hash_word((uint64_t)time(NULL)) + (uint64_t)getpid();
     }
     const struct MHD_OptionItem options[] = {
         {MHD_OPTION_CONNECTION_LIMIT, INT32_MAX}, /* The listener keeps to its own. */
-        {MHD_OPTION_THREAD_STACK_SIZE, SERVER_STACK_BYTES},
+        {MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, http},
         {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_first_line, http},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_end, http},
         {MHD_OPTION_END},
     };
-    sigset_t before = server_block_signals();
     http->daemon = mhd.start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC,
         0, NULL, NULL, on_request, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return http->daemon ? LAYAC_OK : ly_fail(LAYAC_ERROR_IO, "cannot start libmicrohttpd");
 }
 

@@ -9,10 +9,12 @@ enum {
     SERVER_STATES_MAX = 64,
     SERVER_QUESTIONS_MAX = 1024,
     SERVER_DECISIONS_MAX = 400,
+    SERVER_TEXTS_MAX = 2048, /* To embed or to rank. */
+    SERVER_TEXT_BYTES_MAX = 256 << 10,
     SERVER_OPTIONS_MAX = 255,
     SERVER_LEVELS_MAX = 32,
     SERVER_MAX_LEN_MAX = 8192,
-    SERVER_SCANNED_TOKENS_MAX = 32768,
+    SERVER_JEV_TOKENS_MAX = 32768, /* Of a state. The Laya dialect has the library's limit. */
     SERVER_ROWS_MAX = 16384,
     SERVER_REVIEW_BYTES_MAX = 1 << 20, /* It adds no row to the review file once it has added this much. */
 
@@ -24,6 +26,7 @@ enum {
     SERVER_SMALL_BYTES = 32 << 10,            /* A small body takes a millisecond to read, at most. */
     SERVER_DISCARDED_BYTES_MAX = 64 << 20,    /* Of a refused body, before its connection is closed. */
 
+    SERVER_WATCH_MS = 100, /* Between two looks at whether a client still waits. */
     SERVER_UPLOAD_MS = 10000,
     SERVER_IDLE_MS = 75000,
     SERVER_CROWDED_IDLE_MS = 1000, /* While connections are being turned away. */

@@ -93,14 +93,14 @@ void server_count_request(const char *route, unsigned status) {
     pthread_mutex_unlock(&lock);
 }
 
-static void write_heading(ly_buffer *out, const char *series, const char *type, const char *help) {
+void server_metrics_write_heading(ly_buffer *out, const char *series, const char *type, const char *help) {
     int bytes = (int)strcspn(series, "{");
     ly_buffer_printf(out, "# HELP %.*s %s\n# TYPE %.*s %s\n", bytes, series, help, bytes, series, type);
 }
 
 void server_metrics_write_one(ly_buffer *out, const char *series, const char *help, uint64_t value) {
     if (help) {
-        write_heading(out, series, strstr(series, "_total") ? "counter" : "gauge", help);
+        server_metrics_write_heading(out, series, strstr(series, "_total") ? "counter" : "gauge", help);
     }
     ly_buffer_printf(out, "%s %" PRIu64 "\n", series, value);
 }
@@ -108,7 +108,7 @@ void server_metrics_write_one(ly_buffer *out, const char *series, const char *he
 static void write_histogram(ly_buffer *out, server_histogram histogram) {
     const char *name = histogram_names[histogram].name;
     const double *bounds = histogram_names[histogram].bounds;
-    write_heading(out, name, "histogram", histogram_names[histogram].help);
+    server_metrics_write_heading(out, name, "histogram", histogram_names[histogram].help);
     uint64_t count = 0;
     for (size_t i = 0; i == 0 || bounds[i - 1] > 0; i++) {
         count += histograms[histogram].counts[i];
@@ -127,7 +127,7 @@ static void write_histogram(ly_buffer *out, server_histogram histogram) {
 
 void server_metrics_write(ly_buffer *out) {
     pthread_mutex_lock(&lock);
-    write_heading(out, "layac_requests_total", "counter", "Requests. 499 means that the client left.");
+    server_metrics_write_heading(out, "layac_requests_total", "counter", "Requests. 499 means that the client left.");
     for (const request_series *each = requests; each < requests + REQUEST_SERIES_MAX && each->route; each++) {
         ly_buffer_printf(out, "layac_requests_total{route=\"%s\",status=\"%u\"} %" PRIu64 "\n", each->route,
                          each->status, each->count);

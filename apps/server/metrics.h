@@ -42,4 +42,6 @@ void server_metrics_write(ly_buffer *out);
  * on with the metric before. A name that ends in _total is a counter's. */
 void server_metrics_write_one(ly_buffer *out, const char *series, const char *help, uint64_t value);
 
+void server_metrics_write_heading(ly_buffer *out, const char *series, const char *type, const char *help);
+
 #endif

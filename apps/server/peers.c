@@ -7,13 +7,7 @@
 
 #include "base/clock.h"
 #include "base/system.h"
-#include "server/fault.h"
-
-/* libmicrohttpd says nothing of a request until its first line is whole. Linux can tell that one has begun;
- * elsewhere that line has the time of an idle connection. */
-static uint64_t bytes_received(const server_peer *peer) {
-    return ly_system_bytes_received(peer->socket);
-}
+#include "server/errors.h"
 
 server_peer *server_peer_open(server_peers *peers, int socket) {
     server_peer *peer = malloc(sizeof *peer);
@@ -40,7 +34,7 @@ void server_peer_close(server_peers *peers, server_peer *peer) {
 }
 
 void server_peer_enter(server_peers *peers, server_peer *peer, server_phase phase, const char *id) {
-    uint64_t idle_bytes = phase == SERVER_IDLE ? bytes_received(peer) : 0;
+    uint64_t idle_bytes = phase == SERVER_IDLE ? ly_system_bytes_received(peer->socket) : 0;
     pthread_mutex_lock(&peers->lock);
     peer->since_ms = peer->phase == phase ? peer->since_ms : ly_clock_ms();
     peer->phase = phase;
@@ -60,7 +54,7 @@ static void say_late(server_peer *peer) {
     ly_buffer body = {0};
     ly_buffer text = {0};
     layac_status status = server_refuse_as("timeout", "the request did not arrive in time");
-    server_fault_write(status, SERVER_LAYA, &body);
+    server_error_write(status, SERVER_LAYA, &body);
     ly_buffer_printf(&text,
                      "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: application/json\r\n"
                      "x-request-id: %s\r\nx-typesafe-request-id: %s\r\nContent-Length: %zu\r\n\r\n%s",
@@ -77,7 +71,8 @@ bool server_peers_sweep(server_peers *peers, double upload_ms, double idle_ms) {
     double now_ms = ly_clock_ms();
     for (ly_link *link = peers->all.next; link != &peers->all; link = link->next) {
         server_peer *peer = (server_peer *)link;
-        if (peer->phase == SERVER_IDLE && bytes_received(peer) > peer->idle_bytes) {
+        /* libmicrohttpd says nothing of a request until its first line is whole. */
+        if (peer->phase == SERVER_IDLE && ly_system_bytes_received(peer->socket) > peer->idle_bytes) {
             peer->phase = SERVER_UPLOADING;
             peer->since_ms = now_ms;
         }

@@ -7,26 +7,53 @@
 
 /* ---- Models ---- */
 
-static layac_status answer(server_call *call) {
-    return server_call_run(call, server_call_answer);
-}
-
-static layac_status write_route(server_call *call) {
-    return server_exchange_route(&call->exchange, &call->reply);
-}
-
 static layac_status route(server_call *call) {
-    return server_call_run(call, write_route);
+    const char *model = NULL;
+    call->exchange.only_routes = true;
+    LY_TRY(server_exchange_read(&call->exchange, call->sent));
+    ly_buffer_putc(&call->reply, '{');
+    LY_TRY(server_put_route(&call->exchange, &model, &call->reply));
+    ly_buffer_putc(&call->reply, '}');
+    return LAYAC_OK;
 }
 
+static void put_models(ly_buffer *out, const server_version *version, bool for_openai) {
+    static const char *const routed[] = {"jev-latest", "jev-preview", "gpt-6-luna"};
+    struct tm parts;
+    char date[16];
+    strftime(date, sizeof date, "%Y-%m-%d", gmtime_r(&version->loaded, &parts));
+    ly_json_open_member(out, for_openai ? "data" : "models", '[');
+    for (size_t i = 0; i < version->model_count + LY_COUNT(routed); i++) {
+        bool is_routed = i >= version->model_count;
+        ly_json_write_comma(out);
+        ly_buffer_putc(out, '{');
+        ly_json_put_string(out, for_openai ? "id" : "name",
+                           is_routed ? routed[i - version->model_count] : version->models[i].name);
+        if (for_openai) {
+            ly_buffer_printf(out, ", \"object\": \"model\", \"created\": %lld, \"owned_by\": \"layac\"}",
+                             (long long)version->loaded);
+        } else {
+            ly_buffer_printf(out, ", \"description\": \"%s\", \"release_date\": \"%s\"}",
+                             is_routed ? "Another name for routing among the models above."
+                                       : "A Laya decision model, run by layac.",
+                             date);
+        }
+    }
+    ly_buffer_putc(out, ']');
+}
+
+/* One body serves both SDKs. */
 static layac_status list_models(server_call *call) {
     LY_TRY(server_call_take_version(call));
-    server_listing_write(call->version, &call->reply);
+    ly_buffer_puts(&call->reply, "{\"object\": \"list\"");
+    put_models(&call->reply, call->version, false);
+    put_models(&call->reply, call->version, true);
+    ly_buffer_putc(&call->reply, '}');
     return LAYAC_OK;
 }
 
 static layac_status reload(server_call *call) {
-    server_version_release(server_service_await_version(call->service));
+    server_version_release(server_service_take_version(call->service, true));
     if (server_service_reload(call->service) != LAYAC_OK) {
         return server_refuse_as("reload_failed", "the old models stay in service, because %s",
                                 layac_error_message());
@@ -56,7 +83,7 @@ static layac_status show_health(server_call *call) {
     ly_buffer_puts(out, "{\"status\": \"ok\"");
     if (call->is_trusted) {
         ly_arena arena = {0};
-        server_version *version = server_models_take(&service->models);
+        server_version *version = server_service_take_version(service, false);
         server_version_describe(version, out);
         ly_json_copy_member(out, fallback_info(service, &arena), "breaker");
         server_version_release(version);
@@ -93,6 +120,35 @@ static void write_fallback_metrics(const ly_json *info, ly_buffer *out) {
     }
 }
 
+/* A label's value is escaped as in JSON, but for control characters, which Prometheus would not read so. */
+static void write_question_label(ly_buffer *out, const char *id) {
+    ly_buffer_puts(out, "{question=\"");
+    for (; *id; id++) {
+        ly_buffer_puts(out, *id == '"' || *id == '\\' ? "\\" : "");
+        ly_buffer_append(out, (unsigned char)*id < ' ' ? " " : id, 1);
+    }
+    ly_buffer_puts(out, "\"} ");
+}
+
+static void write_drift_metrics(layac_drift *drift, ly_buffer *out) {
+    static const char *const gauges[][2] = {
+        {"layac_drift_texts", "1 if the recent texts are clearly unlike the taught examples."},
+        {"layac_drift_answers", "1 if some label is given clearly more or less often than for them."},
+        {"layac_unfamiliar_share", "The share of recent texts that are unlike every example."},
+        {"layac_label_shift", "The largest change in a label's share of the answers."}};
+    layac_drift_reading reading;
+    for (size_t gauge = 0; gauge < LY_COUNT(gauges); gauge++) {
+        server_metrics_write_heading(out, gauges[gauge][0], "gauge", gauges[gauge][1]);
+        for (size_t i = 0; layac_drift_read(drift, i, &reading); i++) {
+            const double values[] = {reading.texts, reading.answers, reading.unfamiliar, reading.label_shift};
+            ly_buffer_puts(out, gauges[gauge][0]);
+            write_question_label(out, reading.id);
+            ly_json_write_double(out, values[gauge]);
+            ly_buffer_putc(out, '\n');
+        }
+    }
+}
+
 static layac_status show_metrics(server_call *call) {
     server_service *service = call->service;
     ly_buffer *out = &call->reply;
@@ -102,11 +158,14 @@ static layac_status show_metrics(server_call *call) {
     server_metrics_write_one(out, "layac_connections", "Open connections.", service->peers.count);
     server_metrics_write_one(out, "layac_request_memory_bytes", "The part of the memory budget in use.",
                              service->memory_bytes);
-    server_version *version = server_models_take(&service->models);
+    server_version *version = server_service_take_version(service, false);
     char series[160];
     snprintf(series, sizeof series, "layac_info{version=\"%s\",model_version=\"%s\"}", layac_version(),
              version ? version->id : "");
     server_metrics_write_one(out, series, "The versions of the program and of its models.", 1);
+    if (version && version->drift) {
+        write_drift_metrics(version->drift, out);
+    }
     server_version_release(version);
 
     ly_arena arena = {0};
@@ -140,9 +199,12 @@ static layac_status show_file(server_call *call) {
     }
 
 static const server_route routes[] = {
-    {"/v1/systemone", "POST", answer, SERVER_KEYED, .has_body = true},
-    {"/v1/systemone/batch", "POST", answer, SERVER_KEYED, .has_body = true, .batch = true},
-    {"/v1/decisions", "POST", answer, SERVER_KEYED, .has_body = true, .dialect = SERVER_OPENAI},
+    {"/v1/systemone", "POST", server_call_answer, SERVER_KEYED, .has_body = true},
+    {"/v1/systemone/batch", "POST", server_call_answer, SERVER_KEYED, .has_body = true, .batch = true},
+    {"/v1/decisions", "POST", server_call_answer, SERVER_KEYED, .has_body = true, .dialect = SERVER_OPENAI},
+    {"/v1/embeddings", "POST", server_call_embed, SERVER_KEYED, .has_body = true, .dialect = SERVER_OPENAI},
+    {"/v1/rerank", "POST", server_call_rerank, SERVER_KEYED, .has_body = true, .dialect = SERVER_OPENAI},
+    {"/v2/rerank", "POST", server_call_rerank, SERVER_KEYED, .has_body = true, .dialect = SERVER_OPENAI},
     {"/v1/route", "POST", route, SERVER_KEYED, .has_body = true},
     {"/v1/models", "GET", list_models, SERVER_KEYED},
     {"/health", "GET", show_health, SERVER_OPEN, .is_probe = true},

@@ -2,9 +2,11 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
+#include "layac_engine.h"
 #include "layac_fallback.h"
 #include "layac_table.h"
-#include "server/exchange.h"
+
+typedef enum server_dialect { SERVER_BY_NAME, SERVER_LAYA, SERVER_JEV, SERVER_OPENAI } server_dialect;
 
 typedef enum server_logging {
     SERVER_LOG_EVENTS,   /* Starting, reloading, stopping, and the server's own failures. */
@@ -13,23 +15,30 @@ typedef enum server_logging {
 } server_logging;
 
 typedef struct server_settings {
+    /* Opens an engine that routes, and reads any taught file and calibration afresh. It adds to `options`. */
+    layac_status (*open)(void *user, layac_engine_options options, layac_engine **engine);
+    void *user;
+    bool loads_on_demand; /* A request may make an embedder load. */
+    int models_max;       /* A load of more decision models fails; 0 for any number. */
+    int batch_tokens;
+    double min_confidence; /* For a request that has none; 0 for no threshold. */
+    int token_budget;      /* The largest max_len and head_max_len; 0 for the usual. */
+    int tournament_group;  /* If not 0, more options than this meet in groups of this size. */
+    const char *default_model; /* For a request that has no "default_model"; or NULL. */
+    bool detects_task;         /* Likewise for "auto_task_detection". */
+    bool strict;           /* Leave out of a response whatever Jev does not send. */
+
+    /* Only for HTTP. */
     const char *host;
     const char *port;
+    const char *root_path; /* A prefix that paths may have, or NULL. */
     const char *key;       /* NULL: none is needed. */
     const char *admin_key; /* NULL: /admin is closed. */
     bool allows_no_key;    /* Also beyond the loopback. */
-    const char *root_path; /* A prefix that paths may have, or NULL. */
     server_dialect dialect;
-    bool strict;
     server_logging logging;
     int queue_max;
-    int batch_tokens;
-    int models_max; /* A load of more decision models fails; 0 for any number. */
     double upload_ms;
-    double min_confidence;
-    int token_budget;     /* The largest max_len and head_max_len. */
-    int tournament_group; /* If not 0, more options than this meet in groups of this size. */
-    server_source source;
     layac_fallback *fallback; /* May be NULL. */
     double overdue_ms;        /* After which the fallback is asked too; 0 for never. */
     layac_review *review;     /* May be NULL. */
@@ -38,8 +47,8 @@ typedef struct server_settings {
 /* Serves HTTP until SIGTERM or SIGINT. Once in a process. */
 layac_status server_run(const server_settings *settings);
 
-/* Serves MCP on standard input and output, until the input ends. Unless it `preloads`, the models wait for
- * the first call. */
-layac_status server_run_mcp(server_source source, bool preloads);
+/* Serves MCP on standard input and output, until the input ends. Each question of `taught`, which may be
+ * NULL, is a tool too. Unless it `preloads`, the models wait for the first call. */
+layac_status server_run_mcp(const server_settings *settings, layac_taught *taught, bool preloads);
 
 #endif

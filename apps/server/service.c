@@ -2,46 +2,49 @@
 #include "server/service.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "server/log.h"
 #include "server/metrics.h"
 #include "server/thread.h"
 
-static void log_loaded(server_service *service, const char *event, double started_ms) {
-    server_version *version = server_models_take(&service->models);
+/* The new version takes over only once it is whole. */
+static layac_status replace_version(server_service *service, const char *event) {
+    double started_ms = ly_clock_ms();
+    server_version *version = NULL;
+    LY_TRY(server_version_load(&service->settings, &version));
     ly_buffer line = server_log_begin("info", event);
     server_version_describe(version, &line);
     ly_json_put_double(&line, "ms", ly_json_round(ly_clock_ms() - started_ms, 1));
+    pthread_mutex_lock(&service->lock);
+    server_version *old = service->current;
+    service->current = version;
+    service->condition = SERVER_SERVING;
+    pthread_mutex_unlock(&service->lock);
     server_log_end(&line);
-    server_version_release(version);
+    server_version_release(old);
+    return LAYAC_OK;
 }
 
 layac_status server_service_reload(server_service *service) {
     pthread_mutex_lock(&service->reload_lock);
-    double started_ms = ly_clock_ms();
-    layac_status status = server_models_load(&service->models);
+    layac_status status = replace_version(service, "reloaded");
+    pthread_mutex_unlock(&service->reload_lock);
     server_count(status == LAYAC_OK ? SERVER_RELOADS_DONE : SERVER_RELOADS_FAILED, 1);
-    if (status == LAYAC_OK) {
-        log_loaded(service, "reloaded", started_ms);
-    } else {
+    if (status != LAYAC_OK) {
         server_log_say("error", "reload_failed", layac_error_message());
     }
-    pthread_mutex_unlock(&service->reload_lock);
     return status;
 }
 
 /* The first load, and then each one that a signal asks for. */
 static void *load(void *user) {
     server_service *service = user;
-    double started_ms = ly_clock_ms();
-    service->failure = server_models_load(&service->models);
+    service->failure = replace_version(service, "ready");
     ly_buffer_puts(&service->failure_message, layac_error_message());
     pthread_mutex_lock(&service->lock);
-    service->condition = service->failure == LAYAC_OK ? SERVER_SERVING : SERVER_BROKEN;
-    if (service->failure == LAYAC_OK) {
-        log_loaded(service, "ready", started_ms);
-    }
+    service->condition = service->current ? SERVER_SERVING : SERVER_BROKEN;
     pthread_cond_broadcast(&service->changed);
-    while (service->failure == LAYAC_OK && !service->is_stopping) {
+    while (service->current && !service->is_stopping) {
         if (!service->wants_reload) {
             pthread_cond_wait(&service->changed, &service->lock);
             continue;
@@ -66,13 +69,17 @@ void server_service_request_reload(server_service *service) {
     tell_loader(service, &service->wants_reload);
 }
 
-server_version *server_service_await_version(server_service *service) {
+server_version *server_service_take_version(server_service *service, bool waits) {
     pthread_mutex_lock(&service->lock);
-    while (service->condition == SERVER_LOADING) {
+    while (waits && service->condition == SERVER_LOADING) {
         pthread_cond_wait(&service->changed, &service->lock);
     }
+    server_version *version = service->current;
+    if (version) {
+        version->references++;
+    }
     pthread_mutex_unlock(&service->lock);
-    return server_models_take(&service->models);
+    return version;
 }
 
 layac_status server_service_start(server_service *service, const server_settings *settings) {
@@ -84,16 +91,12 @@ layac_status server_service_start(server_service *service, const server_settings
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
     ly_list_init(&service->peers.all);
-    server_models_init(&service->models, settings->source, true);
-    service->models.models_max = (size_t)settings->models_max;
-    LY_TRY(server_engine_start(&service->engine, (size_t)settings->batch_tokens));
     return server_thread_start(&service->loader, load, service);
 }
 
 void server_service_stop(server_service *service) {
     tell_loader(service, &service->is_stopping);
     pthread_join(service->loader, NULL);
-    server_engine_stop(&service->engine);
-    server_models_free(&service->models);
+    server_version_release(service->current);
     ly_buffer_free(&service->failure_message);
 }

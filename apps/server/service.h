@@ -2,16 +2,13 @@
 #ifndef SERVER_SERVICE_H
 #define SERVER_SERVICE_H
 
-#include "server/engine.h"
 #include "server/peers.h"
-#include "server/server.h"
+#include "server/version.h"
 
 typedef enum server_condition { SERVER_LOADING, SERVER_SERVING, SERVER_BROKEN } server_condition;
 
 typedef struct server_service {
     server_settings settings;
-    server_models models;
-    server_engine engine;
     server_peers peers;
     atomic_size_t queued;
     atomic_size_t memory_bytes;
@@ -23,6 +20,7 @@ typedef struct server_service {
     pthread_t loader;
     pthread_mutex_t lock; /* For changes to the rest. */
     pthread_cond_t changed;
+    server_version *current; /* NULL before the first load has succeeded. */
     _Atomic server_condition condition;
     layac_status failure; /* Of the first load, once the condition is SERVER_BROKEN. */
     ly_buffer failure_message;
@@ -36,8 +34,8 @@ layac_status server_service_start(server_service *service, const server_settings
 /* No request may be under way. */
 void server_service_stop(server_service *service);
 
-/* Waits for the first load. Gives the current version with a reference, or NULL if that load failed. */
-server_version *server_service_await_version(server_service *service);
+/* The current version with a reference, or NULL. If it `waits`, it does for the first load. */
+server_version *server_service_take_version(server_service *service, bool waits);
 
 /* Loads a new version on the calling thread, and logs and counts the outcome. */
 layac_status server_service_reload(server_service *service);

@@ -20,6 +20,7 @@ static layac_status create_job(ly_embed_order order, const layac_embed_options *
     layac_embed_options settings = LAYAC_EMBED_OPTIONS_INIT;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
     order.max_len = settings.max_len;
+    order.tokens = settings.tokens;
     if (progress) { /* The job may run on another thread than the caller's. */
         *progress = (ly_runner_progress){settings.progress, settings.progress_user, "Embedding", order.count};
     } else {

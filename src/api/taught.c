@@ -16,6 +16,14 @@ layac_status layac_taught_open(const char *path, layac_taught **taught) {
     return status == LAYAC_OK ? status : ly_fail_within(status, "%s", path);
 }
 
+layac_status layac_taught_join(layac_taught *first, layac_taught *second, layac_taught **joined) {
+    LY_REQUIRE(joined);
+    *joined = NULL;
+    LY_REQUIRE(first);
+    LY_REQUIRE(second);
+    return ly_taught_join(first, second, joined);
+}
+
 layac_taught *layac_taught_retain(layac_taught *taught) {
     if (taught) {
         ly_taught_retain(taught);
@@ -32,6 +40,9 @@ void layac_taught_release(layac_taught *taught) {
 layac_status layac_taught_save(const layac_taught *taught, const char *path) {
     LY_REQUIRE(taught);
     LY_REQUIRE(path);
+    if (taught->parts[0]) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "files that were joined cannot be saved as one; save each");
+    }
     return ly_output_write(path, LY_OUTPUT_TAUGHT, taught->file);
 }
 

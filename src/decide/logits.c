@@ -65,11 +65,12 @@ static bool are_finite(const float *values, size_t count) {
 }
 
 static layac_status refuse_outputs(const ly_question *question) {
-    return ly_fail(
-        LAYAC_ERROR_NUMERIC,
-        "%s: the model computed a value that is not finite; try the precision f32, and if that fails "
-        "too, the checkpoint's weights are damaged",
-        ly_question_path(question->id).text);
+    (void)ly_fail(LAYAC_ERROR_NUMERIC,
+                  "the model computed a value that is not finite; try the precision f32, "
+                  "and if that fails too, the checkpoint's weights are damaged");
+    ly_fail_in_question(LAYAC_ERROR_REQUEST,
+                        question); /* Its id is the user's text, which a log leaves out. */
+    return LAYAC_ERROR_NUMERIC;
 }
 
 layac_status ly_answer_compute(const ly_prefix *prefix, const ly_row_outputs *outputs, ly_answer *answer) {

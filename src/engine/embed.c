@@ -76,6 +76,9 @@ static layac_status next_row(void *state, layac_job *job, ly_row *row) {
     *row = ly_embedding_row(self->order.embedder, ly_tokens_in(&text->ids));
     row->owner = text;
     row->index = self->opened++;
+    if (self->order.tokens) {
+        *self->order.tokens += ly_row_length(row);
+    }
     return LAYAC_OK;
 }
 

@@ -15,6 +15,7 @@ typedef struct ly_embed_order {
     void *progress_user;
     float *vectors;
     size_t *dropped;
+    size_t *tokens;
 } ly_embed_order;
 
 /* Texts are tokenized as their rows are needed, so a bad one fails the job, not this call. */

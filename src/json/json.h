@@ -115,6 +115,8 @@ void ly_json_write_string(ly_buffer *out, ly_span text);
 void ly_json_write_bytes(ly_buffer *out, ly_span bytes);
 void ly_json_write_integer(ly_buffer *out, int64_t integer);
 void ly_json_write_double(ly_buffer *out, double number);
+/* A list of the numbers of a unit vector, to eight decimals. */
+void ly_json_write_floats(ly_buffer *out, const float *numbers, size_t count);
 
 /* Writes `"key": `, after a comma unless the buffer ends with the object's opening brace. */
 void ly_json_write_key(ly_buffer *out, ly_span key);

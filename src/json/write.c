@@ -203,3 +203,12 @@ ly_span ly_json_as_text(ly_arena *arena, const ly_json *value) {
     ly_buffer_free(&json);
     return text;
 }
+
+void ly_json_write_floats(ly_buffer *out, const float *numbers, size_t count) {
+    ly_buffer_putc(out, '[');
+    for (size_t i = 0; i < count; i++) {
+        ly_json_write_comma(out);
+        ly_json_write_double(out, ly_json_round(numbers[i], 8));
+    }
+    ly_buffer_putc(out, ']');
+}

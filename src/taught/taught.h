@@ -34,12 +34,16 @@ struct layac_taught {
     ly_span file;
     const ly_json *header;
     ly_taught_contents contents;
+    layac_taught *parts[2]; /* If it was joined from two. `file` is then only a checksum. */
 };
 
 void ly_taught_write(const ly_taught_contents *contents, ly_buffer *out);
 
 /* Copies the file, and gives one reference. Faults are LAYAC_ERROR_MODEL, with the code "invalid_taught". */
 layac_status ly_taught_read(ly_span file, layac_taught **taught);
+
+/* Gives one reference. */
+layac_status ly_taught_join(layac_taught *first, layac_taught *second, layac_taught **joined);
 
 void ly_taught_retain(layac_taught *taught);
 void ly_taught_release(layac_taught *taught);

@@ -26,7 +26,11 @@ SCORE = {"type": "score", "instructions": "How urgent?", "criteria": ["low", "me
 MIXED = {"urgency": SCORE, "refund": NOUL, "team": CHOICE}
 GOOD = {"state": STATE, "questions": {"q": NOUL}}
 # Eight million tokens: it is still running whenever a test looks.
-ENDLESS = {"states": ["word " * 600] * 16, "questions": {f"q{i}": NOUL for i in range(1024)}}
+ENDLESS = {
+    "states": ["word " * 600] * 16,
+    "questions": {f"q{i}": NOUL for i in range(1024)},
+    "long_input": "truncate",
+}
 
 
 @dataclass

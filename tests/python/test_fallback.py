@@ -151,7 +151,7 @@ def test_the_breaker_on_a_service_that_is_slow_down_wrong_then_well(serve, servi
     assert (
         metrics['layac_breaker_state{state="closed"}'] == 1 and metrics["layac_breaker_openings_total"] >= 2
     )
-    rows = read_csv(tmp_path / "review.csv")
+    rows = [row for row in read_csv(tmp_path / "review.csv") if row["reason"] != "unsure"]
     assert sorted(row["reason"] for row in rows) == sorted(
         f"abstained; fallback: {error}" for error in errors
     )
@@ -167,7 +167,7 @@ def test_an_unsure_service_leaves_it_to_a_person(serve, service, tmp_path):
         answer = server.ask({"state": "=1+1", "questions": {"s": SCORE}, "min_confidence": 1})["answers"]["s"]
     assert (answer["source"], answer["abstention"], answer["needs_review"]) == ("fallback", "abstained", True)
     (row,) = read_csv(tmp_path / "review.csv")
-    assert (row["text"], row["model_answer"], row["model_confidence"]) == ("'=1+1", "2", "0.6")
+    assert (row["text"], row["model_answer"], row["model_confidence"]) == ("'=1+1", "high", "0.6")
 
 
 SCHEMA = {

@@ -154,6 +154,36 @@ def test_failures_name_the_argument(call):
     assert results[4]["message"].startswith("requests[1].max_len: ")
 
 
+def test_arguments_as_real_clients_send_them(call):
+    """As JSON text, whatever their types, and beside the client's own."""
+    calls = [
+        ("predict", {"state": {"body": STATE}, "questions": MIXED, "max_len": 64, "min_confidence": 0.9}),
+        ("tournament", {**MANY, "group_size": 10, "model": None}),
+        ("decide", {"state": [STATE], "schema": SCHEMA}),
+        ("predict_batch", {"requests": [GOOD], "sort_by_length": True}),
+    ]
+    as_text = [(tool, {key: json.dumps(value) if key != "state" or value != STATE else value for key, value in each.items()}) for tool, each in calls]
+    others = [
+        ("predict", json.dumps(calls[0][1])),
+        ("tournament", {**MANY, "group_size": 10.0, "max_len": "", "lang": ""}),
+        ("decide", {**calls[2][1], "toolCallId": "a1", "reason": "routing"}),
+        ("predict_batch", {"requests": [{**GOOD, "questions": json.dumps(GOOD["questions"]), "id": 7}]}),
+    ]
+    results = call(*calls, *as_text, *others)
+    assert [result.pop("ignored_arguments") for result in results[-2:]] == [["toolCallId", "reason"], ["id"]]
+    timeless = [{key: value for key, value in result.items() if "latency" not in key} for result in results]
+    assert timeless[:4] == timeless[4:8] == timeless[8:] and not any("error" in each for each in results)
+
+
+def test_a_text_that_reads_as_a_json_scalar_stays_text(call):
+    results = call(*(("predict", {**GOOD, "state": state}) for state in ("null", '"late"', "late")))
+    assert len({result["answers"]["q"]["noul"] for result in results}) == 3
+
+
+def test_upstreams_remote_mode_is_refused(layac, flags):
+    assert "LAYA_BASE_URL" in layac("mcp", *flags, env={"LAYA_BASE_URL": "http://127.0.0.1:1"}, status=2).stderr
+
+
 def test_a_missing_model_is_an_answer(call, tmp_path):
     predict, status = call(("predict", GOOD), ("status", {}), flags=["--model", tmp_path])
     assert predict["error"] == "models_not_ready" and str(tmp_path) in predict["message"]

@@ -62,3 +62,23 @@ def test_a_refusal_offers_an_index_only_where_one_is_read(layac, speck, tmp_path
     gold_file = save_csv(tmp_path / "gold.csv", [{"text": TEXTS[0], "gold": "7"}])
     flags = ("--text", "text", "--gold", "gold", "--score", "How?", levels, "--model", speck)
     assert layac("eval", gold_file, *flags, status=4).stderr.rstrip().endswith(ending)
+
+
+def test_serve_and_label_list_the_same_doubts(layac, serve, speck, tmp_path):
+    texts = [f"ticket {i} about {'money ' * (i % 5)}" .strip() for i in range(30)]
+    questions = {"team": {"type": "choice", "instructions": "Which?", "criteria": ["a", "bb", "ccc"]}}
+    (tmp_path / "asked.json").write_text(json.dumps(questions))
+    table = save_csv(tmp_path / "texts.csv", [{"text": text} for text in texts])
+    flags = ("--stability", "--min-confidence", 0.34, "--precision", "f32", "--review")
+    asked = ("--text", "text", "--questions", tmp_path / "asked.json", "--model", speck)
+    layac("label", table, *asked, *flags, tmp_path / "label.csv")
+    with serve(*flags, tmp_path / "serve.csv") as server:
+        for text in texts:
+            server.ask({"state": text, "questions": questions})
+    files = [read_csv(tmp_path / f"{name}.csv") for name in ("label", "serve")]
+    audited = {row["text"] for rows in files for row in rows if row["reason"] == "audit"}
+    labelled, served = (
+        {(row["text"], row["model_answer"], row["reason"]) for row in rows if row["text"] not in audited}
+        for rows in files
+    )
+    assert labelled == served and "unstable" in {reason for *_, reason in served}

@@ -78,7 +78,7 @@ def test_the_models_name_picks_the_dialect(server):
         == laya["c"]["x_jev_confidence"]
         == pytest.approx((3 * max(p) - 1) / 2, abs=1e-4)
     )
-    p = list(laya["s"]["probabilities"].values())
+    p = list(jev["s"]["probabilities"].values())
     distance = sum(x * abs(i - p.index(max(p))) for i, x in enumerate(p))
     assert jev["s"]["confidence"] == pytest.approx(max(0, 1 - distance * 3 / 2), abs=1e-4)
     assert list(laya["s"]["legend"].values()) == ["low", '{"within": "a day"}', "3"]
@@ -92,19 +92,56 @@ def test_a_gateways_name_for_jev_is_jev(server):
     assert server.ask(asking(CHOICE), model="typesafe/jev-1.13") == server.ask(asking(CHOICE), **JEV)
 
 
-def test_a_long_state_is_scanned_or_reported_cut(server):
+@pytest.mark.parametrize("count", [3, 7, 40, 255])
+def test_jevs_probabilities_sum_to_one(server, count):
+    questions = {f"q{i}": {**CHOICE, "criteria": [f"{i}/{j}" for j in range(count)]} for i in range(8)}
+    questions["s"] = {**SCORE, "criteria": list(range(min(count, 32)))}
+    laya, jev = (
+        server.ask({**GOOD, "questions": questions}, long_input="truncate", **named)["answers"]
+        for named in ({}, JEV)
+    )
+    for name, answer in jev.items():
+        p = answer["probabilities"]
+        assert sum(round(each * 10_000) for each in p.values()) == 10_000
+        assert p == pytest.approx(laya[name]["probabilities"], abs=2.1e-4)
+        assert name == "s" or p[answer["choice"]] == max(p.values())
+
+
+def test_a_schema_gets_the_numbers_and_the_limits_of_its_questions(server):
+    def both(labels):
+        schema = {"properties": {"q": {"enum": labels, "description": CHOICE["instructions"]}}}
+        return asking({**CHOICE, "criteria": labels}), {"state": STATE, "schema": schema}
+
+    labels = [f"lamp_hall_light_{i}" for i in range(40)]
+    asked, by_schema = (server.ask(each, **JEV)["answers"]["q"] for each in both(labels))
+    assert asked == by_schema and list(asked["probabilities"]) == labels and "x_tournament" in asked
+    assert asked["confidence"] == pytest.approx(
+        (40 * max(asked["probabilities"].values()) - 1) / 39, abs=1e-4
+    )
+    assert {server.post(each).code for each in both([f"n{i}" for i in range(256)])} == {(413, "too_many")}
+    many = {"properties": {f"q{i}": {"type": "boolean"} for i in range(1025)}}
+    assert server.post({"state": STATE, "schema": many}).code == (413, "too_many")
+
+
+def test_a_long_state_is_read_whole_unless_the_request_says_otherwise(server):
     long = {**GOOD, "state": "word " * 700}
-    cut = server.ask(long)
+    cut = server.ask(long, long_input="truncate")
     assert cut["usage"]["truncated"] and any("cut" in warning for warning in cut["x_warnings"])
-    for scanned in (server.ask(long, **JEV), server.ask(long, long_input="scan")):
-        passage = scanned["answers"]["q"]["passage"]
-        assert not scanned["usage"]["truncated"] and scanned["usage"]["windows"] > 1
-        assert long["state"][passage["start"] : passage["end"]] == passage["text"]
+    whole, scanned = server.ask(long), server.ask(long, long_input="scan")
+    assert (
+        whole["answers"]
+        == server.ask(long, **JEV)["answers"]
+        == server.ask(long, long_input="whole")["answers"]
+    )
+    for read in (whole, scanned):
+        assert not read["usage"]["truncated"] and read["usage"]["windows"] > 1
+    passage = scanned["answers"]["q"]["passage"]
+    assert long["state"][passage["start"] : passage["end"]] == passage["text"]
 
 
 def test_only_options_that_do_not_fit_meet_in_a_tournament(server):
     def answer(labels):
-        return server.ask(asking({**CHOICE, "criteria": labels}))["answers"]["q"]
+        return server.ask(asking({**CHOICE, "criteria": labels}), **JEV)["answers"]["q"]
 
     assert "x_tournament" not in answer([chr(65 + i) for i in range(40)])
     for labels in ([f"team {i}" for i in range(255)], [f"lamp_hall_light_{i}" for i in range(60)]):
@@ -171,12 +208,14 @@ def test_decisions_refuse_a_setting_that_they_would_ignore(server, setting):
 
 def test_models_are_routed_or_pinned_and_stay_loaded(layac, tmp_path, make_speck, speck):
     models = ["--model", f"english={speck}", "--model", f"multilingual={make_speck(2)}"]
-    with Server(layac, tmp_path, *models) as server:
+    with Server(layac, tmp_path, *models, env={"LAYA_DEFAULT_MODEL": "en"}) as server:
         assert server.get("/health").json["loaded"] == ["english", "multilingual"]
         hindi = {**GOOD, "state": "मुझसे दो बार शुल्क लिया गया"}
         for request, name in (
             (GOOD, "english"),
             (hindi, "multilingual"),
+            ({**GOOD, "state": "42"}, "english"),
+            ({**GOOD, "state": "42", "default_model": "multilingual"}, "multilingual"),
             ({**hindi, "model": "convaiinnovations/laya"}, "multilingual"),
             ({**hindi, "model": "EN"}, "english"),
             ({**GOOD, "model": "convaiinnovations/laya-multilingual"}, "multilingual"),
@@ -285,7 +324,7 @@ REFUSALS = [
     (asking({**SCORE, "criteria": ["a"] * 33}), "too_many", "questions.q.criteria", 413, 400, str),
     (asking({**CHOICE, "criteria": list(range(256))}), "too_many", "questions.q.criteria", 413, 400, str),
     ({**GOOD, "questions": MANY}, "too_many", "questions", 413, 400, str),
-    ({**GOOD, "state": "a b " * 40000, "long_input": "scan"}, "max_tokens_exceeded", "state", 413, 400, dict),
+    ({**GOOD, "state": "a b " * 70000}, "max_tokens_exceeded", "state", 413, 400, dict),
     (
         {**GOOD, "many_options": "shortlist", "questions": {"q": {**CHOICE, "criteria": list(range(30))}}},
         "invalid_request",
@@ -324,9 +363,15 @@ def test_too_much_work_is_refused(server):
         413,
         "max_tokens_exceeded",
     )
-    scan = {"state": "word " * 4000, "questions": questions, **JEV}
-    assert server.post(scan).code == (400, "max_tokens_exceeded")
-    sentences = {"state": "It is late. " * 500, "questions": dict(list(MANY.items())[:100]), **JEV}
+    assert server.post({**GOOD, "state": "a b " * 17000, **JEV}).code == (400, "max_tokens_exceeded")
+    windows = {"state": "word " * 4000, "questions": questions, **JEV}
+    assert server.post(windows).code == (400, "max_tokens_exceeded")
+    sentences = {
+        "state": "It is late. " * 500,
+        "questions": dict(list(MANY.items())[:100]),
+        "long_input": "scan",
+        **JEV,
+    }
     assert server.post(sentences).code == (400, "max_tokens_exceeded")
     assert server.post({**GOOD, "state": [0] * 1_000_001}).code == (413, "body_too_large")
     wide = {"states": ["a"] * 64, "questions": {"q": {**CHOICE, "criteria": ["x" * 2_000_000]}}}
@@ -422,7 +467,14 @@ def test_every_reply_has_its_own_id(server):
     assert len({reply.headers["x-request-id"] for reply in replies}) == 4
 
 
-def test_the_description_lists_routes_that_exist(server):
+@pytest.fixture
+def whole_server(serve, tiny_embedder):
+    with serve("--embedder", tiny_embedder) as running:
+        yield running
+
+
+def test_the_description_lists_routes_that_exist(whole_server):
+    server = whole_server
     paths = server.get("/openapi.json").json["paths"]
     statuses = {}
     for path, ((method, operation),) in ((path, item.items()) for path, item in paths.items()):
@@ -430,7 +482,7 @@ def test_the_description_lists_routes_that_exist(server):
             operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
         )
         statuses[path] = server.call(method.upper(), path, example).status
-    assert statuses.pop("/admin/reload") == 403 and list(statuses.values()) == [200] * 8
+    assert statuses.pop("/admin/reload") == 403 and list(statuses.values()) == [200] * 10
 
 
 # ---- Access ----
@@ -529,6 +581,9 @@ def test_upstreams_variables_are_honoured(serve):
         "PRELOAD=0",
         "IDLE_UNLOAD_SECONDS=60",
         "MAX_LOADED=1",
+        "MODELS=english",
+        "EXTRA_MODELS={}",
+        "DEFAULT_MODEL=french",
         "LOG_LEVEL=loud",
         "MAX_CONCURRENT=many",
         "MAX_TOKEN_BUDGET=9000",
@@ -545,7 +600,12 @@ def test_upstreams_other_variables_are_refused(layac, speck, setting):
 
 def test_one_request_adds_little_to_the_review_file(serve, tmp_path):
     review = tmp_path / "review.csv"
-    large = {"state": "word " * 97_000, "questions": {f"q{i}": NOUL for i in range(100)}, "max_len": 64}
+    large = {
+        "state": "word " * 97_000,
+        "questions": {f"q{i}": NOUL for i in range(100)},
+        "max_len": 64,
+        "long_input": "truncate",
+    }
     with serve("--min-confidence", 1, "--review", review) as server:
         server.ask(large)
         assert review.stat().st_size < 1_500_000 and review.read_text().count(large["state"]) == 3
@@ -556,7 +616,11 @@ def test_one_request_adds_little_to_the_review_file(serve, tmp_path):
 
 def test_metrics_and_logs(serve):
     with serve("--min-confidence", "1") as server:
-        request = {"state": "classified " * 400, "questions": {"classified-id": NOUL, "team": CHOICE}}
+        request = {
+            "state": "classified " * 400,
+            "questions": {"classified-id": NOUL, "team": CHOICE},
+            "long_input": "truncate",
+        }
         reply = server.post(request)
         server.post(
             {**request, "questions": {"classified-id": {"type": "classified"}}}, "/v1/systemone?classified"
@@ -579,7 +643,7 @@ def test_metrics_and_logs(serve):
         "layac_queue_requests": 0,
         "layac_request_memory_bytes": 0,
     }
-    assert {series: metrics[series] for series in wanted} == wanted
+    assert {series: metrics[series] for series in wanted} == pytest.approx(wanted, abs=1e-4)
     first, second, _ = server.events("request")
     assert (first["id"], first["input_tokens"]) == (reply.headers["x-request-id"], usage["input_tokens"])
     assert second["code"] == "unknown_type"

@@ -1,10 +1,12 @@
 """Taught files and calibrations in the server, and their reloading."""
 
 import json
+import re
 
 import pytest
 
-from serving import DECISIONS, GOOD, MockService, Server
+from engine import as_lines, parse_lines
+from serving import BATCH, DECISIONS, GOOD, MockService, Server
 
 ADMIN = {"LAYA_API_KEY": "key"}
 ASKED = {"state": "aaa aaa aab"}
@@ -14,13 +16,13 @@ ASKED = {"state": "aaa aaa aab"}
 def teach(layac, tiny_embedder, tmp_path):
     """Teaches team.layac that texts of a belong to the first label, and texts of z to the second."""
 
-    def run(first, second, *flags):
+    def run(first, second, *flags, name="team"):
         rows = [
             f"{c * 3} {c * (2 + i % 3)} {c * 2}{chr(98 + i)},{label}"
             for i in range(12)
             for c, label in (("a", first), ("z", second))
         ]
-        (tmp_path / "examples.csv").write_text("\n".join(["body,team", *rows]))
+        (tmp_path / "examples.csv").write_text("\n".join([f"body,{name}", *rows]))
         flags = [
             *(flags or ["--method", "embedder"]),
             "--embedder",
@@ -36,12 +38,12 @@ def teach(layac, tiny_embedder, tmp_path):
             "--text",
             "body",
             "--gold",
-            "team",
+            name,
             *flags,
             "-o",
-            tmp_path / "team.layac",
+            tmp_path / f"{name}.layac",
         )
-        return tmp_path / "team.layac"
+        return tmp_path / f"{name}.layac"
 
     return run
 
@@ -122,7 +124,7 @@ def test_teach_reads_the_servers_review_file(serve, layac, teach, tiny_embedder,
     ) as server:
         for i in range(4):
             server.ask({"state": f"mmm, {'m' * i}", "min_confidence": 1})
-    review.write_text(review.read_text().replace(",,abstained", ",third,abstained"))
+    review.write_text(re.sub(",,(abstained|unfamiliar)", r",third,\1", review.read_text()))
     path = teach("first", "second", "--method", "embedder", review)
     with serve("--taught", path, "--embedder", tiny_embedder) as server:
         assert server.ask({"state": "mmm, mm"})["answers"]["team"]["choice"] == "third"
@@ -138,3 +140,37 @@ def test_a_calibration_is_reloaded(serve, tmp_path):
         path.write_text('{"temperature": [1, 1, 5]}')
         server.ask({}, "/admin/reload")
         assert server.ask(GOOD)["answers"]["q"]["confidence"] < sharp
+
+
+def test_several_files_answer_as_each_does_alone(layac, teach, tiny_embedder, tmp_path):
+    paths = [teach("first", "second"), teach("low", "high", name="how bad")]
+    shared = ["--embedder", tiny_embedder, "--precision", "f32"]
+    wanted = {}
+    for path in paths:
+        wanted |= json.loads(layac("predict", ASKED["state"], "--taught", path, *shared, "--json").stdout)[
+            "answers"
+        ]
+    both = ["--taught", paths[0], "--taught", paths[1], *shared]
+    with Server(layac, tmp_path, *both) as server:
+        served = server.ask(ASKED)["answers"]
+    call = {"name": "ask_how_bad", "arguments": {"text": ASKED["state"]}}
+    messages = as_lines({"id": 1, "method": "tools/list"}, {"id": 2, "method": "tools/call", "params": call})
+    listed, called = (reply["result"] for reply in parse_lines(layac("mcp", *both, stdin=messages).stdout))
+    tools = {tool["name"]: tool["inputSchema"]["required"] for tool in listed["tools"][10:]}
+    assert tools == {"ask_team": ["text"], "ask_how_bad": ["text"]}
+    assert json.loads(called["content"][0]["text"])["answers"] == {"how bad": served["how bad"]}
+    assert {name: answer["probabilities"] for name, answer in served.items()} == {
+        name: answer["probabilities"] for name, answer in wanted.items()
+    }
+    assert '"team"' in layac("mcp", "--taught", paths[0], "--taught", paths[0], status=2).stderr
+    assert "twice" in layac("predict", "a", *both, status=2).stderr
+
+
+def test_drift_is_reported(layac, teach, tiny_embedder, tmp_path):
+    with Server(layac, tmp_path, "--taught", teach("first", "second"), "--embedder", tiny_embedder) as server:
+        assert server.metrics()['layac_drift_answers{question="team"}'] == 0
+        for _ in range(5):
+            server.ask({"states": [ASKED["state"]] * 64}, BATCH)
+        metrics = server.metrics()
+    assert metrics['layac_drift_answers{question="team"}'] == 1
+    assert metrics['layac_label_shift{question="team"}'] == pytest.approx(0.5, abs=0.1)

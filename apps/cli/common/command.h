@@ -108,5 +108,8 @@ extern const cli_command cli_bench_command;
 extern const cli_command cli_quantize_command;
 extern const cli_command cli_serve_command;
 extern const cli_command cli_mcp_command;
+extern const cli_command cli_hook_command;
+extern const cli_command cli_embed_command;
+extern const cli_command cli_rerank_command;
 
 #endif

@@ -4,9 +4,15 @@
 #include "base/error.h"
 #include "cli/common/terminal.h"
 
+static layac_status take_taught(void *user, const char *const *values) {
+    cli_taught *taught = &((cli_pipeline *)user)->taught;
+    taught->path = taught->path ? taught->path : values[0];
+    return cli_flag_add_name("--taught", values[0], taught->paths, &taught->path_count, CLI_TAUGHT_MAX);
+}
+
 static const cli_flag flags[] = {
     {"--taught", "FILE", "Ask the questions of a file from layac teach, and answer them as they were taught",
-     CLI_TEXT, offsetof(cli_pipeline, taught.path)},
+     CLI_CALL, .take = take_taught},
     {"--calibration", "FILE",
      "Use the temperatures, bins and thresholds of a file from layac calibrate, or from upstream", CLI_TEXT,
      offsetof(cli_pipeline, taught.calibration_path)},

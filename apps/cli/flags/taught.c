@@ -4,9 +4,25 @@
 #include "base/error.h"
 #include "cli/common/input.h"
 
+static layac_status join_file(cli_taught *taught, const char *path) {
+    layac_taught *next = NULL;
+    LY_TRY(layac_taught_open(path, &next));
+    layac_taught *earlier = taught->file;
+    const layac_status status = layac_taught_join(earlier, next, &taught->file);
+    layac_taught_release(earlier);
+    layac_taught_release(next);
+    return status == LAYAC_OK ? status : ly_fail_within(status, "%s", path);
+}
+
 static layac_status read_file(cli_taught *taught) {
     char *info = NULL;
+    if (taught->path_count > 1 && !taught->may_join) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--taught is given twice; only serve, mcp and hook take several");
+    }
     LY_TRY(layac_taught_open(taught->path, &taught->file));
+    for (size_t i = 1; i < taught->path_count; i++) {
+        LY_TRY(join_file(taught, taught->paths[i]));
+    }
     return ly_json_parse_result(&taught->arena, layac_taught_info(taught->file, &info), &info, &taught->info);
 }
 

@@ -6,8 +6,13 @@
 #include "cli/flags/questions.h"
 #include "layac_teach.h"
 
+enum { CLI_TAUGHT_MAX = 32 };
+
 typedef struct cli_taught {
-    const char *path;
+    const char *path; /* The first --taught. */
+    const char *paths[CLI_TAUGHT_MAX];
+    size_t path_count;
+    bool may_join; /* Whether the command takes several. */
     const char *calibration_path;
     const char *starter; /* The version that a resumed job began with, or NULL. */
 

@@ -1,22 +1,26 @@
 /* layac mcp: answers an agent. */
+#include "base/error.h"
 #include "base/variable.h"
 #include "cli/common/terminal.h"
 #include "cli/serve/served.h"
-#include "server/server.h"
+
+static layac_status serve(cli_served *served, cli_taught *taught) {
+    server_settings server = {.loads_on_demand = true};
+    if (ly_variable("LAYA_BASE_URL", NULL)) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "this server runs the models itself, and calls no other; unset LAYA_BASE_URL");
+    }
+    LY_TRY(cli_served_read(served, &server));
+    *taught = served->pipeline.taught;
+    LY_TRY(cli_taught_read(taught, NULL));
+    return server_run_mcp(&server, taught->file, ly_variable_means_yes(ly_variable("LAYA_PRELOAD", "1")));
+}
 
 static cli_exit run(void *settings, cli_operands operands) {
     (void)operands;
-    server_source source;
-    if (ly_variable("LAYA_BASE_URL", NULL)) {
-        return cli_finish(
-            ly_fail(LAYAC_ERROR_ARGUMENT,
-                    "this server runs the models itself, and calls no other; unset LAYA_BASE_URL"));
-    }
-    layac_status status = cli_served_read(settings, &source);
-    if (status == LAYAC_OK) {
-        status = server_run_mcp(source, ly_variable_means_yes(ly_variable("LAYA_PRELOAD", "1")));
-    }
-    return cli_finish(status);
+    cli_taught taught = {0};
+    const cli_exit code = cli_finish(serve(settings, &taught));
+    cli_taught_release(&taught);
+    return code;
 }
 
 const cli_command cli_mcp_command = {
@@ -24,7 +28,7 @@ const cli_command cli_mcp_command = {
     .summary = "Serve the Model Context Protocol on standard input and output",
     .usage = "[FLAGS]",
     .description =
-        "Gives an agent the ten tools of laya's MCP server, such as laya_predict and laya_decide. Name "
+        "Gives an agent the ten tools of laya's MCP server, such as laya_predict and laya_decide, and one for each taught question. Name "
         "this command in the agent's settings. It ends when its input does.",
     .examples = "layac mcp --model starter",
     .settings_bytes = sizeof(cli_served),

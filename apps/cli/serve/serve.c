@@ -8,7 +8,7 @@
 #include "cli/flags/fallback.h"
 #include "cli/serve/served.h"
 #include "server/limits.h"
-#include "server/server.h"
+#include "server/log.h"
 
 typedef struct serve_settings {
     const char *host;
@@ -163,14 +163,20 @@ static layac_status read_flags(const serve_settings *given, server_settings *ser
     return cli_seconds_read("--overdue", given->overdue, &server->overdue_ms);
 }
 
+static void log_fallback_failure(void *user, const char *code, const char *message) {
+    (void)user, (void)code;
+    server_log_say("warning", "fallback_failed", message);
+}
+
 static layac_status serve(serve_settings *given, server_settings *server) {
     LY_TRY(read_keys(given, server));
     LY_TRY(read_address(given, server));
     LY_TRY(read_variables(server));
     LY_TRY(read_flags(given, server));
+    given->fallback.notice = log_fallback_failure;
     LY_TRY(cli_fallback_open(&given->fallback));
     server->fallback = given->fallback.fallback;
-    LY_TRY(cli_served_read(&given->served, &server->source));
+    LY_TRY(cli_served_read(&given->served, server));
     if (given->review) {
         layac_review_options options = LAYAC_REVIEW_OPTIONS_INIT;
         options.append = true;

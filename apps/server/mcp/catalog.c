@@ -1,5 +1,8 @@
 /* The tools and their arguments, as an agent is told of them. */
-#include "server/fault.h"
+#include <math.h>
+
+#include "base/slips.h"
+#include "base/tag.h"
 #include "server/mcp/tools.h"
 
 #define ROUTING "model task lang lang_guess"
@@ -57,6 +60,7 @@ static const struct {
     {"state",
      "\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"object\"}, {\"type\": \"array\", \"items\": {}}]",
      "What to ask about: a text, an object of fields, or a list of turns, oldest first."},
+    {"text", "\"type\": \"string\"", "The text to ask about."},
     {"questions", "\"type\": \"object\"",
      "An object of id to {type, instructions, criteria}. type is choice, score or noul. instructions is the "
      "question. criteria is, for a choice, an object of label to description or a list of labels; for a "
@@ -102,13 +106,79 @@ static bool takes(const server_tool *tool, ly_span name) {
     return lists(tool->required, name) || lists(tool->optional, name);
 }
 
-const server_tool *server_tool_find(const ly_json *name) {
-    for (size_t i = 0; i < LY_COUNT(tools); i++) {
-        if (ly_json_is_text(name, tools[i].name)) {
-            return &tools[i];
+/* ---- The list ---- */
+
+const server_tool *server_catalog_find(const server_catalog *catalog, const ly_json *name) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (ly_json_is_text(name, catalog->tools[i].name)) {
+            return &catalog->tools[i];
         }
     }
     return NULL;
+}
+
+/* The id of a question, or of the group that it is a tag of. */
+static ly_span group_of(const ly_json_member *question) {
+    ly_span group = question->key;
+    ly_tag_split(question->key, &group, &(ly_span){0});
+    return group;
+}
+
+/* Clients take names of up to 64 plain characters, and may put their own before them. */
+static void write_name(const server_catalog *catalog, ly_span id, ly_buffer *out) {
+    enum { ID_BYTES_MAX = 32 };
+    ly_buffer_puts(out, "ask_");
+    for (size_t i = 0; i < ly_min(id.bytes, ID_BYTES_MAX); i++) {
+        char letter = ly_ascii_lower(id.data[i]);
+        ly_buffer_append(
+            out, (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') ? &id.data[i] : "_", 1);
+    }
+    while (!out->failed && server_catalog_find(catalog, (ly_json[]){ly_json_of_string(out->data)})) {
+        ly_buffer_printf(out, "_%zu", catalog->count - LY_COUNT(tools) + 1);
+    }
+}
+
+/* `questions` holds one question, or a group of tags. */
+static layac_status add_taught(server_catalog *catalog, ly_json questions) {
+    ly_buffer name = {0};
+    ly_buffer description = {0};
+    write_name(catalog, group_of(questions.members), &name);
+    ly_buffer_puts(&description,
+                   "Ask this of a text, on a local model that was taught from labelled examples. "
+                   "Leave an answer whose abstention is \"abstained\" to a person. ");
+    ly_json_write(&description, &questions);
+    server_tool tool = {.name = ly_arena_copy(&catalog->arena, ly_buffer_span(&name)),
+                        .required = "text",
+                        .optional = "",
+                        .description = ly_arena_copy(&catalog->arena, ly_buffer_span(&description)),
+                        .taught = questions};
+    bool is_whole = tool.name && tool.description && !name.failed && !description.failed;
+    catalog->tools[catalog->count++] = tool;
+    ly_buffer_free(&name);
+    ly_buffer_free(&description);
+    return is_whole ? LAYAC_OK : ly_fail_memory();
+}
+
+layac_status server_catalog_make(layac_taught *taught, server_catalog *catalog) {
+    char *json = NULL;
+    const ly_json *info = NULL;
+    LY_TRY(taught ? ly_json_parse_result(&catalog->arena, layac_taught_info(taught, &json), &json, &info)
+                  : LAYAC_OK);
+    const ly_json all = info ? *ly_json_get(info, "questions") : (ly_json){.type = LY_JSON_OBJECT};
+    catalog->tools = ly_arena_alloc(&catalog->arena, LY_COUNT(tools) + all.count, sizeof *tools);
+    if (!catalog->tools) {
+        return ly_fail_memory();
+    }
+    memcpy(catalog->tools, tools, sizeof tools);
+    catalog->count = LY_COUNT(tools);
+    for (size_t start = 0, end = 0; start < all.count; start = end) {
+        while (end < all.count && ly_span_equal(group_of(&all.members[end]), group_of(&all.members[start]))) {
+            end++;
+        }
+        LY_TRY(add_taught(catalog,
+                          (ly_json){LY_JSON_OBJECT, .count = end - start, .members = all.members + start}));
+    }
+    return LAYAC_OK;
 }
 
 static void put_input_schema(ly_buffer *out, const server_tool *tool) {
@@ -131,14 +201,14 @@ static void put_input_schema(ly_buffer *out, const server_tool *tool) {
     ly_buffer_puts(out, "]}");
 }
 
-void server_tools_list(ly_buffer *out) {
+void server_catalog_write(const server_catalog *catalog, ly_buffer *out) {
     ly_buffer_puts(out, "{\"tools\": [");
-    for (size_t i = 0; i < LY_COUNT(tools); i++) {
+    for (const server_tool *tool = catalog->tools; tool < catalog->tools + catalog->count; tool++) {
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
-        ly_json_put_string(out, "name", tools[i].name);
-        ly_json_put_string(out, "description", tools[i].description);
-        put_input_schema(out, &tools[i]);
+        ly_json_put_string(out, "name", tool->name);
+        ly_json_put_string(out, "description", tool->description);
+        put_input_schema(out, tool);
         ly_buffer_puts(
             out, ", \"outputSchema\": {\"type\": \"object\", \"properties\": {\"result\": {\"type\": "
                  "\"string\"}}, \"required\": [\"result\"]}, \"annotations\": {\"readOnlyHint\": true}}");
@@ -146,49 +216,91 @@ void server_tools_list(ly_buffer *out) {
     ly_buffer_puts(out, "]}");
 }
 
-layac_status server_tool_check(const server_tool *tool, const ly_json *given) {
-    if (given->type != LY_JSON_OBJECT) {
-        return server_refuse("%s takes an object, not %s", tool->name, ly_json_type_name(given));
+/* ---- Arguments ---- */
+
+/* Clients send values of every type as JSON text, nothing as "" or "null", and 20 as 20.0. */
+static ly_json retype(ly_builder *out, ly_json value, const char *schema) {
+    const ly_json *parsed = NULL;
+    bool may_be_null = strstr(schema, "null") || strstr(schema, "boolean");
+    if (value.type == LY_JSON_STRING && may_be_null && ly_span_is_blank(value.text)) {
+        return (ly_json){.type = LY_JSON_NULL};
     }
-    for (size_t i = 0; i < given->count; i++) {
-        if (given->members[i].value.type != LY_JSON_NULL && !takes(tool, given->members[i].key)) {
-            return server_refuse("%s has no argument \"%.60s\". It takes: %s %s", tool->name,
-                                 given->members[i].key.data, tool->required, tool->optional);
+    if (value.type == LY_JSON_STRING && ly_json_parse(out->arena, value.text, &parsed) == LAYAC_OK) {
+        bool is_wanted = parsed->type == LY_JSON_NULL     ? may_be_null
+                         : parsed->type == LY_JSON_OBJECT ? strstr(schema, "object") != NULL
+                         : parsed->type == LY_JSON_LIST   ? strstr(schema, "array") != NULL
+                                                          : !strstr(schema, "string");
+        value = is_wanted ? *parsed : value;
+    }
+    bool is_whole =
+        value.type == LY_JSON_DOUBLE && fabs(value.number) < INT32_MAX && value.number == floor(value.number);
+    return is_whole && strstr(schema, "integer") ? ly_build_integer(out, (int64_t)value.number) : value;
+}
+
+/* Clients add arguments of their own. But one that is nearly a long name of ours was meant to be that. */
+static layac_status ignore(const server_tool *tool, ly_span key, ly_buffer *ignored) {
+    enum { LONG_NAME_BYTES = 7, SLIPS_MAX = 2 };
+    for (size_t i = 0; i < LY_COUNT(arguments) && key.bytes <= LY_SLIPS_BYTES_MOST; i++) {
+        ly_span name = ly_span_of(arguments[i].name);
+        if (name.bytes >= LONG_NAME_BYTES && takes(tool, name) && ly_count_slips(key, name) <= SLIPS_MAX) {
+            return server_refuse("%s has no argument \"%s\"; did you mean %s?", tool->name, key.data,
+                                 name.data);
         }
     }
-    for (size_t i = 0; i < LY_COUNT(arguments); i++) {
-        if (lists(tool->required, ly_span_of(arguments[i].name)) &&
-            ly_json_is_unset(ly_json_get(given, arguments[i].name))) {
-            return server_refuse("%s: is missing. %s", arguments[i].name, arguments[i].description);
-        }
-    }
+    ly_json_write_comma(ignored);
+    ly_json_write_string(ignored, key);
     return LAYAC_OK;
 }
 
-/* The first argument on the path that starts a message, as k is on "many_options.k". */
-static const char *argument_at_fault(const char *message) {
-    const char *end = message + server_fault_path_bytes(message);
-    for (const char *at = message; at < end; at++) {
-        ly_span step = {at, strcspn(at, ".[:")};
-        for (size_t i = 0; i < LY_COUNT(arguments); i++) {
-            if (ly_span_is(step, arguments[i].name) && !ly_span_is(step, "requests")) {
+layac_status server_tool_read(const server_tool *tool, const ly_json *given, ly_builder *out,
+                              ly_buffer *ignored, ly_json *taken) {
+    const ly_json all = retype(out, *given, "object");
+    if (all.type != LY_JSON_OBJECT) {
+        return server_refuse("%s takes an object, not %s", tool->name, ly_json_type_name(&all));
+    }
+    for (const ly_json_member *each = all.members; each < all.members + all.count; each++) {
+        if (each->value.type != LY_JSON_NULL && !takes(tool, each->key)) {
+            LY_TRY(ignore(tool, each->key, ignored));
+        }
+    }
+    size_t mark = ly_build_begin(out);
+    for (size_t i = 0; i < LY_COUNT(arguments); i++) {
+        const char *name = arguments[i].name;
+        const ly_json *sent = takes(tool, ly_span_of(name)) ? ly_json_get(&all, name) : NULL;
+        const ly_json value =
+            sent ? retype(out, *sent, arguments[i].schema) : (ly_json){.type = LY_JSON_NULL};
+        if (value.type != LY_JSON_NULL) {
+            ly_build_put(out, name, value);
+        } else if (lists(tool->required, ly_span_of(name))) {
+            return server_refuse_at(name, "is missing. %s", arguments[i].description);
+        }
+    }
+    *taken = ly_build_object(out, mark);
+    return ly_buffer_status(&out->members);
+}
+
+/* The first argument on the failure's path, as k is on "many_options.k". */
+static const char *argument_at_fault(void) {
+    layac_text key;
+    size_t index = 0;
+    for (size_t depth = 0; layac_error_step(depth, &key, &index); depth++) {
+        for (size_t i = 0; key.data && i < LY_COUNT(arguments); i++) {
+            if (ly_span_is(key, arguments[i].name) && !ly_span_is(key, "requests")) {
                 return arguments[i].name;
             }
         }
-        at += step.bytes;
     }
     return "request";
 }
 
 void server_tool_write_failure(layac_status status, ly_buffer *out) {
-    const char *message = layac_error_message();
     if (status == LAYAC_ERROR_REQUEST) {
-        ly_buffer_printf(out, "{\"error\": \"invalid_%s\"", argument_at_fault(message));
+        ly_buffer_printf(out, "{\"error\": \"invalid_%s\"", argument_at_fault());
     } else {
         bool lacks_model =
             status == LAYAC_ERROR_MODEL || status == LAYAC_ERROR_NOT_FOUND || status == LAYAC_ERROR_NETWORK;
         ly_buffer_printf(out, "{\"error\": \"%s\"", lacks_model ? "models_not_ready" : "internal_error");
     }
-    ly_json_put_bytes(out, "message", ly_span_of(message));
+    ly_json_put_string(out, "message", layac_error_message());
     ly_buffer_putc(out, '}');
 }

@@ -16,8 +16,9 @@ enum { PARSE_ERROR = -32700, INVALID_REQUEST = -32600, NO_SUCH_METHOD = -32601, 
 enum { WAITING_MAX = 32 };
 
 typedef struct session {
-    server_models models;
-    layac_context *context;
+    const server_settings *settings;
+    server_catalog catalog;
+    _Atomic(server_version *) version; /* NULL until it has loaded. */
     bool preloads;
     pthread_mutex_t lock; /* For the rest. */
     pthread_cond_t changed;
@@ -83,31 +84,20 @@ static void write_greeting(ly_buffer *out, const ly_json *params) {
 /* ---- Tools ---- */
 
 /* A load that failed is tried again: the network may be back. */
-static layac_status take_version(session *owner, server_version **version) {
-    *version = server_models_take(&owner->models);
-    if (*version) {
-        return LAYAC_OK;
-    }
-    if (server_models_load(&owner->models) != LAYAC_OK) {
+static layac_status load(session *owner) {
+    server_version *version = owner->version;
+    if (!version && server_version_load(owner->settings, &version) != LAYAC_OK) {
         return ly_fail(LAYAC_ERROR_MODEL, "%s", layac_error_message());
     }
-    *version = server_models_take(&owner->models);
+    owner->version = version;
     return LAYAC_OK;
 }
 
-static void preload(session *owner) {
-    server_version *version = NULL;
-    if (owner->preloads && take_version(owner, &version) != LAYAC_OK) {
-        server_log_say("error", "load_failed", layac_error_message());
-    }
-    server_version_release(version);
-}
-
-/* Takes over `version`. */
-static void run_tool(message *self, server_version *version, layac_status status) {
+/* `status` is that of the load. */
+static void run_tool(message *self, layac_status status) {
     ly_buffer text = {0};
     ly_buffer result = {0};
-    self->call.version = version;
+    self->call.version = self->owner->version;
     status = status == LAYAC_OK ? server_tool_run(&self->call, &text) : status;
     if (status != LAYAC_OK) {
         ly_buffer_free(&text);
@@ -128,12 +118,13 @@ static void run_tool(message *self, server_version *version, layac_status status
     }
     ly_buffer_free(&result);
     ly_buffer_free(&text);
-    server_version_release(version);
 }
 
 static void *work(void *user) {
     session *owner = user;
-    preload(owner);
+    if (owner->preloads && load(owner) != LAYAC_OK) {
+        server_log_say("error", "load_failed", layac_error_message());
+    }
     pthread_mutex_lock(&owner->lock);
     while (owner->waiting_count > 0 || !owner->input_has_ended) {
         if (owner->waiting_count == 0) {
@@ -143,9 +134,7 @@ static void *work(void *user) {
         message *self = (message *)owner->waiting.next;
         pthread_mutex_unlock(&owner->lock);
         if (!self->cancelled) {
-            server_version *version = NULL;
-            layac_status status = take_version(owner, &version);
-            run_tool(self, version, status);
+            run_tool(self, load(owner));
         }
         pthread_mutex_lock(&owner->lock);
         ly_list_remove(&self->link);
@@ -162,15 +151,15 @@ static bool call_tool(message *self) {
     static const ly_json none = {LY_JSON_OBJECT};
     session *owner = self->owner;
     const ly_json *arguments = ly_json_get(self->params, "arguments");
-    self->call = (server_tool_call){server_tool_find(ly_json_get(self->params, "name")),
-                                    ly_json_is_unset(arguments) ? &none : arguments, NULL, owner->context,
+    self->call = (server_tool_call){server_catalog_find(&owner->catalog, ly_json_get(self->params, "name")),
+                                    ly_json_is_unset(arguments) ? &none : arguments, owner->settings, NULL,
                                     &self->cancelled};
     if (!self->call.tool) {
         reply_error(self, INVALID_PARAMS, "there is no such tool; see tools/list");
         return false;
     }
     if (self->call.tool->kind == SERVER_TOOL_STATUS) {
-        run_tool(self, server_models_take(&owner->models), LAYAC_OK);
+        run_tool(self, LAYAC_OK);
         return false;
     }
     pthread_mutex_lock(&owner->lock);
@@ -222,7 +211,7 @@ static bool dispatch(message *self, const ly_json *root) {
     } else if (ly_json_is_text(method, "initialize")) {
         write_greeting(&result, self->params);
     } else if (ly_json_is_text(method, "tools/list")) {
-        server_tools_list(&result);
+        server_catalog_write(&self->owner->catalog, &result);
     } else if (ly_json_is_text(method, "ping")) {
         ly_buffer_puts(&result, "{}");
     } else {
@@ -271,9 +260,9 @@ static layac_status read_lines(session *owner) {
     return status;
 }
 
-static layac_status converse(session *owner) {
+static layac_status converse(session *owner, layac_taught *taught) {
     pthread_t worker;
-    LY_TRY(layac_context_create(NULL, &owner->context));
+    LY_TRY(server_catalog_make(taught, &owner->catalog));
     LY_TRY(server_thread_start(&worker, work, owner));
     layac_status status = read_lines(owner);
     pthread_mutex_lock(&owner->lock);
@@ -284,15 +273,16 @@ static layac_status converse(session *owner) {
     return status;
 }
 
-layac_status server_run_mcp(server_source source, bool preloads) {
-    session owner = {
-        .preloads = preloads, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+layac_status server_run_mcp(const server_settings *settings, layac_taught *taught, bool preloads) {
+    session owner = {.settings = settings,
+                     .preloads = preloads,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER};
     LY_TRY(server_log_start());
     ly_list_init(&owner.waiting);
-    server_models_init(&owner.models, source, false);
-    layac_status status = converse(&owner);
-    layac_context_free(owner.context);
-    server_models_free(&owner.models);
+    layac_status status = converse(&owner, taught);
+    server_version_release(owner.version);
+    ly_arena_free(&owner.catalog.arena);
     server_log_stop();
     return status;
 }

@@ -1,155 +1,112 @@
 /* Running a tool. */
 #include "server/mcp/tools.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
-#include "server/fault.h"
+#include "server/limits.h"
 
 enum { REQUESTS_MAX = 1024, USUAL_K = 20 };
 
-/* One request of a call. */
-typedef struct item {
-    server_exchange exchange;
-    layac_job *job;
-    const ly_json *result; /* The response in the Laya dialect, or the route. */
-} item;
+/* A call under way. Only a batch has more than one request. */
+typedef struct run {
+    const server_tool_call *call;
+    bool is_batch;
+    bool only_routes;
+    ly_builder builder;
+    ly_buffer ignored;
+    ly_json arguments;
+    server_exchange *requests;
+    size_t count;
+} run;
 
-static bool is_batch(const server_tool_call *call) {
-    return call->tool->kind == SERVER_TOOL_PREDICT_BATCH || call->tool->kind == SERVER_TOOL_ROUTE_BATCH;
-}
+/* ---- From arguments to requests ---- */
 
-static bool only_routes(const server_tool_call *call) {
-    return call->tool->kind == SERVER_TOOL_ROUTE || call->tool->kind == SERVER_TOOL_ROUTE_BATCH;
-}
-
-/* Takes over `text`. */
-static layac_status keep(item *each, ly_buffer *text, const ly_json **tree) {
-    layac_status status =
-        text->failed ? ly_fail_memory() : ly_json_parse(&each->exchange.arena, ly_buffer_span(text), tree);
-    ly_buffer_free(text);
-    return status;
-}
-
-/* ---- From arguments to a request ---- */
-
-static void put_method(ly_buffer *out, server_tool_kind kind, const ly_json *arguments) {
-    if (kind == SERVER_TOOL_LONG) {
-        ly_buffer_puts(out, ", \"long_input\": {\"method\": \"scan\"");
-        ly_json_copy_member(out, arguments, "window");
-        ly_json_copy_member(out, arguments, "stride");
-    } else if (kind == SERVER_TOOL_TOURNAMENT) {
-        ly_buffer_puts(out, ", \"many_options\": {\"method\": \"tournament\"");
-        ly_json_copy_member(out, arguments, "group_size");
-    } else if (kind == SERVER_TOOL_SHORTLIST) {
-        ly_buffer_puts(out, ", \"many_options\": {\"method\": \"shortlist\"");
-        ly_json_put_integer(out, "k", USUAL_K);
-        if (!ly_json_is_unset(ly_json_get(arguments, "k"))) {
-            ly_json_copy_member(out, arguments, "k"); /* The last value of a key counts. */
+/* Each method's settings are arguments of its tool, and lie in one member of the request. */
+static ly_json build_body(run *self, const ly_json *arguments) {
+    static const char *const settings[] = {"window", "stride", "group_size", "k", NULL};
+    static const char *const methods[SERVER_TOOL_STATUS] = {[SERVER_TOOL_LONG] = "scan",
+                                                            [SERVER_TOOL_SHORTLIST] = "shortlist",
+                                                            [SERVER_TOOL_TOURNAMENT] = "tournament"};
+    const server_tool *tool = self->call->tool;
+    ly_builder *out = &self->builder;
+    size_t mark = ly_build_begin(out);
+    for (const ly_json_member *each = arguments->members; each < arguments->members + arguments->count;
+         each++) {
+        /* laya's clients wrap a text in an object. The library puts a text under the preset's own key. */
+        bool wraps_text = tool->kind == SERVER_TOOL_PRESET && ly_span_is(each->key, "state") &&
+                          each->value.type == LY_JSON_OBJECT && each->value.count == 1 &&
+                          each->value.members->value.type == LY_JSON_STRING;
+        if (!ly_span_is_among(each->key, settings)) {
+            ly_build_member(out, ly_span_is(each->key, "text") ? ly_span_of("state") : each->key,
+                            wraps_text ? each->value.members->value : each->value);
         }
-    } else {
-        return;
     }
-    ly_buffer_putc(out, '}');
-}
-
-static void write_body(ly_buffer *out, const server_tool_call *call, const ly_json *arguments) {
-    static const char *const passed[] = {"questions", "schema",     "preset",  "model",       "task",
-                                         "lang",      "lang_guess", "max_len", "head_max_len"};
-    const ly_json *state = ly_json_get(arguments, "state");
-    /* laya's clients wrap a text in an object. The library puts a text under the preset's own key. */
-    bool wraps_text = call->tool->kind == SERVER_TOOL_PRESET && state->type == LY_JSON_OBJECT &&
-                      state->count == 1 && state->members->value.type == LY_JSON_STRING;
-    ly_buffer_puts(out, "{\"state\": ");
-    ly_json_write(out, wraps_text ? &state->members->value : state);
-    for (size_t i = 0; i < LY_COUNT(passed); i++) {
-        ly_json_copy_member(out, arguments, passed[i]);
+    if (tool->taught.type == LY_JSON_OBJECT) {
+        ly_build_put(out, "questions", tool->taught);
     }
-    ly_json_copy_member(out, call->arguments, "min_confidence");
-    put_method(out, call->tool->kind, arguments);
-    ly_buffer_putc(out, '}');
+    if (self->is_batch && ly_json_get(&self->arguments, "min_confidence")) {
+        ly_build_put(out, "min_confidence", *ly_json_get(&self->arguments, "min_confidence"));
+    }
+    if (methods[tool->kind]) {
+        size_t inner = ly_build_begin(out);
+        ly_build_put(out, "method", ly_json_of_string(methods[tool->kind]));
+        for (const char *const *key = settings; *key; key++) {
+            if (ly_json_get(arguments, *key)) {
+                ly_build_put(out, *key, *ly_json_get(arguments, *key));
+            } else if (tool->kind == SERVER_TOOL_SHORTLIST && strcmp(*key, "k") == 0) {
+                ly_build_put_count(out, "k", USUAL_K);
+            }
+        }
+        ly_build_put(out, tool->kind == SERVER_TOOL_LONG ? "long_input" : "many_options",
+                     ly_build_object(out, inner));
+    }
+    return ly_build_object(out, mark);
 }
 
 /* Stricter than HTTP, as laya is: an agent can correct itself. */
 static layac_status check_request(const server_exchange *exchange) {
     static const char *const routers[] = {"task", "lang_guess"};
-    const ly_json *questions = ly_json_get(exchange->body, "questions");
     if (exchange->notice) {
-        return server_refuse("model: is not loaded; give one of: %s", exchange->version->names);
+        return server_refuse_at("model", "is not loaded; give one of: %s", exchange->version->names);
     }
     for (size_t i = 0; exchange->model && i < LY_COUNT(routers); i++) {
-        if (!ly_json_is_unset(ly_json_get(exchange->body, routers[i]))) {
-            return server_refuse("%s: picks a model, and \"model\" already names one; give only one of them",
-                                 routers[i]);
+        if (ly_json_get(&exchange->request, routers[i])) {
+            return server_refuse_at(routers[i],
+                                    "picks a model, and \"model\" already names one; give only one of them");
         }
     }
-    if (ly_json_is(questions, LY_JSON_OBJECT) && questions->count == 0) {
-        return server_refuse("questions: is empty; give at least one");
+    if (layac_query_count(exchange->query) == 0) {
+        return server_refuse_at("questions", "is empty; give at least one");
     }
     return LAYAC_OK;
 }
 
-static layac_status begin(const server_tool_call *call, const ly_json *arguments, item *each) {
-    LY_TRY(is_batch(call) ? server_tool_check(&server_tool_batch_item, arguments) : LAYAC_OK);
-    ly_buffer text = {0};
-    write_body(&text, call, arguments);
-    each->exchange = (server_exchange){.dialect = SERVER_LAYA, .version = call->version};
-    LY_TRY(keep(each, &text, &each->exchange.sent));
-    LY_TRY(server_exchange_read(&each->exchange));
-    LY_TRY(check_request(&each->exchange));
-    if (only_routes(call)) {
-        layac_status status = server_exchange_route(&each->exchange, &text);
-        status = status == LAYAC_OK ? keep(each, &text, &each->result) : status;
-        ly_buffer_free(&text);
-        return status;
+static layac_status begin(run *self, size_t index) {
+    const server_tool_call *call = self->call;
+    ly_json arguments = self->arguments;
+    if (self->is_batch) {
+        LY_TRY(server_tool_read(&server_tool_batch_item,
+                                &ly_json_get(&self->arguments, "requests")->items[index], &self->builder,
+                                &self->ignored, &arguments));
     }
-    LY_TRY(server_exchange_create_job(&each->exchange, NULL, &each->job));
-    return layac_context_submit(call->context, each->job);
-}
-
-static layac_status collect(item *each) {
-    const char *response = NULL;
-    const ly_json *tree = NULL;
-    ly_buffer text = {0};
-    LY_TRY(layac_job_result(each->job, &response, NULL));
-    LY_TRY(server_exchange_parse(&each->exchange, response, &tree));
-    server_exchange_write(&each->exchange, tree, each->job, &text);
-    return keep(each, &text, &each->result);
-}
-
-static layac_status locate(const server_tool_call *call, layac_status status, size_t index) {
-    if (status == LAYAC_OK || !is_batch(call)) {
-        return status;
+    const ly_json body = build_body(self, &arguments);
+    LY_TRY(ly_buffer_status(&self->builder.members));
+    server_exchange *exchange = &self->requests[index];
+    *exchange =
+        (server_exchange){.dialect = SERVER_LAYA, .settings = call->settings, .version = call->version};
+    LY_TRY(server_exchange_read(exchange, &body));
+    LY_TRY(check_request(exchange));
+    if (self->only_routes) {
+        return LAYAC_OK;
     }
-    return ly_fail(status, "requests[%zu]%s%s", index,
-                   server_fault_path_bytes(layac_error_message()) ? "." : ": ", layac_error_message());
-}
-
-static layac_status answer(const server_tool_call *call, const ly_json *requests, item *items, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        LY_TRY(locate(call, begin(call, &requests[i], &items[i]), i));
-    }
-    while (!only_routes(call) && layac_context_step(call->context)) {
-        if (*call->cancelled) {
-            return ly_fail(LAYAC_ERROR_CANCELLED, "the call was cancelled");
-        }
-    }
-    for (size_t i = 0; i < count && items[i].job; i++) {
-        LY_TRY(locate(call, collect(&items[i]), i));
-    }
-    return LAYAC_OK;
+    const layac_ask_options options = {.size = sizeof options, .fail_together = true};
+    return server_exchange_explain(
+        exchange, layac_submit(exchange->query, exchange->states, 1, &options, &exchange->job));
 }
 
 /* ---- Results ---- */
 
-static const char *model_of(const item *each) {
-    const ly_json *routing = ly_json_get(each->result, "routing");
-    const ly_json *name = ly_json_get(routing ? routing : each->result, "model");
-    return ly_json_is(name, LY_JSON_STRING) ? name->text.data : "";
-}
-
 /* Each answer's confidence and probabilities, by property. */
-static void put_certainty(ly_buffer *out, const ly_json *answers) {
+static void put_certainty(ly_buffer *out, server_exchange *exchange, const ly_json *answers) {
     ly_json_open_member(out, "confidence", '{');
     for (size_t i = 0; i < answers->count; i++) {
         ly_json_write_key(out, answers->members[i].key);
@@ -157,113 +114,135 @@ static void put_certainty(ly_buffer *out, const ly_json *answers) {
     }
     ly_buffer_puts(out, "}, \"probabilities\": {");
     for (size_t i = 0; i < answers->count; i++) {
-        double yes = 0;
+        const layac_answer *answer = layac_result_answer(layac_job_result_at(exchange->job, 0), i);
         ly_json_write_key(out, answers->members[i].key);
-        if (ly_json_to_double(ly_json_get(&answers->members[i].value, "noul"), &yes)) {
-            ly_buffer_putc(out, '{');
-            ly_json_put_double(out, "false", ly_json_round(1 - yes, 4));
-            ly_json_put_double(out, "true", yes);
-            ly_buffer_putc(out, '}');
-        } else {
-            ly_json_write(out, ly_json_get(&answers->members[i].value, "probabilities"));
-        }
+        server_write_probabilities(out, answer->question, server_round_probabilities(exchange, answer, out));
     }
     ly_buffer_putc(out, '}');
 }
 
-static void put_result(ly_buffer *out, const server_tool_call *call, const item *each) {
-    static const char *const answered[] = {"routing", "usage", "shortlist", "tournament", "x_warnings"};
-    if (only_routes(call)) {
-        ly_json_copy_members(out, each->result);
-        return;
+/* Waits for the request, and gives the name of its model. */
+static layac_status put_result(const run *self, server_exchange *exchange, const char **model,
+                               ly_buffer *out) {
+    static const char *const passed[] = {"values", "routing", "usage", "shortlist", "tournament"};
+    if (self->only_routes) {
+        return server_put_route(exchange, model, out);
     }
-    if (call->tool->kind == SERVER_TOOL_DECIDE) {
-        ly_json_copy_member(out, each->result, "values");
-        put_certainty(out, ly_json_get(each->result, "answers"));
+    while (!layac_job_wait(exchange->job, SERVER_WATCH_MS)) {
+        if (*self->call->cancelled) {
+            return ly_fail(LAYAC_ERROR_CANCELLED, "the call was cancelled");
+        }
+    }
+    ly_json *response = NULL;
+    LY_TRY(layac_job_response(exchange->job, &response));
+    if (self->call->tool->kind == SERVER_TOOL_DECIDE) {
+        put_certainty(out, exchange, ly_json_get(response, "answers"));
     } else {
-        ly_json_copy_member(out, each->result, "answers");
+        server_put_answers(exchange, 0, response, out);
     }
-    for (size_t i = 0; i < LY_COUNT(answered); i++) {
-        ly_json_copy_member(out, each->result, answered[i]);
+    for (size_t i = 0; i < LY_COUNT(passed); i++) {
+        ly_json_copy_member(out, response, passed[i]);
     }
-    if (call->tool->kind == SERVER_TOOL_LONG) {
-        ly_json_copy_member(out, ly_json_get(each->result, "usage"), "windows");
+    if (self->call->tool->kind == SERVER_TOOL_LONG) {
+        ly_json_copy_member(out, ly_json_get(response, "usage"), "windows");
     }
-    ly_json_put_string(out, "device", server_version_device(call->version, model_of(each)));
+    layac_json_free(response);
+    *model = layac_job_result_at(exchange->job, 0)->model;
+    server_put_warnings(exchange, out);
+    ly_json_put_string(out, "device", server_version_device(exchange->version, *model));
+    return LAYAC_OK;
 }
 
-static void put_batch(ly_buffer *out, const server_tool_call *call, const item *items, size_t count) {
-    ly_json_open_member(out, only_routes(call) ? "decisions" : "requests", '[');
-    for (size_t i = 0; i < count; i++) {
+static layac_status put_batch(const run *self, ly_buffer *out) {
+    const server_version *version = self->call->version;
+    int64_t *uses = ly_arena_alloc(self->builder.arena, version->model_count + 1, sizeof *uses);
+    if (!uses) {
+        return ly_fail_memory();
+    }
+    ly_json_open_member(out, self->only_routes ? "decisions" : "requests", '[');
+    for (size_t i = 0; i < self->count; i++) {
+        const char *model = NULL;
         ly_json_write_comma(out);
         ly_buffer_putc(out, '{');
-        put_result(out, call, &items[i]);
+        LY_TRY(ly_fail_in(ly_fail_in_item(put_result(self, &self->requests[i], &model, out), i), "requests"));
         ly_buffer_putc(out, '}');
+        for (size_t m = 0; model && m < version->model_count; m++) {
+            uses[m] += strcmp(model, version->models[m].name) == 0;
+        }
     }
     ly_buffer_puts(out, "], \"model_counts\": {");
-    for (size_t m = 0; m < call->version->model_count; m++) {
-        int64_t uses = 0;
-        for (size_t i = 0; i < count; i++) {
-            uses += strcmp(model_of(&items[i]), call->version->models[m].name) == 0;
-        }
-        if (uses > 0) {
-            ly_json_put_integer(out, call->version->models[m].name, uses);
+    for (size_t m = 0; m < version->model_count; m++) {
+        if (uses[m] > 0) {
+            ly_json_put_integer(out, version->models[m].name, uses[m]);
         }
     }
     ly_buffer_putc(out, '}');
+    return LAYAC_OK;
 }
 
-static void write_results(ly_buffer *out, const server_tool_call *call, const item *items, size_t count,
-                          double ms) {
-    ly_buffer_putc(out, '{');
-    if (is_batch(call)) {
-        put_batch(out, call, items, count);
-    } else {
-        put_result(out, call, items);
+static layac_status put_results(run *self, ly_buffer *out) {
+    double started_ms = ly_clock_ms();
+    const ly_json *list = ly_json_get(&self->arguments, "requests");
+    if (self->is_batch && (list->type != LY_JSON_LIST || list->count == 0 || list->count > REQUESTS_MAX)) {
+        return server_refuse_at("requests", "give a list of 1 to %d requests", REQUESTS_MAX);
     }
-    if (!only_routes(call)) {
-        ly_json_put_double(out, is_batch(call) ? "total_latency_ms" : "latency_ms", ly_json_round(ms, 3));
+    size_t count = self->is_batch ? list->count : 1;
+    self->requests = ly_arena_alloc(self->builder.arena, count, sizeof *self->requests);
+    if (!self->requests) {
+        return ly_fail_memory();
     }
-    if (call->tool->kind == SERVER_TOOL_PREDICT_BATCH) {
+    self->count = count;
+    for (size_t i = 0; i < count; i++) {
+        layac_status status = begin(self, i);
+        LY_TRY(self->is_batch ? ly_fail_in(ly_fail_in_item(status, i), "requests") : status);
+    }
+    const char *model = NULL;
+    LY_TRY(self->is_batch ? put_batch(self, out) : put_result(self, self->requests, &model, out));
+    double ms = ly_clock_ms() - started_ms;
+    if (!self->only_routes) {
+        ly_json_put_double(out, self->is_batch ? "total_latency_ms" : "latency_ms", ly_json_round(ms, 3));
+    }
+    if (!self->only_routes && self->is_batch) {
         ly_json_put_double(out, "per_request_latency_ms", ly_json_round(ms / (double)count, 3));
     }
-    ly_buffer_putc(out, '}');
+    return LAYAC_OK;
 }
 
-static void write_status(ly_buffer *out, const server_version *version) {
+static layac_status write_result(run *self, ly_buffer *out) {
+    const server_tool_call *call = self->call;
+    ly_buffer_putc(&self->ignored, '[');
+    LY_TRY(server_tool_read(call->tool, call->arguments, &self->builder, &self->ignored, &self->arguments));
     ly_buffer_putc(out, '{');
-    server_version_describe(version, out);
-    ly_json_put_bool(out, "router_ready", version != NULL);
-    ly_json_open_member(out, "package_versions", '{');
-    ly_json_put_string(out, "layac", layac_version());
-    ly_buffer_puts(out, "}}");
+    if (call->tool->kind == SERVER_TOOL_STATUS) {
+        server_version_describe(call->version, out);
+        ly_json_put_bool(out, "router_ready", call->version != NULL);
+        ly_buffer_printf(out, ", \"package_versions\": {\"layac\": \"%s\"}", layac_version());
+    } else {
+        LY_TRY(put_results(self, out));
+    }
+    if (self->ignored.bytes > 1) {
+        ly_buffer_printf(out, ", \"ignored_arguments\": %s]", self->ignored.data);
+    }
+    ly_buffer_putc(out, '}');
+    return ly_buffer_status(self->ignored.failed ? &self->ignored : out);
 }
 
 layac_status server_tool_run(const server_tool_call *call, ly_buffer *out) {
-    LY_TRY(server_tool_check(call->tool, call->arguments));
-    if (call->tool->kind == SERVER_TOOL_STATUS) {
-        write_status(out, call->version);
-        return ly_buffer_status(out);
+    server_tool_kind kind = call->tool->kind;
+    ly_arena arena = {0};
+    run self = {.call = call,
+                .is_batch = kind == SERVER_TOOL_PREDICT_BATCH || kind == SERVER_TOOL_ROUTE_BATCH,
+                .only_routes = kind == SERVER_TOOL_ROUTE || kind == SERVER_TOOL_ROUTE_BATCH,
+                .builder.arena = &arena};
+    layac_status status = write_result(&self, out);
+    for (size_t i = 0; i < self.count; i++) { /* Or each would wait for a batch of the others. */
+        layac_job_cancel(self.requests[i].job);
     }
-    const ly_json *list = ly_json_get(call->arguments, "requests");
-    if (is_batch(call) && (list->type != LY_JSON_LIST || list->count == 0 || list->count > REQUESTS_MAX)) {
-        return server_refuse("requests: give a list of 1 to %d requests", REQUESTS_MAX);
+    for (size_t i = 0; i < self.count; i++) {
+        server_exchange_free(&self.requests[i]);
     }
-    size_t count = is_batch(call) ? list->count : 1;
-    item *items = calloc(count, sizeof *items);
-    if (!items) {
-        return ly_fail_memory();
-    }
-    double started_ms = ly_clock_ms();
-    layac_status status = answer(call, is_batch(call) ? list->items : call->arguments, items, count);
-    if (status == LAYAC_OK) {
-        write_results(out, call, items, count, ly_clock_ms() - started_ms);
-        status = ly_buffer_status(out);
-    }
-    for (size_t i = 0; i < count; i++) {
-        layac_job_free(items[i].job);
-        server_exchange_free(&items[i].exchange);
-    }
-    free(items);
+    ly_buffer_free(&self.builder.members);
+    ly_buffer_free(&self.ignored);
+    ly_arena_free(&arena);
     return status;
 }

@@ -1,4 +1,5 @@
-/* The ten tools of laya's MCP server. Each is a request in the Laya dialect, with its result renamed. */
+/* The ten tools of laya's MCP server, and one for each taught question. Each is a request in the Laya
+ * dialect, with its result renamed. */
 #ifndef SERVER_MCP_TOOLS_H
 #define SERVER_MCP_TOOLS_H
 
@@ -23,21 +24,33 @@ typedef struct server_tool {
     const char *required; /* Names of arguments, with spaces between. */
     const char *optional;
     const char *description;
+    ly_json taught; /* The questions that it asks of its text; or null. */
 } server_tool;
 
 /* ---- catalog.c ---- */
 
+typedef struct server_catalog {
+    ly_arena arena;
+    server_tool *tools;
+    size_t count;
+} server_catalog;
+
+/* `taught` may be NULL. Free the arena even after a failure. */
+layac_status server_catalog_make(layac_taught *taught, server_catalog *catalog);
+
 /* NULL if there is none. */
-const server_tool *server_tool_find(const ly_json *name);
+const server_tool *server_catalog_find(const server_catalog *catalog, const ly_json *name);
+
+/* The result of tools/list. */
+void server_catalog_write(const server_catalog *catalog, ly_buffer *out);
 
 /* What each item of a batch's "requests" takes. */
 extern const server_tool server_tool_batch_item;
 
-/* The result of tools/list. */
-void server_tools_list(ly_buffer *out);
-
-/* Refuses arguments that are missing or unknown. */
-layac_status server_tool_check(const server_tool *tool, const ly_json *given);
+/* Gives the arguments that the tool takes, in their own types, and refuses if one is missing. The names of
+ * the others are added to the open list `ignored`. */
+layac_status server_tool_read(const server_tool *tool, const ly_json *given, ly_builder *out,
+                              ly_buffer *ignored, ly_json *taken);
 
 /* Writes the calling thread's latest failure as {"error", "message"}. */
 void server_tool_write_failure(layac_status status, ly_buffer *out);
@@ -46,9 +59,9 @@ void server_tool_write_failure(layac_status status, ly_buffer *out);
 
 typedef struct server_tool_call {
     const server_tool *tool;
-    const ly_json *arguments;      /* An object. */
+    const ly_json *arguments;
+    const server_settings *settings;
     const server_version *version; /* It may be NULL for laya_status. */
-    layac_context *context;
     const atomic_bool *cancelled;
 } server_tool_call;
 

@@ -1,11 +1,14 @@
-/* Loading, probing and switching versions. */
-#include "server/models.h"
+/* Loading a version, and saying what it holds. */
+#include "server/version.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/error.h"
+#include "server/metrics.h"
+
+enum { DRIFT_ANSWERS = 2000 };
 
 static const char PROBE[] =
     "{\"state\": \"The parcel has not arrived.\", \"questions\": {"
@@ -14,96 +17,61 @@ static const char PROBE[] =
     "\"score\": {\"type\": \"score\", \"instructions\": \"How urgent?\", \"criteria\": [\"low\", \"high\"]}, "
     "\"noul\": {\"type\": \"noul\", \"instructions\": \"Is it late?\"}}}";
 
-void server_models_init(server_models *models, server_source source, bool is_sealed) {
-    *models = (server_models){source, is_sealed, .lock = PTHREAD_MUTEX_INITIALIZER};
-}
-
-void server_models_free(server_models *models) {
-    server_version_release(models->current);
-    pthread_mutex_destroy(&models->lock);
-}
-
-server_version *server_models_take(server_models *models) {
-    pthread_mutex_lock(&models->lock);
-    server_version *version = models->current;
-    if (version) {
-        version->references++;
-    }
-    pthread_mutex_unlock(&models->lock);
-    return version;
-}
-
-void server_version_release(server_version *version) {
-    if (!version || --version->references > 0) {
-        return;
-    }
-    for (size_t i = 0; i < version->model_count; i++) {
-        layac_model_release(version->models[i].model);
-    }
-    layac_registry_release(version->options.registry);
-    layac_taught_release(version->options.taught);
-    ly_arena_free(&version->arena);
-    free(version);
-}
-
 /* ---- Loading ---- */
 
 /* Weights that are damaged in a way that no check of the file can see give values that are not finite. */
-static layac_status probe(const server_version *version, const server_model *model) {
-    const layac_job_options options = {sizeof options, .calibration = version->options.calibration};
+static layac_status probe(layac_model *model, const char *source) {
     layac_context *context = NULL;
     char *response = NULL;
     LY_TRY(layac_context_create(NULL, &context));
-    layac_status status = layac_predict(context, model->model, PROBE, strlen(PROBE), &options, &response);
+    layac_status status = layac_predict(context, model, PROBE, strlen(PROBE), NULL, &response);
     layac_free(response);
     layac_context_free(context);
     return status == LAYAC_OK ? status
-                              : ly_fail(LAYAC_ERROR_MODEL, "%s failed a trial request: %s", model->source,
-                                        layac_error_message());
+                              : ly_fail_within(LAYAC_ERROR_MODEL, "%s failed a trial request", source);
 }
 
-static layac_status load_entry(server_version *version, layac_model_kind kind, const ly_json *entry,
-                               server_model *model) {
-    *model = (server_model){ly_json_get_text(entry, "name").data, ly_json_get_text(entry, "source").data};
-    LY_TRY(layac_registry_get(version->options.registry, kind, model->name, &model->model));
-    char *info = NULL;
-    LY_TRY(ly_json_parse_result(&version->arena, layac_model_info(model->model, &info), &info, &model->info));
-    version->device = version->device && model != version->models
-                          ? version->device
-                          : ly_json_get_text(model->info, "device").data;
-    return LAYAC_OK;
-}
-
-static layac_status take_entry(server_version *version, const ly_json *entry, bool is_sealed) {
-    if (ly_json_is_text(ly_json_get(entry, "kind"), "decision")) {
-        server_model *model = &version->models[version->model_count++];
-        LY_TRY(load_entry(version, LAYAC_MODEL_DECISION, entry, model));
-        return probe(version, model);
-    }
-    if (!ly_json_get(entry, "loaded")->boolean) {
-        version->has_embedders |= !is_sealed;
-        if (is_sealed) {
-            layac_registry_drop(version->options.registry, LAYAC_MODEL_EMBEDDER,
-                                ly_json_get_text(entry, "name").data);
+/* An embedder that is not loaded yet is dropped, unless a request may wait for it. */
+static layac_status load_entry(server_version *version, const ly_json *entry, bool loads_on_demand) {
+    layac_registry *registry = layac_engine_registry(version->engine);
+    bool is_embedder = ly_json_is_text(ly_json_get(entry, "kind"), "embedder");
+    server_model found = {.name = ly_json_get_text(entry, "name").data,
+                          .source = ly_json_get_text(entry, "source").data};
+    if (is_embedder && !ly_json_get_bool(entry, "loaded")) {
+        version->has_embedders |= loads_on_demand;
+        if (!loads_on_demand) {
+            layac_registry_drop(registry, LAYAC_MODEL_EMBEDDER, found.name);
         }
         return LAYAC_OK;
     }
-    server_model embedder;
-    layac_status status = load_entry(version, LAYAC_MODEL_EMBEDDER, entry, &embedder);
-    layac_model_release(embedder.model); /* The registry keeps it. */
-    version->has_embedders = true;
-    return status;
+    layac_model *model = NULL;
+    char *info = NULL;
+    LY_TRY(layac_registry_get(registry, is_embedder ? LAYAC_MODEL_EMBEDDER : LAYAC_MODEL_DECISION, found.name,
+                              &model));
+    layac_model_release(model); /* The registry keeps it. */
+    LY_TRY(ly_json_parse_result(&version->arena, layac_model_info(model, &info), &info, &found.info));
+    if (version->model_count == 0) {
+        version->device = ly_json_get_text(found.info, "device").data;
+    }
+    found.model = model;
+    if (is_embedder) {
+        version->embedder = version->embedder.model ? version->embedder : found;
+        version->has_embedders = true;
+        return LAYAC_OK;
+    }
+    version->models[version->model_count++] = found;
+    return probe(model, found.source);
 }
 
 /* One of the models must be the file's. Each is checked, since the first check of a model reads its file. */
-static layac_status check_taught(server_version *version) {
-    layac_taught *taught = version->options.taught;
+static layac_status take_taught(server_version *version, layac_taught *taught) {
+    layac_registry *registry = layac_engine_registry(version->engine);
     bool has_match = version->model_count == 0;
     for (size_t i = 0; i < version->model_count; i++) {
         has_match |=
-            layac_taught_check(taught, version->options.registry, version->models[i].model) == LAYAC_OK;
+            layac_taught_check(taught, registry, version->models[i].model) == LAYAC_OK;
     }
-    LY_TRY(has_match ? LAYAC_OK : LAYAC_ERROR_MODEL);
+    LY_TRY(has_match ? layac_drift_create(taught, DRIFT_ANSWERS, &version->drift) : LAYAC_ERROR_MODEL);
     char *info = NULL;
     return ly_json_parse_result(&version->arena, layac_taught_info(taught, &info), &info, &version->taught);
 }
@@ -119,52 +87,68 @@ static layac_status list_names(server_version *version) {
     return version->names ? LAYAC_OK : ly_fail_memory();
 }
 
-static layac_status load(const server_models *models, server_version *version) {
-    LY_TRY(models->source.open(models->source.user, &version->arena, &version->options));
-    layac_taught *taught = version->options.taught;
-    LY_TRY(taught ? layac_taught_check(taught, version->options.registry, NULL)
-                  : LAYAC_OK); /* Loads its embedder. */
+static void count_batch(void *user, size_t rows, size_t tokens) {
+    (void)user;
+    server_observe(SERVER_BATCH_ROWS, (double)rows);
+    server_observe(SERVER_BATCH_TOKENS, (double)tokens);
+    server_count(SERVER_TOKENS, tokens);
+}
+
+static layac_status load(const server_settings *settings, server_version *version) {
+    const layac_engine_options options = {
+        .size = sizeof options, .batch_tokens = (size_t)settings->batch_tokens, .on_batch = count_batch};
+    LY_TRY(settings->open(settings->user, options, &version->engine));
     char *json = NULL;
     const ly_json *info = NULL;
-    LY_TRY(ly_json_parse_result(&version->arena, layac_registry_info(version->options.registry, &json), &json,
-                                &info));
+    LY_TRY(ly_json_parse_result(
+        &version->arena, layac_registry_info(layac_engine_registry(version->engine), &json), &json, &info));
     const ly_json *entries = ly_json_get(info, "models");
     version->models = ly_arena_alloc(&version->arena, entries->count, sizeof *version->models);
     if (!version->models) {
         return ly_fail_memory();
     }
     for (const ly_json *entry = entries->items; entry < entries->items + entries->count; entry++) {
-        LY_TRY(take_entry(version, entry, models->is_sealed));
-        if (models->models_max > 0 && version->model_count > models->models_max) {
+        LY_TRY(load_entry(version, entry, settings->loads_on_demand));
+        if (settings->models_max > 0 && version->model_count > (size_t)settings->models_max) {
             return ly_fail(LAYAC_ERROR_ARGUMENT,
                            "this server keeps all its models loaded; name fewer, or unset LAYA_MAX_LOADED");
         }
     }
-    LY_TRY(taught ? check_taught(version) : LAYAC_OK);
+    if (settings->default_model && !server_version_find(version, ly_span_of(settings->default_model))) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "LAYA_DEFAULT_MODEL names no model that --model loads");
+    }
+    layac_taught *taught = layac_engine_defaults(version->engine)->taught;
+    LY_TRY(taught ? take_taught(version, taught) : LAYAC_OK);
     return list_names(version);
 }
 
-layac_status server_models_load(server_models *models) {
-    server_version *version = malloc(sizeof *version);
-    if (!version) {
+layac_status server_version_load(const server_settings *settings, server_version **version) {
+    static atomic_size_t loads;
+    server_version *self = calloc(1, sizeof *self);
+    if (!self) {
         return ly_fail_memory();
     }
-    *version = (server_version){.references = 1, .options = LAYAC_JOB_OPTIONS_INIT};
-    layac_status status = load(models, version);
-    if (status == LAYAC_OK) {
-        struct tm parts;
-        version->loaded = time(NULL);
-        size_t bytes =
-            strftime(version->id, sizeof version->id, "%Y%m%dT%H%M%SZ", gmtime_r(&version->loaded, &parts));
-        snprintf(version->id + bytes, sizeof version->id - bytes, "-%zu", ++models->loads);
-        pthread_mutex_lock(&models->lock);
-        server_version *old = models->current;
-        models->current = version;
-        pthread_mutex_unlock(&models->lock);
-        version = old;
+    self->references = 1;
+    layac_status status = load(settings, self);
+    if (status != LAYAC_OK) {
+        server_version_release(self);
+        return status;
     }
-    server_version_release(version);
-    return status;
+    struct tm parts;
+    self->loaded = time(NULL);
+    size_t bytes = strftime(self->id, sizeof self->id, "%Y%m%dT%H%M%SZ", gmtime_r(&self->loaded, &parts));
+    snprintf(self->id + bytes, sizeof self->id - bytes, "-%zu", ++loads);
+    *version = self;
+    return LAYAC_OK;
+}
+
+void server_version_release(server_version *version) {
+    if (version && --version->references == 0) {
+        layac_drift_free(version->drift);
+        layac_engine_release(version->engine);
+        ly_arena_free(&version->arena);
+        free(version);
+    }
 }
 
 /* ---- Looking ---- */
@@ -172,7 +156,7 @@ layac_status server_models_load(server_models *models) {
 static const char *find_by_name(const server_version *version, const char *name) {
     layac_model *model = NULL;
     const char *found = NULL;
-    layac_registry_get(version->options.registry, LAYAC_MODEL_DECISION, name, &model);
+    layac_registry_get(layac_engine_registry(version->engine), LAYAC_MODEL_DECISION, name, &model);
     for (size_t i = 0; i < version->model_count; i++) {
         found = version->models[i].model == model ? version->models[i].name : found;
     }
@@ -196,7 +180,7 @@ const char *server_version_find(const server_version *version, ly_span name) {
 }
 
 const char *server_version_device(const server_version *version, const char *name) {
-    for (size_t i = 0; i < version->model_count; i++) {
+    for (size_t i = 0; name && i < version->model_count; i++) {
         if (strcmp(version->models[i].name, name) == 0) {
             return ly_json_get_text(version->models[i].info, "device").data;
         }

@@ -1,0 +1,68 @@
+/* Reading and writing the rows of `embed` and `rerank`. */
+#include "cli/rank/output.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "cli/common/terminal.h"
+
+layac_status cli_ranked_read(const cli_rows *rows, const layac_table_row *row, ly_arena *arena, ly_span *text,
+                             const char **problem) {
+    *text = (ly_span){0};
+    *problem = row->problem;
+    if (row->problem) {
+        return LAYAC_OK;
+    }
+    char *state = NULL;
+    const layac_status status = layac_table_state(row, rows->columns, rows->texts, rows->text_count, &state);
+    layac_free(state);
+    if (status != LAYAC_OK) {
+        *problem = "empty";
+        return strcmp(layac_error_code(), "empty_text") == 0 ? LAYAC_OK : status;
+    }
+    ly_buffer joined = {0};
+    for (size_t i = 0; i < rows->text_count; i++) {
+        const layac_table_cell *cell = &row->cells[rows->columns[i]];
+        ly_buffer_puts(&joined, joined.bytes > 0 && cell->bytes > 0 ? "\n" : "");
+        ly_buffer_append(&joined, cell->text, cell->bytes);
+    }
+    *text = (ly_span){joined.failed ? NULL : ly_arena_copy(arena, ly_buffer_span(&joined)), joined.bytes};
+    ly_buffer_free(&joined);
+    return text->data ? LAYAC_OK : ly_fail_memory();
+}
+
+layac_status cli_ranked_begin(cli_ranked_output *output, const cli_rows *rows, const char *column) {
+    *output = (cli_ranked_output){.names = {column, "status"}};
+    LY_TRY(layac_table_writer_create(rows->table, false, &output->writer));
+    if (isatty(STDOUT_FILENO)) {
+        layac_table_writer_escape(output->writer);
+    }
+    ly_span head;
+    LY_TRY(layac_table_write_head(output->writer, output->names, 2, &head.data, &head.bytes));
+    return cli_write(head);
+}
+
+layac_status cli_ranked_write(cli_ranked_output *output, const layac_table_row *row, ly_span value,
+                              const char *problem, size_t tokens_dropped) {
+    char cut[64];
+    snprintf(cut, sizeof cut, tokens_dropped > 0 ? "ok (%zu tokens unread)" : "ok", tokens_dropped);
+    const ly_span status = ly_span_of(problem ? problem : cut);
+    const layac_table_cell added[] = {{.text = value.data, .bytes = value.bytes, .is_json = true},
+                                      {.text = status.data, .bytes = status.bytes}};
+    output->unread += row->problem != NULL;
+    ly_span line;
+    LY_TRY(layac_table_write_row(output->writer, row, output->names, added, 2, &line.data, &line.bytes));
+    return cli_write(line);
+}
+
+layac_status cli_ranked_end(cli_ranked_output *output, const cli_rows *rows) {
+    ly_span tail;
+    LY_TRY(layac_table_write_tail(output->writer, &tail.data, &tail.bytes));
+    LY_TRY(cli_write(tail));
+    cli_rows_tell_of_headings(rows);
+    if (output->unread > 0) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%zu of the rows could not be read; the status column says why",
+                       output->unread);
+    }
+    return LAYAC_OK;
+}

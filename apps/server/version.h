@@ -1,0 +1,49 @@
+/* An engine in service. A request keeps the version that it began with, so a reload can neither lose it nor
+ * change its models half-way. Any thread may use one. */
+#ifndef SERVER_VERSION_H
+#define SERVER_VERSION_H
+
+#include <stdatomic.h>
+#include <time.h>
+
+#include "layac_teach.h"
+#include "server/server.h"
+#include "json/json.h"
+
+typedef struct server_model {
+    const char *name;
+    const char *source;
+    layac_model *model; /* The engine's. */
+    const ly_json *info;
+} server_model;
+
+typedef struct server_version {
+    atomic_size_t references;
+    char id[48]; /* When it was loaded, and its number in this process: 20260102T030405Z-1. */
+    time_t loaded;
+    layac_engine *engine;
+    ly_arena arena;
+    server_model *models; /* The decision models. A taught file may need none. */
+    size_t model_count;
+    const char *device;    /* Of the first model, or else of the embedder. */
+    const ly_json *taught; /* As layac_taught_info gives it, or NULL. */
+    layac_drift *drift;    /* Of the taught file's answers, or NULL. */
+    server_model embedder; /* The first that is loaded; or zeroed. */
+    bool has_embedders;    /* Loaded or not. */
+    const char *names; /* "auto" and the models', with commas. */
+} server_version;
+
+/* Loads all models, and has each answer a request. Gives one reference. */
+layac_status server_version_load(const server_settings *settings, server_version **version);
+void server_version_release(server_version *version);
+
+/* The name of the model that has this name, alias or published id; or NULL. */
+const char *server_version_find(const server_version *version, ly_span name);
+
+/* The device of the model with this name, or of the first. `name` may be NULL. */
+const char *server_version_device(const server_version *version, const char *name);
+
+/* The members of /health and of laya_status. `version` may be NULL. */
+void server_version_describe(const server_version *version, ly_buffer *out);
+
+#endif
