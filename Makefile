@@ -13,7 +13,7 @@ found = $(shell command -v $(1) 2>/dev/null)
 flag = $(if $(2),--$(1) '$(2)')
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 c_files = $(call files,'*.c' '*.h' '*.inc' '*.cu' '*.cuh' '*.cpp')
-python_files = $(call files,'*.py')
+python_files = $(call files,'*.py' '*.pyi')
 
 # $(call cmake,FOLDER,FLAGS,TARGETS) configures and builds. A folder keeps the generator that it was made
 # with, and a generated Makefile must not inherit this one's flags.
@@ -28,12 +28,16 @@ asan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=address
 tsan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=thread
 
 full_checks = check-newcomer check-asan check-slow check-clang check-tsan check-fuzz
-.PHONY: all install demo tests asan-tests test test-full $(full_checks) check-docs lint format conformance fuzz gpu-check mac-check clean help
+.PHONY: all python install demo tests asan-tests test test-full $(full_checks) check-docs lint format conformance fuzz gpu-check mac-check clean help
 
 # ---- Using ---------------------------------------------------------------------------------------
 
 all: ## Build the libraries and build/layac
 	@tools/setup.sh build
+	@$(call cmake,$(BUILD),$(CMAKE_FLAGS))
+
+python: ## Build them and the Python extension, for PYTHONPATH=python
+	@tools/setup.sh build python
 	@$(call cmake,$(BUILD),$(CMAKE_FLAGS))
 
 # The loader finds a library in /usr/local/lib only through its cache.
@@ -48,7 +52,7 @@ demo: all ## Answer two questions with Laya, or with the starter if Laya cannot 
 # ---- Testing -------------------------------------------------------------------------------------
 
 tests:
-	@tools/setup.sh build test
+	@tools/setup.sh build python test
 	@$(call cmake,$(BUILD),-DLAYAC_BUILD_TESTS=ON $(CMAKE_FLAGS))
 
 $(VENV)/installed: tests/requirements.txt
@@ -66,7 +70,7 @@ test: tests ## Run the C tests and the quick Python tests
 
 # Two at a time, since each has stretches that keep only one core busy.
 test-full: $(VENV)/installed ## Run the slow tests, sanitizers, fuzzers, clang, emulated CPUs, installs and the manual
-	@tools/setup.sh build test clang cross browser docs
+	@tools/setup.sh build python test clang cross browser docs
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=recurse $(full_checks)
 
 check-slow: tests $(VENV)/installed
@@ -130,7 +134,7 @@ gpu-check: ## Check and time the CUDA back end; MODEL adds trained weights, and 
 
 # The packages come first, since the build looks for MLX among them.
 mac-check: $(VENV)/installed ## Check and time the CPU, MLX and Core ML on a Mac; MODEL is the model to time
-	@$(MAKE) --no-print-directory all
+	@$(MAKE) --no-print-directory python
 	LAYAC_BUILD=$(BUILD) PYTHONPATH=python $(VENV)/bin/python tools/check_mac.py $(call flag,model,$(MODEL))
 
 # ---- Keeping the code in shape -------------------------------------------------------------------

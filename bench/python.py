@@ -3,11 +3,13 @@
 
     python.py import UPSTREAM_PYTHON
     python.py call CHECKPOINT [--calls N]
+    python.py label CHECKPOINT [--rows N]
     python.py ray CHECKPOINT [--rows N] [--actors 1,2]
 
 import  The time until `load` can be called, in a new process, against laya's. The best of 5.
-call    agent.predict against layac_predict on the same request, in turns, on one thread. The figure is
-        the median of the differences. The C side is one call through ctypes.
+call    agent.predict against layac_ask on a query that is ready, and predict_batch against layac_submit, in
+        turns. The figure is the median of the differences in the calling thread's CPU time.
+label   layac.label on a pandas frame against layac label on its CSV, each with its loading. The median of 5.
 ray     Rows a second with one thread an actor, on a local cluster of two nodes, against one process. The time
         runs from the first batch's start to the last one's end; starting the actors is given apart.
 
@@ -35,6 +37,8 @@ QUESTIONS = {
     "department": {"type": "choice", "instructions": "Who should handle this?", "criteria": CRITERIA}
 }
 
+ROWS = 256
+
 TIMED = """import time
 start, cpu = time.perf_counter(), time.process_time()
 import {0}
@@ -57,26 +61,74 @@ def measure_import(arguments: argparse.Namespace) -> None:
         print(f"{clock}: layac {our_ms:.1f} ms, laya {their_ms:.0f} ms, 1/{their_ms / our_ms:.0f}")
 
 
+def open_c_caller(work: str) -> Any:
+    """Builds python_call.c, and links it with the library that the extension has loaded."""
+    import layac
+
+    flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/include", f"-L{layac._NATIVE_FOLDER}", "-llayac"]
+    subprocess.run(["cc", ROOT / "bench/python_call.c", *flags, "-o", f"{work}/call.so"], check=True)
+    ask = ctypes.CDLL(f"{work}/call.so").time_ask
+    ask.argtypes, ask.restype = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t], ctypes.c_double
+    return ask
+
+
 def measure_call(arguments: argparse.Namespace) -> None:
     import layac
-    from layac import _library, _paths
 
     agent = layac.load(arguments.path, threads=1, precision=arguments.precision)
-    predict = ctypes.CDLL(os.path.join(_paths.native_folder(), "liblayac.so.0")).layac_predict
-    request, response = json.dumps({"state": STATE, "questions": QUESTIONS}).encode(), ctypes.c_char_p()
-    context = agent._engine._idle[0][0]  # The same working memory, so that only Python differs.
-    in_c = (context, agent._setup.model, request, ctypes.c_size_t(len(request)), None)
-    place, clock = ctypes.byref(response), time.thread_time_ns
-    pairs = []
+    with tempfile.TemporaryDirectory() as work:
+        time_ask = open_c_caller(work)
+    # The same engine and query, so that only Python differs. A handle is a capsule of (kind, object, ...).
+    query, _ = agent._setup.prepare(QUESTIONS, None, {})
+    handle = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )(query, b"layac")
+    address = (ctypes.c_void_p * 2).from_address(handle)[1]
+    predict, clock, pairs = agent.predict, time.thread_time_ns, []
     for _ in range(arguments.calls):
+        in_c = time_ask(address, STATE.encode(), 1)
         start = clock()
-        predict(*in_c, place)
-        middle = clock()
-        result = agent.predict(STATE, QUESTIONS)
-        pairs.append(((middle - start) / 1000, (clock() - middle) / 1000))
-        assert json.loads(_library.take_bytes(response)) == result
+        predict(STATE, QUESTIONS)
+        pairs.append((in_c, (clock() - start) / 1000))
     added = statistics.median(python - c for c, python in pairs)
-    print(f"C {statistics.median(c for c, _ in pairs):.0f} us of CPU time; Python adds {added:.1f} us")
+    print(
+        f"a call: C {statistics.median(c for c, _ in pairs):.0f} us of CPU time; Python adds {added:.1f} us"
+    )
+
+    # The engine's thread runs a batch, so the caller's time is Python's part, with the routing and
+    # tokenizing that a caller in C does too.
+    pairs = []
+    for _ in range(5):
+        in_c = time_ask(address, STATE.encode(), ROWS)
+        start = clock()
+        agent.predict_batch([STATE] * ROWS, QUESTIONS)
+        pairs.append((in_c / ROWS, (clock() - start) / 1000 / ROWS))
+    print(f"a row of a batch: Python adds {statistics.median(python - c for c, python in pairs):.1f} us")
+
+
+def measure_label(arguments: argparse.Namespace) -> None:
+    import pandas  # type: ignore[import-untyped]
+
+    import layac
+
+    frame = pandas.DataFrame({"body": [f"{STATE} Order {number}." for number in range(arguments.rows)]})
+    with tempfile.TemporaryDirectory() as work:
+        frame.to_csv(f"{work}/in.csv", index=False)
+        with open(f"{work}/questions.json", "w") as file:
+            json.dump(QUESTIONS, file)
+        command = [f"{layac._NATIVE_FOLDER}/layac", "label", f"{work}/in.csv", "--text", "body"]
+        command += ["--questions", file.name, "-m", arguments.path, "--precision", arguments.precision]
+        ratios = []
+        for _ in range(5):
+            start = time.perf_counter()
+            subprocess.run([*command, "-o", f"{work}/out.csv"], check=True, capture_output=True)
+            middle = time.perf_counter()
+            ours = layac.label(
+                frame, QUESTIONS, text="body", model=arguments.path, precision=arguments.precision
+            )
+            ratios.append((middle - start) / (time.perf_counter() - middle))
+        assert ours.values.tolist() == pandas.read_csv(f"{work}/out.csv").values.tolist()
+    print(f"equal answers, at {statistics.median(ratios):.2f} of the command's speed")
 
 
 def measure_ray(arguments: argparse.Namespace) -> None:
@@ -116,7 +168,7 @@ def measure_ray(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    measures = {"import": measure_import, "call": measure_call, "ray": measure_ray}
+    measures = {"import": measure_import, "call": measure_call, "label": measure_label, "ray": measure_ray}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("path")

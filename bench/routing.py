@@ -27,7 +27,7 @@ from harness import ROOT
 
 sys.path.insert(0, str(ROOT / "python"))
 
-from layac._library import call_for_bytes, call_for_json, lib
+from layac import _native
 
 LANGUAGES = "ar bg cs da de el es fi fr he hi hu id it ja ko nl pl pt_BR ro ru sv th tr uk vi zh_CN"
 PER_LANGUAGE = 200
@@ -37,7 +37,7 @@ PROSE = re.compile(r"[^%<>{}=\\/_\n\t]*")
 
 def route_all(texts: list[str]) -> list[str]:
     request = encode({"states": texts})
-    return [each["model"] for each in call_for_json(lib.route, request, len(request), None)["results"]]
+    return [each["model"] for each in json.loads(_native.route(request, [], None))["results"]]
 
 
 def encode(value: Any) -> bytes:
@@ -113,7 +113,9 @@ def report_english(path: Path) -> None:
 
 def enum_schema(size: int) -> bytes:
     values = [f"label {i}" for i in range(size)]
-    return encode({"schema": {"properties": {"a": {"enum": values, "allOf": [{"enum": values}]}}}})
+    return encode(
+        {"state": "", "schema": {"properties": {"a": {"enum": values, "allOf": [{"enum": values}]}}}}
+    )
 
 
 MAIL = "Please refund the charge.\n\nThanks,\nAna\n\nOn 1 May, Bo wrote:\n> Hello.\n\nThis is confidential. "
@@ -125,7 +127,7 @@ STAGES: dict[str, tuple[str, Callable[[int], bytes]]] = {
     "mail, many replies": ("mail_clean", lambda n: (MAIL * (n // 4)).encode()),
     "mail, one line": ("mail_clean", lambda n: b"On 1 intended   is " * n),
     "mail, blank lines": ("mail_clean", lambda n: b"On 1 May, Bo wrote:" + b"\n" * 20 * n),
-    "schema, large enums": ("questions", enum_schema),
+    "schema, large enums": ("expand", enum_schema),
 }
 
 
@@ -137,7 +139,7 @@ def report_scaling(size: int = 5000) -> None:
             runs = []
             for _ in range(5):
                 start = time.process_time()
-                call_for_bytes(getattr(lib, function), text, len(text), *[None] * (function == "route"))
+                getattr(_native, function)(text, *([[], None] if function == "route" else []))
                 runs.append(time.process_time() - start)
             times.append(min(runs))
         print(f"  {name:22} {times[1] / times[0]:5.1f} times; {len(text) / times[1] / 1e6:6.1f} MB/s")

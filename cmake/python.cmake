@@ -10,3 +10,4 @@ if(TARGET layac-cuda)
 endif()
 install(TARGETS ${parts} RUNTIME DESTINATION layac/lib COMPONENT python
                          LIBRARY DESTINATION layac/lib COMPONENT python NAMELINK_SKIP)
+install(TARGETS layac_python LIBRARY DESTINATION layac COMPONENT python)

@@ -1,5 +1,6 @@
 # pip shows only the end of a failed build, so this names all that is missing, and its packages, at once.
-execute_process(COMMAND ${CMAKE_COMMAND} -E env LAYAC_SETUP=no sh ${PROJECT_SOURCE_DIR}/tools/setup.sh build
+execute_process(COMMAND ${CMAKE_COMMAND} -E env LAYAC_SETUP=no PYTHON=${Python_EXECUTABLE}
+                        sh ${PROJECT_SOURCE_DIR}/tools/setup.sh build python
                 RESULT_VARIABLE lacking ERROR_VARIABLE advice OUTPUT_QUIET)
 if(lacking)
   string(REPLACE "run make again" "run pip again" advice "${advice}")

@@ -276,6 +276,9 @@ typedef struct layac_answer {
     bool is_one_hot;                  /* The fallback gave a pick and no probabilities. */
 } layac_answer;
 
+/* The pick for probabilities that are no answer's, such as those of a response that was stored or edited. */
+LAYAC_API size_t layac_pick(layac_question_type type, const double *probabilities, size_t count);
+
 /* NULL past the last state, and unless layac_job_status is LAYAC_OK. */
 LAYAC_API const layac_result *layac_job_result_at(const layac_job *job, size_t state);
 

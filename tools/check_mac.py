@@ -20,7 +20,7 @@ from functools import partial
 import layac
 from compare_answers import Json, compare, read_recording
 from conformance import RECORDINGS, ROOT, read_requests
-from layac._library import call_for_json, lib
+from layac import _native
 
 CHECKED = {"cpu": ("f32", "int8"), "mlx": ("f32", "f16"), "coreml": ("auto",)}
 POWERMETRICS = ["sudo", "-n", "powermetrics", "--samplers=cpu_power,gpu_power,ane_power", "-i500", "-n8"]
@@ -39,7 +39,7 @@ def conforms(device: str, precision: str, every: int) -> bool:
 
 
 def keeps_answers(agent: layac.Agent) -> bool:
-    drift = call_for_json(lib.model_drift, agent._setup.model, None, 0)
+    drift = json.loads(_native.model_drift(agent._setup.engine, None))
     print(f"  against f32 on the CPU: {json.dumps(drift)}", flush=True)
     return bool(drift["passed"])
 

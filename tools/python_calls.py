@@ -77,13 +77,18 @@ def embed_fn(texts: list[str]) -> Any:
     return np.array([[zlib.crc32(f"{i}{text}".encode()) % 17 - 8.0 for i in range(8)] for text in texts])
 
 
+def as_upstream(laya: Any) -> dict[str, Any]:
+    """The keywords with which layac cuts what does not fit, as upstream always does."""
+    return {"long_input": "truncate", "many_options": "fit"} if laya.__name__ == "layac" else {}
+
+
 def predictions(laya: Any, load: Callable[..., Any]) -> Calls:
-    agent = load()
+    agent, cut = load(), as_upstream(laya)
     yield "predict", lambda: agent.predict(TEXT, ALL)
     yield "system_one", lambda: agent.system_one(STATES[1], ALL, "fr")
     yield "no questions", lambda: agent.predict(TEXT, {})
     yield "numbers as ids and labels", lambda: agent.predict(TEXT, NUMBERS)
-    yield "budgets", lambda: agent.predict(LONG, {7: NUMBERS[7]} | ONE, max_len=96, head_max_len=48)
+    yield "budgets", lambda: agent.predict(LONG, {7: NUMBERS[7]} | ONE, max_len=96, head_max_len=48, **cut)
     yield "min_confidence", lambda: agent.predict(TEXT, ALL, min_confidence=0.45)
     yield "min_confidence by bucket", lambda: agent.predict(TEXT, ALL, min_confidence={"noul:2": 0.99})
     yield "predict_batch", lambda: agent.predict_batch(STATES, ALL, batch_size=2, sort_by_length=True)
@@ -191,7 +196,7 @@ def hooks(laya: Any, load: Callable[..., Any]) -> Calls:
     yield "hooks in order", in_order
     yield (
         "hooks change a call",
-        lambda: agent.predict(TEXT, ONE, on_predict_start=change, on_predict_end=mark),
+        lambda: agent.predict(TEXT, ONE, on_predict_start=change, on_predict_end=mark, **as_upstream(laya)),
     )
     yield (
         "a hook answers",
@@ -249,7 +254,7 @@ def routing(laya: Any, folder: str, exact: dict[str, Any]) -> Calls:
     yield "route_batch", lambda: usual.route_batch(requests)
     yield "router: predict", lambda: usual.predict(GERMAN, ALL, min_confidence=0.45)
     yield "router: predict_long", lambda: usual.predict_long(LONG, ONE, lang="en")
-    yield "router: predict_batch", lambda: usual.predict_batch(requests, batch_size=2)
+    yield "router: predict_batch", lambda: usual.predict_batch(requests, batch_size=2, **as_upstream(laya))
     yield "router: decide", lambda: usual.decide(ENGLISH, SCHEMA, return_details=True)
     yield "router: decide_batch", lambda: usual.decide_batch([ENGLISH, GERMAN], SCHEMA, lang="en")
     yield "router: a hook redirects", lambda: usual.predict(ENGLISH, ONE, hooks=hook)

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what a make target needs and the machine lacks, and says so first.
 #
-#     tools/setup.sh GROUP...     groups: build, test, lint, clang, cross, browser, docs, deploy, root, ci
+#     tools/setup.sh GROUP...     groups: build, python, test, lint, clang, cross, browser, docs, deploy, root, ci
 #
 # With LAYAC_SETUP=no it only says what is missing.
 set -eu
@@ -17,6 +17,10 @@ has_header() {
     # shellcheck disable=SC2086
     printf '#include <stdarg.h>\n#include <stddef.h>\n#include <setjmp.h>\n#include <%s>\n' "$header" |
         ${CC:-cc} ${CPPFLAGS:-} "$@" -E -x c - >/dev/null 2>&1
+}
+
+has_python_header() {
+    [ -f "$("${PYTHON:-python3}" -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/$1" ]
 }
 
 has_module() { "${PYTHON:-python3}" -c "import $1" >/dev/null 2>&1; }
@@ -42,6 +46,7 @@ build header  openssl/evp.h         libssl-dev            openssl-devel     open
 build header  microhttpd.h          libmicrohttpd-dev     libmicrohttpd-devel libmicrohttpd
 build header  zlib.h                zlib1g-dev            zlib-devel        -
 build header  zstd.h                libzstd-dev           libzstd-devel     zstd
+python python_header Python.h       python3-dev           python3-devel     python
 test  header  cmocka.h              libcmocka-dev         libcmocka-devel   cmocka
 test  module  ensurepip             python3,python3-venv  python3           python
 lint  command git                   git                   git               git

@@ -6,6 +6,14 @@ agent = laya.load("starter")
 agent.ask("I was billed twice.", "Who should handle this?", ["billing", "technical", "sales"]).answer
 """
 
+import os as _os
+
+# Where the libraries and the command are: in the package, or else in the build folder of its checkout.
+_NATIVE_FOLDER = _os.path.join(__path__[0], "lib")
+if not _os.path.isdir(_NATIVE_FOLDER):
+    _NATIVE_FOLDER = _os.path.join(__path__[0], "../..", _os.environ.get("LAYAC_BUILD", "build"))
+    __path__.append(_os.path.join(_NATIVE_FOLDER, "python"))
+
 # Names are imported when they are first used, so the command and a plain `load` pay only for what they need.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +22,7 @@ if TYPE_CHECKING:
         errors as errors,
         hooks as hooks,
         ray as ray,
+        sklearn as sklearn,
         structured as structured,
     )
     from ._models import load_plugin as load_plugin, quantize as quantize, system_info as system_info
@@ -42,6 +51,7 @@ if TYPE_CHECKING:
         PredictContext as PredictContext,
         PredictHook as PredictHook,
     )
+    from .labelling import label as label
     from .lang import (
         detect_language as detect_language,
         detect_script as detect_script,
@@ -76,11 +86,13 @@ _NAMES = {
     "errors": "Error SchemaError",
     "evals": "evaluate",
     "hooks": "AsyncHook BaseHook Hook PredictContext PredictHook",
+    "labelling": "label",
     "lang": "detect_language detect_script is_english",
     "presets": "email_questions guard_questions moderation_questions router_questions triage_questions",
     "ray": "",
     "router": "DEFAULT_MODELS RouteDecision Router",
     "shortlist": "embed_fn_from_agent predict_shortlist predict_tournament",
+    "sklearn": "",
     "structured": "DecisionResult decide decide_batch",
     "teaching": "Taught teach",
 }
@@ -96,7 +108,12 @@ if not TYPE_CHECKING:
         if name in _NAMES:
             return import_module(f".{name}", __name__)
         if name == "__version__":
-            return import_module("._library", __name__).lib.version().decode()
+            return __getattr__("_native").version
+        if name == "_native":
+            try:
+                return import_module("._native", __name__)
+            except ModuleNotFoundError:
+                raise ImportError("layac is not built: run `make python` or `pip install .`") from None
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'layac' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)

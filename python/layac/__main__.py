@@ -4,13 +4,13 @@ import os
 import signal
 import sys
 
-from ._paths import native_folder
+from . import _NATIVE_FOLDER
 
 
 def main() -> None:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    program = os.path.join(native_folder(), "layac")
+    program = os.path.join(_NATIVE_FOLDER, "layac")
     os.execv(program, [program, *sys.argv[1:]])
 
 

@@ -1,11 +1,11 @@
-"""Python's values as the library's JSON, and back."""
+"""Python's values as the library's states and requests."""
 
 from __future__ import annotations
 
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 Json = dict[str, Any]
 Questions = dict[Any, Any]
@@ -14,37 +14,54 @@ Questions = dict[Any, Any]
 Keys = dict[str, tuple[Any, dict[str, Any]]]
 
 
-def _plain(value: Any) -> Any:
-    """The scalars and arrays of NumPy and Arrow, and any mapping."""
+ROUTING_KEYS = ("model", "task", "lang", "lang_guess")
+BUDGET_KEYS = ("max_len", "head_max_len")
+
+
+class Settings(TypedDict, total=False):
+    """The keywords of a call that are members of its request: see docs/requests.md."""
+
+    max_len: int | None
+    head_max_len: int | None
+    min_confidence: float | Mapping[str, float] | None
+    long_input: str | Json | None
+    many_options: str | Json | None
+    stability: bool | Json | None
+    schema: Json | None
+    preset: str | None
+    clean_mail: bool | None
+
+
+def make_plain(value: Any) -> Any:
+    """Unwraps what NumPy and Arrow hold. A date, a decimal or a UUID becomes its text."""
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m"):  # Or they would become integers.
+        value = value.astype(f"{value.dtype.kind}8[us]") if type(value).__module__ == "numpy" else value
     for name in ("as_py", "tolist"):
         if hasattr(value, name):
-            return getattr(value, name)()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"a value of the type {type(value).__name__} cannot be written as JSON")
+            return make_plain(getattr(value, name)())
+    if {kind.__module__ for kind in type(value).__mro__} & {"datetime", "decimal", "uuid"}:
+        return None if value != value else str(value).removesuffix(" 00:00:00")
+    return dict(value) if isinstance(value, Mapping) else value
 
 
-# What json.dumps and json.loads build anew, or wrap in Python, on each call.
-_json: Any = json
-_write = _json.encoder.c_make_encoder(
-    None, _plain, _json.encoder.encode_basestring_ascii, None, ": ", ", ", False, False, True
-)
-_read = _json.JSONDecoder().scan_once
+def _for_json(value: Any) -> Any:
+    if (plain := make_plain(value)) is value:
+        raise TypeError(f"a value of the type {type(value).__name__} cannot be written as JSON")
+    return plain
+
+
+_encoder = json.JSONEncoder(default=_for_json, check_circular=False)
 
 
 def encode(value: object) -> bytes:
     try:
-        return "".join(_write(value, 0)).encode()
+        return _encoder.encode(value).encode()
     except RecursionError:
         raise ValueError("a value holds itself, or is nested too deeply") from None
 
 
 def encode_lines(values: Iterable[object] | None) -> bytes | None:
     return None if values is None else b"".join(encode(value) + b"\n" for value in values)
-
-
-def decode(text: bytes) -> Any:
-    return _read(text.decode(), 0)[0]
 
 
 def _by_text(keys: Iterable[Any], what: str, kinds: Any) -> dict[str, Any]:
@@ -60,14 +77,6 @@ def _by_text(keys: Iterable[Any], what: str, kinds: Any) -> dict[str, Any]:
 
 def with_text_keys(questions: Questions) -> tuple[Questions, Keys | None]:
     """JSON's keys are strings, but ids and labels may be numbers. The second value restores them."""
-    try:
-        "".join(questions)
-        for question in questions.values():
-            if question["type"] == "choice":
-                "".join(question["criteria"])
-        return questions, None
-    except (TypeError, KeyError):  # Some key is no string, or there is a fault for the library to name.
-        pass
     texts, keys = {}, {}
     for text, name in _by_text(questions, "a question's id", str | int).items():
         question = questions[name]
@@ -80,14 +89,15 @@ def with_text_keys(questions: Questions) -> tuple[Questions, Keys | None]:
         elif isinstance(criteria, list | tuple):
             labels = {_key_of(label): label for label in criteria}
         texts[text], keys[text] = question, (name, labels)
-    return texts, keys
+    given = [key for name, labels in keys.values() for key in (name, *labels.values())]
+    return texts, None if all(isinstance(key, str) for key in given) else keys
 
 
 def _key_of(label: object) -> str:
     return label if isinstance(label, str) else encode(label).decode()
 
 
-def restore_keys(result: Json, keys: Keys) -> None:
+def restore_keys(result: Json, keys: Keys) -> Json:
     def name_of(text: str) -> Any:
         return keys[text][0] if text in keys else text
 
@@ -109,6 +119,13 @@ def restore_keys(result: Json, keys: Keys) -> None:
             owner[member] = {name_of(text): value for text, value in owner[member].items()}
     if "truncated_questions" in usage:
         usage["truncated_questions"] = [name_of(text) for text in usage["truncated_questions"]]
+    return result
+
+
+def check_count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
+        raise ValueError(f"{name} is {value!r}; give an integer of 1 or more")
+    return value
 
 
 def check_many(states: object, name: str = "states") -> None:
@@ -121,8 +138,8 @@ def check_many(states: object, name: str = "states") -> None:
 
 def is_missing(value: Any) -> bool:
     """What None, NumPy, pandas and Arrow leave in an empty cell."""
-    if hasattr(value, "as_py") or hasattr(value, "tolist"):
-        value = _plain(value)
+    if not isinstance(value, str | dict | list):
+        value = make_plain(value)
     if isinstance(value, float):
         return value != value
     return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
@@ -138,12 +155,17 @@ def check_state(state: Any, where: str = "state") -> Any:
     if pandas and isinstance(state, pandas.Series) and state.index.inferred_type != "integer":
         if not state.index.is_unique:
             raise ValueError(f"{where} is a row with two columns of one name; rename one")
-        return state.to_dict()  # A row of a table. As a list, it would lose its columns' names.
+        # A row of a table. As a list, it would lose its columns' names.
+        return {name: None if cell is pandas.NA else cell for name, cell in state.items()}
     if hasattr(state, "tolist"):
         state = state.tolist()
     if is_missing(state):
         raise TypeError(f"{where} is missing ({state}); give a string, a dict or a list")
     return state
+
+
+def encode_state(state: Any) -> str | bytes:
+    return state if type(state) is str else encode(check_state(state))
 
 
 def each_state(states: Iterable[Any]) -> Iterator[Any]:

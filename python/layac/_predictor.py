@@ -3,35 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._codec import Json, Questions, check_many, check_state, encode, with_text_keys
-from ._library import call_for_json, lib
-from ._setup import BUDGET_KEYS
+from . import _native, structured
+from ._codec import BUDGET_KEYS, Json, Questions, Settings, check_count, check_many
 from .hooks import Functions, HookRegistry, PredictContext
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-
-# What the command does, and so do the calls that upstream lacks.
-WHOLE_INPUT: Json = {"long_input": "scan", "many_options": "auto"}
-
-
-class Settings(TypedDict, total=False):
-    """The keywords of a call that are members of its request: see docs/requests.md."""
-
-    max_len: int | None
-    head_max_len: int | None
-    min_confidence: float | Mapping[str, float] | None
-    long_input: str | Json | None
-    many_options: str | Json | None
-    stability: bool | Json | None
-    schema: Json | None
-    preset: str | None
-    clean_mail: bool | None
 
 
 class Options(Settings, total=False):
@@ -64,20 +46,6 @@ class Answer(NamedTuple):
         )
 
 
-def check_count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
-        raise ValueError(f"{name} is {value!r}; give an integer of 1 or more")
-    return value
-
-
-def expand(state: Any, questions: Questions | None, options: Mapping[str, Any]) -> Json:
-    """{"states", "questions"}: a call as the library asks it, in plain JSON. A bad question raises here."""
-    request = {key: options.get(key) for key in ("schema", "preset", "clean_mail")}
-    text = encode(request | {"state": check_state(state), "questions": with_text_keys(questions or {})[0]})
-    asked: Json = call_for_json(lib.expand, text, len(text))
-    return asked
-
-
 class Predictor(HookRegistry, ABC):
     @abstractmethod
     def predict(self, state: Any, questions: Questions | None = None) -> Json: ...
@@ -101,23 +69,20 @@ class Predictor(HookRegistry, ABC):
         choices: Sequence[Any] | Mapping[Any, Any] | None = None,
         **options: Any,
     ) -> Answer:
-        """Asks one question: yes or no, a choice among `choices`, or a whole question as in `predict`.
-
-        Like the command, it scans a long state and narrows many options, unless `options` say otherwise.
-        """
+        """Asks one question: yes or no, a choice among `choices`, or a whole question as in `predict`."""
         start = perf_counter()
         if isinstance(question, str):
             kind = "noul" if choices is None else "choice"
             question = {"type": kind, "instructions": question, "criteria": choices}
         elif choices is not None:
             raise TypeError("choices go with a question that is a string")
-        result = self.predict(state, {"answer": question}, **WHOLE_INPUT | options)
+        result = self.predict(state, {"answer": question}, **options)
         found = result["answers"]["answer"]
-        if found["type"] == "score":
-            levels = list(found["probabilities"].values())
-            value = question["criteria"][levels.index(max(levels))]
-        else:
-            value = found["choice"] if found["type"] == "choice" else found["noul"] >= 0.5
+        value, is_noul = found.get("choice"), found["type"] == "noul"
+        if found["type"] != "choice":  # A hook may have changed the result, so the pick follows from that.
+            shares = [1 - found["noul"], found["noul"]] if is_noul else found["probabilities"].values()
+            pick = _native.pick(is_noul, array("d", shares).tobytes())
+            value = bool(pick) if is_noul else question["criteria"][pick]
         abstained = found.get("abstention") == "abstained"
         return Answer(value, found["answer_confidence"], (perf_counter() - start) * 1000, abstained, result)
 
@@ -131,23 +96,14 @@ class Predictor(HookRegistry, ABC):
         batch_size: int | None = None,
         **options: Any,
     ) -> Json:
-        """Reads a long state in upstream's windows. `predict(..., long_input="scan")` is layac's own scan."""
+        """Reads a long state in upstream's windows. Plain `predict` reads all of it too, and better."""
         if aggregate != "auto":
             raise ValueError(f'aggregate is {aggregate!r}; only "auto" exists')
         scan = {"method": "scan", "rule": "upstream", "window": window, "stride": stride}
         return self.predict(state, questions, **dict(long_input=scan, **options))
 
-    def decide(self, state: Any, schema: Any = None, **options: Any) -> Any:
-        """`layac.decide` on this."""
-        from .structured import decide
-
-        return decide(self, state, schema, **options)
-
-    def decide_batch(self, states: Iterable[Any], schema: Any = None, **options: Any) -> list[Any]:
-        """`layac.decide_batch` on this."""
-        from .structured import decide_batch
-
-        return decide_batch(self, states, schema, **options)
+    decide = structured.decide
+    decide_batch = structured.decide_batch
 
     def stream(
         self,
@@ -174,9 +130,7 @@ class Predictor(HookRegistry, ABC):
 def open_context(states: list[Any], questions: Any, options: Json, **members: Any) -> PredictContext:
     """What hooks see of a call. The questions of a schema are among its own."""
     if options.get("schema") is not None and (questions is None or isinstance(questions, dict)):
-        from .structured import questions_from_json_schema
-
-        questions = questions_from_json_schema(options["schema"]) | (questions or {})
+        questions = structured.questions_from_json_schema(options["schema"]) | (questions or {})
     budgets = {key: options.get(key) for key in BUDGET_KEYS}
     return PredictContext(states, questions, **budgets, **members)
 
@@ -185,9 +139,7 @@ def read_context(ctx: PredictContext, options: Json) -> tuple[Any, Json]:
     """The questions and options of a call, as its start hooks left them."""
     questions = ctx.questions
     if options.get("schema") is not None and isinstance(questions, dict):
-        from .structured import questions_from_json_schema
-
-        implied = questions_from_json_schema(options["schema"])
+        implied = structured.questions_from_json_schema(options["schema"])
         if any(questions.get(name) != question for name, question in implied.items()):
             raise ValueError("a hook may add to the questions of a schema, but not change or remove them")
         questions = {name: question for name, question in questions.items() if name not in implied}

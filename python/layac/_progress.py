@@ -13,34 +13,39 @@ Listener = Callable[[int, int | None], object]
 WIDTH = 30
 
 
-def _draw(done: int, total: int | None, seconds: float, end: str) -> None:
-    text = f"{done:,} rows"
-    if total:
-        text = f"[{'#' * (WIDTH * done // total):{WIDTH}}] {done:,} of {total:,} rows"
-    print(f"\r{text}, {done / max(seconds, 1e-9):,.1f} a second ", end=end, file=sys.stderr, flush=True)
+class Reporter:
+    """True draws a bar on standard error. A function gets the rows done, and the total if that is known."""
 
+    def __init__(self, progress: bool | Listener) -> None:
+        self._progress, self._counts = progress, (0, 0)
+        self._started_at = self._drawn_at = monotonic()
 
-def _with_bar(items: Iterable[T], total: int | None) -> Iterator[T]:
-    start = drawn = monotonic()
-    done = 0
-    try:
-        for done, item in enumerate(items, 1):
-            if monotonic() - drawn > 0.2:
-                drawn = monotonic()
-                _draw(done, total, drawn - start, "")
-            yield item
-    finally:
-        _draw(done, total, monotonic() - start, "\n")
+    def __call__(self, done: int, total: int | None) -> None:
+        self._counts = done, total or 0
+        if callable(self._progress):
+            self._progress(done, total)
+        elif monotonic() - self._drawn_at > 0.2:
+            self._draw("")
 
+    def __enter__(self) -> Reporter:
+        return self
 
-def _with_listener(items: Iterable[T], total: int | None, listener: Listener) -> Iterator[T]:
-    for done, item in enumerate(items, 1):
-        listener(done, total)
-        yield item
+    def __exit__(self, *_: object) -> None:
+        self._draw("\n")
+
+    def _draw(self, end: str) -> None:
+        (done, total), self._drawn_at = self._counts, monotonic()
+        text = f"[{'#' * (WIDTH * done // total):{WIDTH}}] {done:,} of {total:,}" if total else f"{done:,}"
+        rate = done / max(self._drawn_at - self._started_at, 1e-9)
+        if self._progress and not callable(self._progress):
+            print(f"\r{text} rows, {rate:,.1f} a second ", end=end, file=sys.stderr, flush=True)
 
 
 def reported(items: Iterable[T], total: int | None, progress: bool | Listener) -> Iterable[T]:
-    """True draws a bar on standard error. A function gets the rows done, and the total if that is known."""
-    if callable(progress):
-        return _with_listener(items, total, progress)
-    return _with_bar(items, total) if progress else items
+    def report() -> Iterator[T]:
+        with Reporter(progress) as reporter:
+            for done, item in enumerate(items, 1):
+                reporter(done, total)
+                yield item
+
+    return report() if progress else items

@@ -1,12 +1,35 @@
-"""Answering a stream of states."""
+"""Answering on an event loop."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import suppress
 from typing import Any
 
+from . import _messages, _native
 from ._codec import Json
+
+
+async def answer(submit: Callable[[Callable[[], object]], _native.Job]) -> Json:
+    """Awaits a job of one state. `submit` runs on a thread, since it may have to load a model."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_done() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(ended.set)
+
+    submitted = loop.run_in_executor(None, submit, on_done)
+    try:
+        job = await asyncio.shield(submitted)
+        await ended.wait()
+    except asyncio.CancelledError:
+        submitted.add_done_callback(lambda done: None if done.exception() else _native.cancel(done.result()))
+        raise
+    [result] = _native.finish(job, _messages.warn)
+    if not isinstance(result, dict):
+        raise result
+    return result
 
 
 async def _each(states: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[Any]:
@@ -20,7 +43,7 @@ async def _each(states: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[Any
 
 async def stream(
     states: Iterable[Any] | AsyncIterable[Any],
-    answer: Callable[[Any], Coroutine[Any, Any, Json]],
+    ask: Callable[[Any], Coroutine[Any, Any, Json]],
     in_flight: int,
 ) -> AsyncGenerator[Json, None]:
     """A task of its own reads the source, so a result never waits for the next state to arrive."""
@@ -31,7 +54,7 @@ async def stream(
         try:
             await room.acquire()
             async for state in _each(states):
-                started.put_nowait(asyncio.create_task(answer(state)))
+                started.put_nowait(asyncio.create_task(ask(state)))
                 await room.acquire()
         finally:
             started.put_nowait(None)

@@ -2,55 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import os
-import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
-from functools import partial
-from itertools import islice, zip_longest
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from . import _codec, errors
-from ._codec import Json, Keys, Questions
-from ._engine import Engine, Job, Target
-from ._library import INFO, WARNING, log
-from ._models import DEFAULT_MODEL, Opener, Path, Progress, name_source
-from ._predictor import Options, Predictor, Settings, check_count, check_skipped, open_context, read_context
+from . import _batch, _codec, _native, calibrate, embedding, errors, evals, teaching
+from ._codec import BUDGET_KEYS, Json, Questions
+from ._examples import Examples
+from ._messages import INFO, log
+from ._models import DEFAULT_MODEL, Opener, Path, Progress, encode_path, name_source, verify
+from ._predictor import Options, Predictor, check_skipped, open_context, read_context
 from ._progress import Listener, reported
-from ._setup import TEMPERATURE_KEYS, Setup
-from .hooks import Chain, Functions, defaults as default_hooks
+from ._setup import TEMPERATURE_KEYS, Prepared, Setup, open_engine
+from .hooks import KEYWORDS as HOOK_KEYWORDS, Chain, Functions, defaults as default_hooks
+from .teaching import Taught
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .teaching import Examples, Taught
-
-_SETTINGS = frozenset(Settings.__annotations__)
-
 # Upstream's ways to make PyTorch faster. They change no answer, so they are accepted and unused.
-_SPEED_KEYWORDS = {
-    "fast",
-    "compile",
-    "backend",
-    "onnx_path",
-    "compile_warmup",
-    "compile_cache",
-    "compile_mode",
-}
-
-ROWS_IN_FLIGHT = 256
-JOBS_IN_FLIGHT = 4  # Of a batch whose rows share their questions.
-WARNINGS_OF_A_BATCH = 20
-
-_warn = partial(log, WARNING)
-
-
-def _read_calibration(path: Path) -> Json:
-    from .calibrate import read_file
-
-    return read_file(path)
+_SPEED_KEYWORDS = ("fast", "compile", "backend", "onnx_path")
 
 
 def refuse_vega(keyword: str, wanted: bool | None) -> None:
@@ -102,35 +77,43 @@ class Agent(Predictor):
         **speed: object,
     ) -> None:
         refuse_vega("vegaml", vegaml)
-        if unknown := speed.keys() - _SPEED_KEYWORDS:
-            raise TypeError(f"Agent() got an unexpected keyword argument {min(unknown)!r}")
+        if unknown := [key for key in speed if not key.startswith(_SPEED_KEYWORDS)]:
+            raise TypeError(f"Agent() got an unexpected keyword argument {unknown[0]!r}")
         super().__init__(
             hooks, on_predict_start, on_predict_end, hooks_raise, hooks_concurrent, hooks_timeout
         )
+        self._after_fork()
         names = kernels if isinstance(kernels, str) else ",".join(kernels or ())
-        if str(device).partition(":")[0] == "mps":  # As upstream, use the CPU if there is no Apple GPU.
-            device = "auto" if sys.platform == "darwin" else "cpu"
-        opener = Opener(device, precision, threads, names or None, cache_dir, token, progress)
-        given = model_id_or_path is not None or subfolder or revision or expected_sha256
+        self._opener = Opener(device, precision, threads, names or None, cache_dir, token, progress)
+        self._embedder, self._taught = embedder, taught
         self.model_id = self.model_id_or_path = os.fspath(
             DEFAULT_MODEL if model_id_or_path is None else model_id_or_path
         )
         self.subfolder = subfolder
-        self._changing = threading.RLock()
-        self._engine = Engine()
-        self._engine.calls_python = opener != opener.for_embedders()
-        source = name_source(self.model_id, subfolder, revision) if given else None
-        fitted = None if calibration is None else _read_calibration(calibration)
-        setup = Setup(opener, source, expected_sha256, embedder, taught, fitted)
         self.lang_temperatures = dict(lang_temperatures or {})
-        self._current: Setup | None = setup.calibrated(fitted, self.lang_temperatures)
-        log(INFO, f"loaded {self!r}")
+        self._cfg: Json | None = None  # Once it has been lent.
+        self._cfg_as_read: Json = {}
+        is_given = model_id_or_path is not None or subfolder or revision or expected_sha256
+        source = name_source(self.model_id, subfolder, revision) if is_given else None
+        self._open(source, expected_sha256, None if calibration is None else calibrate.read_file(calibration))
+
+    def _open(self, source: Path | None, digests: Mapping[str, str] | None, calibration: Json | None) -> None:
+        taught = self._taught if isinstance(self._taught, Taught | None) else Taught(self._taught)
+        text = None if calibration is None else _codec.encode(calibration)
+        engine = open_engine(self._opener, source, self._embedder, taught and taught._handle, text)
+        setup = Setup(engine, taught, calibration, self.lang_temperatures)
+        if digests is not None:
+            verify(setup.describe()["path"], digests)
+        if self._cfg is not None:
+            budgets, self._cfg_as_read = self._changed_budgets(), setup.read_config()
+            self._cfg = self._cfg_as_read | budgets
+        self._source, self._digests = source, digests
+        self._current: Setup | None = setup
+        log(INFO, f"loaded {source or taught or self.model_id}")
 
     def _after_fork(self) -> None:
         super()._after_fork()
         self._changing = threading.RLock()
-        if setup := getattr(self, "_current", None):
-            setup.renew_registry()
 
     @property
     def _setup(self) -> Setup:
@@ -152,12 +135,12 @@ class Agent(Predictor):
         """
         with self._changing:
             calibration = self._setup.calibration
-            setup = self._setup.reloaded(model_id_or_path, expected_sha256, calibration)
-            self._current = setup.calibrated(calibration, self.lang_temperatures)
-            if model_id_or_path is not None:
+            if model_id_or_path is None:
+                self._open(self._source, expected_sha256 or self._digests, calibration)
+            else:
+                self._open(model_id_or_path, expected_sha256, calibration)
                 self.model_id = self.model_id_or_path = os.fspath(model_id_or_path)
                 self.subfolder = None
-        log(INFO, f"reloaded {self!r}")
 
     @property
     def info(self) -> Json:
@@ -174,7 +157,7 @@ class Agent(Predictor):
         for rows, tokens, options in [(1, 64, 3), (4, 128, 5)] if shapes is None else shapes:
             question = {"type": "choice", "instructions": "Which?", "criteria": list(range(options))}
             questions = None if self._setup.taught else {"warmup": question}
-            list(self._batch(["a " * min(tokens, 128)] * rows, questions, None, None, False, {}))
+            list(self._run(["a " * min(tokens, 128)] * rows, questions, None, None, False, {}))
         return perf_counter() - start
 
     @property
@@ -184,10 +167,23 @@ class Agent(Predictor):
         Its "max_len" and "head_max_len" may be changed, for the calls that set none.
         """
         with self._changing:
-            return self._setup.lend_config()
+            if self._cfg is None:
+                self._cfg_as_read = self._setup.read_config()
+                self._cfg = self._setup.read_config()
+            return self._cfg
+
+    def _changed_budgets(self) -> Json:
+        cfg = self._cfg or self._cfg_as_read
+        return {key: cfg.get(key) for key in BUDGET_KEYS if cfg.get(key) != self._cfg_as_read.get(key)}
+
+    def _with_budgets(self, options: Any) -> Any:
+        return options | {key: it for key, it in self._changed_budgets().items() if options.get(key) is None}
+
+    def _prepare(self, setup: Setup, questions: Any, lang: str | None, options: Any) -> Prepared:
+        return setup.prepare(questions, lang, options if self._cfg is None else self._with_budgets(options))
 
     def __repr__(self) -> str:
-        if not (setup := self._current) or not setup.pinned:
+        if not (setup := self._current) or setup.taught:
             return f"Agent({setup.taught if setup else 'closed'})"
         info = setup.describe()
         where = f"device={info['device']!r}, precision={info['precision']!r}"
@@ -203,16 +199,16 @@ class Agent(Predictor):
         **options: Unpack[Options],
     ) -> Json:
         """Answers questions about a state: {"model", "answers", "usage"}. See docs/requests.md."""
-        setup = self._current
-        has_extras = options or lang is not None or self.hooks or default_hooks
-        if type(state) is str and type(questions) is dict and setup and not (has_extras or setup.lent_config):
-            # The same as `_predict`, in fewer calls: each costs microseconds after a forward pass.
-            texts, keys = _codec.with_text_keys(questions)
-            request = _codec.encode({"state": state, "questions": texts})
-            return _result(self._engine.answer(setup.usual_target, request, _warn), keys)
-        if self._has_hooks(options):
+        if self.hooks or default_hooks or (options and not HOOK_KEYWORDS.isdisjoint(options)):
             return self._with_hooks([state], questions, lang, dict(options), self._predict_each)[0]
-        return self._predict(state, questions, lang, options)
+        if self._cfg is not None or type(state) is not str:
+            return self._predict_each([state], questions, lang, options)[0]
+        # The same in fewer calls, since each costs microseconds after a forward pass.
+        setup = self._current or self._setup
+        query, keys = _native.find(setup.queries, (questions, lang, options)) or setup.prepare(
+            questions, lang, options
+        )
+        return _codec.restore_keys(_native.ask(query, state), keys) if keys else _native.ask(query, state)
 
     system_one = predict
 
@@ -224,21 +220,27 @@ class Agent(Predictor):
         **options: Unpack[Options],
     ) -> Json:
         """`predict`, without blocking the event loop. Concurrent calls are batched together."""
+        import asyncio
+
+        from ._streaming import answer
+
         if self._has_hooks(options):  # A hook may block.
-            import asyncio
-
             return await asyncio.to_thread(lambda: self.predict(state, questions, lang, **options))
-        job, keys = _job(self._setup, "state", _codec.check_state(state), questions, lang, options)
-        await self._engine.run_async(job)
-        return _result(job.finish(_warn), keys)
+        text, keys = _codec.encode_state(state), None
 
-    def _predict(self, state: Any, questions: Questions | None, lang: str | None, options: Any) -> Json:
-        state = state if type(state) is str else _codec.check_state(state)
-        target, request, keys = _request(self._setup, "state", state, questions, lang, options)
-        return _result(self._engine.answer(target, request, _warn), keys)
+        def submit(on_done: Callable[[], object], setup: Setup = self._setup) -> _native.Job:
+            nonlocal keys
+            query, keys = self._prepare(setup, questions, lang, options)
+            return _native.submit(query, [text], on_done)
 
-    def _predict_each(self, states: list[Any], questions: Any, lang: str | None, options: Json) -> list[Json]:
-        return [self._predict(state, questions, lang, options) for state in states]
+        result = await answer(submit)
+        return _codec.restore_keys(result, keys) if keys else result
+
+    def _predict_each(self, states: list[Any], questions: Any, lang: str | None, options: Any) -> list[Json]:
+        texts = [_codec.encode_state(state) for state in states]
+        query, keys = self._prepare(self._setup, questions, lang, options)
+        results = [_native.ask(query, text) for text in texts]
+        return [_codec.restore_keys(result, keys) for result in results] if keys else results
 
     def _with_hooks(
         self,
@@ -282,7 +284,7 @@ class Agent(Predictor):
 
         def run(states: Iterable[Any], questions: Any, lang: str | None, options: Any) -> list[Json]:
             total = len(states) if isinstance(states, Sized) else None
-            with closing(self._batch(states, questions, batch_size, lang, latency, options)) as results:
+            with closing(self._run(states, questions, batch_size, lang, latency, options)) as results:
                 return list(reported(results, total, progress))
 
         if self._has_hooks(options):
@@ -302,19 +304,17 @@ class Agent(Predictor):
         """`predict_batch` as an iterator, for any number of states in bounded memory."""
         _codec.check_many(states)
         if not self._has_hooks(options):
-            return self._batch(states, questions, batch_size, lang, latency, options)
+            return self._run(states, questions, batch_size, lang, latency, options)
+        parts = _batch.split(states, questions, batch_size or _batch.ROWS_IN_FLIGHT)
+        return (
+            result
+            for part in parts
+            for result in self.predict_batch(*part, batch_size, lang, latency=latency, **options)
+        )
 
-        def in_parts(rows: Iterator[tuple[Any, Any]]) -> Iterator[Json]:
-            while part := list(islice(rows, batch_size or ROWS_IN_FLIGHT)):
-                some, sets = zip(*part, strict=True)
-                own: Any = questions if _is_shared(questions) else list(sets)
-                yield from self.predict_batch(some, own, batch_size, lang, latency=latency, **options)
-
-        return in_parts(_rows(states, questions))
-
-    def _batch(
+    def _run(
         self,
-        states: Iterable[Any],
+        states: Any,
         questions: Any,
         batch_size: int | None,
         lang: str | None,
@@ -322,28 +322,9 @@ class Agent(Predictor):
         options: Any,
     ) -> Generator[Json, None, None]:
         setup = self._setup  # A reload does not split a batch between two models.
-        in_flight = check_count("batch_size", batch_size or ROWS_IN_FLIGHT)
-        jobs: Iterable[tuple[Job, Keys | None]]
-        # Rows that share a job share the work on its questions, but have no time of their own.
-        if shared := _is_shared(questions) and not latency:
-            each, size = _codec.each_state(states), max(1, in_flight // JOBS_IN_FLIGHT)
-            parts = iter(lambda: list(islice(each, size)), [])
-            jobs = (_job(setup, "states", part, questions, lang, options) for part in parts)
-        else:
-            size = 1
-            jobs = (_job(setup, "state", *row, lang, options) for row in _rows(states, questions))
-        warn, done = _warn_sparingly(), 0
-        with closing(self._engine.run_many(jobs, in_flight // size)) as ended:
-            for job, keys in ended:
-                try:
-                    result = _result(job.finish(warn), keys)
-                except errors.RequestError as error:
-                    error.args = (f"{error} (in the {'rows from' if shared else 'row'} {done})",)
-                    raise
-                if latency:
-                    result["latency_ms"] = (job.ended - job.started) * 1000
-                yield from result["results"] if shared else [result]
-                done += size
+        return _batch.run(
+            lambda asked: self._prepare(setup, asked, lang, options), states, questions, batch_size, latency
+        )
 
     # ---- Calibration ----
 
@@ -367,24 +348,20 @@ class Agent(Predictor):
     def _recalibrate(self, whole: Json | None = None, **members: Any) -> None:
         with self._changing:
             calibration = self._setup.read_calibration() | members if whole is None else whole
-            self._current = self._setup.calibrated(calibration, self.lang_temperatures)
+            self._current = Setup(self._setup.engine, self._setup.taught, calibration, self.lang_temperatures)
 
     def calibrate(self, examples: Examples, questions: Questions | None = None, **options: Any) -> Json:
         """Fits temperatures, bins and thresholds as `layac calibrate` does, uses them, and gives the report.
 
         The arguments are those of `layac.teach`.
         """
-        from .teaching import calibrate
-
-        calibration, report = calibrate(self._setup, examples, questions, **options)
+        calibration, report = teaching.calibrate(self._setup, examples, questions, **options)
         self._recalibrate(calibration)
         return report
 
     def fit_temperatures(self, records: Iterable[Any], compute_ece: bool = False, seed: int = 0) -> Json:
         """Upstream's fit, to what `calibrate.records_from_labeled` gives. It replaces all temperatures."""
-        from .calibrate import fit_temperatures
-
-        fit = fit_temperatures(records, compute_ece)
+        fit = calibrate.fit_temperatures(records, compute_ece)
         self._recalibrate(
             temperature=fit["temperature"], temperature_by_options=fit["temperature_by_options"]
         )
@@ -392,9 +369,7 @@ class Agent(Predictor):
 
     def fit_binning(self, records: Iterable[Any], min_bucket_n: int | None = None) -> Json:
         """Upstream's fit of bins, which change only "answer_confidence"."""
-        from .calibrate import fit_binning_map
-
-        bins = fit_binning_map(
+        bins = calibrate.fit_binning_map(
             records, self.temperature, self.temperature_by_options, min_bucket_n=min_bucket_n
         )
         self.binning_map = bins
@@ -402,96 +377,31 @@ class Agent(Predictor):
 
     def load_calibration(self, path: Path) -> None:
         """Uses a calibration file of upstream's, or of `layac calibrate`."""
-        calibration = _read_calibration(path)
+        calibration = calibrate.read_file(path)
         with self._changing:
-            self._current = self._setup.suited_to(calibration).calibrated(calibration, self.lang_temperatures)
+            if "starter" in str(self._source):  # The file says which version of it is meant.
+                self._open(self._source, self._digests, calibration)
+            else:
+                self._recalibrate(calibration)
 
     def save_calibration(self, path: Path) -> None:
         """The file appears only when it is whole. Upstream can read it."""
-        from .calibrate import write_file
-
         config = {key: it for key, it in self._setup.read_config().items() if key not in TEMPERATURE_KEYS}
         identity = {"model_id_or_path": self.model_id, "subfolder": self.subfolder, "config": config}
-        write_file(path, self._setup.read_calibration() | {"version": 2} | identity)
+        text = json.dumps(self._setup.read_calibration() | {"version": 2} | identity, indent=2)
+        _native.write_output(encode_path(path), False, text + "\n")
 
     # ---- The rest ----
 
     def embed(self, texts: Iterable[str], *, lang: str | None = None, **options: Any) -> list[list[float]]:
         """Vectors from the sentence embedder that this agent shortlists with. See `layac.embed`."""
-        from .embedding import embed_with
+        is_foreign = not self._embedder and _native.language(lang or "") not in ("", "en")
+        return embedding.embed_with(
+            self._setup.engine, "multilingual" if is_foreign else None, texts, **options
+        )
 
-        return embed_with(self._setup.embedder_for(lang), texts, **options)
-
-    def evaluate(self, cases: Any, questions: Questions | None = None, **options: Any) -> Json:
-        """`layac.evaluate` on this agent."""
-        from .evals import evaluate
-
-        return evaluate(self, cases, questions, **options)
+    evaluate = evals.evaluate
 
 
 RLAgent = Agent
 load = Agent
-
-
-# ---- Requests and results ----
-
-
-def _request(
-    setup: Setup, member: str, value: Any, questions: Any, lang: str | None, options: Any
-) -> tuple[Target, bytes, Keys | None]:
-    request, keys, rows = {member: value}, None, False
-    if options:
-        request.update(options)
-        rows = bool(request.pop("rows", False))
-        if unknown := options.keys() - _SETTINGS - {"rows"}:
-            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    if setup.lent_config:
-        request |= {key: it for key, it in setup.changed_budgets().items() if request.get(key) is None}
-    if isinstance(questions, dict):
-        request["questions"], keys = _codec.with_text_keys(questions)
-    elif questions is not None or not (
-        options.get("schema") is not None or options.get("preset") or setup.taught
-    ):
-        raise TypeError(f"questions is {type(questions).__name__}; give a dict of id to question")
-    if lang is not None:
-        request["lang"] = lang
-    return setup.target_for(lang, rows), _codec.encode(request), keys
-
-
-def _job(*arguments: Any) -> tuple[Job, Keys | None]:
-    target, request, keys = _request(*arguments)
-    return Job(target, request), keys
-
-
-def _result(text: bytes, keys: Keys | None) -> Json:
-    response: Json = _codec.decode(text)
-    if keys:
-        for result in response.get("results", [response]):
-            _codec.restore_keys(result, keys)
-    return response
-
-
-def _is_shared(questions: object) -> bool:
-    return isinstance(questions, Mapping | str) or not isinstance(questions, Iterable)
-
-
-def _rows(states: Iterable[Any], questions: Any) -> Iterator[tuple[Any, Any]]:
-    if _is_shared(questions):
-        yield from ((state, questions) for state in _codec.each_state(states))
-        return
-    for row in zip_longest(_codec.each_state(states), questions, fillvalue=...):
-        if row[0] is ... or row[1] is ...:
-            raise ValueError("give one dict of questions for all states, or as many as there are states")
-        yield row
-
-
-def _warn_sparingly() -> Callable[[str], None]:
-    said: set[str] = set()
-
-    def warn(sentence: str) -> None:
-        if sentence not in said and len(said) <= WARNINGS_OF_A_BATCH:
-            said.add(sentence)
-            is_last = len(said) > WARNINGS_OF_A_BATCH
-            _warn('this batch has more warnings; see "usage" in each result' if is_last else sentence)
-
-    return warn

@@ -8,11 +8,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
+from . import _native
 from ._codec import Json, Questions, encode
-from ._library import WARNING, call_for_json, lib, log
+from ._messages import WARNING, log
 from ._models import Path
 
 Record = tuple[int, list[float], list[float], int]
@@ -28,7 +28,9 @@ def records_from_labeled(
     states, sets = [each[0] for each in triples], [each[1] for each in triples]
     records = []
     for (_, questions, targets), result in zip(
-        triples, agent.predict_iter(states, sets, rows=True), strict=True
+        triples,
+        agent.predict_iter(states, sets, rows=True, long_input="truncate", many_options="fit"),
+        strict=True,
     ):
         for (name, question), row in zip(questions.items(), result.get("rows", []), strict=True):
             order = question.get("option_order") or range(len(row["logits"]))
@@ -40,7 +42,7 @@ def records_from_labeled(
 
 def _fit(fit: str, records: Iterable[Any], calibration: Json | None, **settings: Any) -> Json:
     request = encode({"fit": fit, "records": list(records), **settings})
-    result: Json = call_for_json(lib.records_fit, request, len(request), calibration and encode(calibration))
+    result: Json = json.loads(_native.records_fit(request, encode(calibration) if calibration else None))
     if not result:
         log(WARNING, f"no bucket has min_bucket_n records, so no {fit} were fitted")
     return result
@@ -106,18 +108,3 @@ def read_file(path: Path) -> Json:
     if not isinstance(calibration, dict):
         raise ValueError(f"{os.fspath(path)} is no calibration file: it holds no JSON object")
     return calibration
-
-
-def write_file(path: Path, calibration: Json) -> None:
-    path = os.path.realpath(path)
-    draft = f"{path}.{os.urandom(6).hex()}.part"
-    try:
-        with open(draft, "x") as file:
-            print(json.dumps(calibration, indent=2), file=file, flush=True)
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            os.chmod(draft, os.stat(path).st_mode)
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(draft)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
+from . import _native
 from ._codec import Json
-from ._library import WARNING, call_for_json, lib, log
+from ._messages import WARNING, log
 
 
 def clean_email_body(body: str | None, max_chars: int = 3000) -> str:
     """A mail's text without quoted history, signature and legal notices, cut to `max_chars`."""
     if not isinstance(body, str | None):
         raise TypeError(f"body is {type(body).__name__}; give a string")
-    data = (body or "").encode()
-    text: str = call_for_json(lib.mail_clean, data, len(data))["text"].strip()
+    text: str = json.loads(_native.mail_clean((body or "").encode()))["text"].strip()
     if len(text) > max_chars:
         log(WARNING, f"a mail of {len(text)} characters was cut to max_chars, which is {max_chars}")
     return text[:max_chars]

@@ -1,7 +1,5 @@
 """What the library's failures become. Each is also the built-in exception that upstream raises."""
 
-from __future__ import annotations
-
 
 class Error(Exception):
     """A failure of the library. `code` is a stable word, such as "invalid_json"."""
@@ -72,10 +70,3 @@ class CancelledError(Error, RuntimeError):
     """The work was cancelled."""
 
     status = 10
-
-
-def from_status(status: int, code: str, message: str) -> Error:
-    kinds = {kind.status: kind for kind in Error.__subclasses__() if kind.__module__ == __name__}
-    error = (SchemaError if code == "invalid_schema" else kinds.get(status, Error))(message)
-    error.code = code
-    return error

@@ -7,13 +7,13 @@ import math
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from ._codec import Json
-from ._library import reset_after_fork
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -57,19 +57,8 @@ class PredictContext:
         self.results = results
 
 
-class Hook(Protocol):
-    """An object with any of these methods. They may be coroutines."""
-
-    def on_predict_start(self, ctx: PredictContext) -> Any: ...
-    def on_predict_end(self, ctx: PredictContext) -> Any: ...
-    def on_route(self, ctx: PredictContext) -> Any: ...
-    def on_load(self, ctx: PredictContext) -> Any: ...
-    def on_evict(self, ctx: PredictContext) -> Any: ...
-    def on_error(self, ctx: PredictContext) -> Any: ...
-
-
 class BaseHook:
-    """Does nothing at each event. Override the ones that you need."""
+    """A hook is any object with some of these methods, which may be coroutines. These do nothing."""
 
     def on_predict_start(self, ctx: PredictContext) -> Any: ...
     def on_predict_end(self, ctx: PredictContext) -> Any: ...
@@ -79,6 +68,7 @@ class BaseHook:
     def on_error(self, ctx: PredictContext) -> Any: ...
 
 
+Hook = BaseHook
 PredictHook = Callable[[PredictContext], object]
 Functions = PredictHook | Sequence[PredictHook] | None
 
@@ -250,6 +240,18 @@ class Chain:
         self.fire("on_predict_end", ctx)
 
 
+# A child of fork has none of the other threads, so it must replace the locks that they may have held.
+_registries: weakref.WeakSet[HookRegistry] = weakref.WeakSet()
+
+
+def _replace_locks() -> None:
+    for registry in list(_registries):
+        registry._after_fork()
+
+
+os.register_at_fork(after_in_child=_replace_locks)
+
+
 class HookRegistry:
     """The hooks that are installed on an agent or a router."""
 
@@ -267,7 +269,7 @@ class HookRegistry:
         self.hooks_concurrent = hooks_concurrent
         self.hooks_timeout = _checked_timeout(hooks_timeout)
         HookRegistry._after_fork(self)
-        reset_after_fork(self)
+        _registries.add(self)
 
     def _after_fork(self) -> None:
         self._hooks_turn = threading.RLock()

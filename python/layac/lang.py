@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
+from . import _native
 from ._codec import Json, encode
-from ._library import call_for_json, lib
-
-
-def _route(**request: Any) -> Json:
-    text = encode(request)
-    route: Json = call_for_json(lib.route, text, len(text), None)
-    return route
 
 
 def detect_language(state: Any) -> Json:
     """{"script", "language", "is_english", ...}: the `detection` of a routed result."""
-    detection: Json = _route(state="" if state is None else state)["detection"]
-    return detection
+    request = encode({"state": "" if state is None else state})
+    return dict(json.loads(_native.route(request, [], None))["detection"])
 
 
 analyse = detect_language
@@ -30,8 +25,3 @@ def detect_script(text: str) -> str:
 def is_english(state: Any) -> bool:
     """Also true of an undecided text with nothing foreign in it."""
     return bool(detect_language(state)["is_english"])
-
-
-def names_english(code: str) -> bool:
-    """Whether a language code, such as "en_GB", is English."""
-    return bool(_route(state="", lang=code)["model"] == "english")

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 
+from . import _native
 from ._codec import Json
-from ._library import call_for_json, lib
 
 
 def _questions(name: str) -> Json:
-    questions: Json = call_for_json(lib.presets)[name]["questions"]
-    return questions
+    return dict(json.loads(_native.presets())[name]["questions"])
 
 
 def triage_questions() -> Json:

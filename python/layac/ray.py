@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections import Counter
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._codec import (
-    Json,
-    Questions,
-    check_many,
-    decode,
-    each_state,
-    encode,
-    is_missing,
-    restore_keys,
-    with_text_keys,
-)
+from . import _native
+from ._codec import Json, Questions, check_many, each_state, encode, with_text_keys
 from ._models import Path
-from ._predictor import WHOLE_INPUT, expand
 from .agent import Agent
+from .labelling import label as label_table
 
 try:
     import pyarrow
@@ -28,90 +20,30 @@ try:
 except ImportError as error:
     raise ImportError("layac.ray needs Ray: pip install 'layac[ray]'") from error
 
-Columns = dict[str, Any]  # A name to its Arrow type.
 
-
-def _columns_of(questions: Questions) -> Columns:
-    """As `layac label` names them. Fixed types let a block with no answers join the others."""
-    columns = []
-    for name, question in questions.items():
-        columns.append((name, pyarrow.bool_() if question["type"] == "noul" else pyarrow.string()))
-        columns.append((f"{name}_confidence", pyarrow.float64()))
-        if question["type"] != "choice":
-            columns.append((f"{name}_score", pyarrow.float64()))
-    columns.append(("status", pyarrow.string()))
-    [(name, count)] = Counter(name for name, _ in columns).most_common(1)
-    if count > 1:
-        raise ValueError(f"two of the added columns would be named {name!r}; rename that question")
-    return dict(columns)
-
-
-def _cells(result: Json) -> Json:
-    cells, status = {}, "ok"
-    for name, answer in result["answers"].items():
-        kind = answer["type"]
-        if kind == "score":
-            shares = answer["probabilities"]
-            cells[name] = answer["legend"][max(shares, key=shares.get)]
-        else:
-            cells[name] = str(answer["choice"]) if kind == "choice" else answer["noul"] >= 0.5
-        cells[f"{name}_confidence"] = answer["answer_confidence"]
-        if kind != "choice":
-            cells[f"{name}_score"] = answer[kind]
-        if answer.get("abstention") == "abstained":
-            status = "abstained"
-    dropped = result.get("usage", {}).get("state_tokens_dropped")
-    return cells | {"status": f"{status} ({dropped} tokens not read)" if dropped else status}
-
-
-def _is_empty(value: object) -> bool:
-    return is_missing(value) or (isinstance(value, str) and not value.strip())
-
-
-class _Actor:
+class _TableActor:
     """It loads the model once, and holds nothing else, so Ray can give its batch to another."""
 
-    def __init__(self, load: Json, options: Json, questions: Questions) -> None:
-        self._agent, self._options, self._questions = Agent(**load), options, questions
-
-    def _predict(self, states: list[Any]) -> list[Json]:
-        return self._agent.predict_batch(states, self._questions, **self._options)
-
-
-class _TableActor(_Actor):
-    def __init__(self, load: Json, options: Json, questions: Questions, text: Any, added: Columns) -> None:
-        super().__init__(load, options, questions)
-        self._text, self._added = text, added
+    def __init__(self, load: Json, questions: Questions, options: Json) -> None:
+        self._agent, self._questions, self._options = Agent(**load), questions, options
 
     def __call__(self, table: Any) -> Any:
-        names = [self._text] if isinstance(self._text, str) else list(self._text)
-        if lacking := set(names) - set(table.column_names):
-            raise ValueError(f"there is no column {min(lacking)!r}; set text= to one of {table.column_names}")
-        if taken := set(self._added) & set(table.column_names):
-            raise ValueError(f"the data has a column {min(taken)!r} already; rename it, or the question")
-        rows = table.select(names).to_pylist()
-        filled = [index for index, row in enumerate(rows) if not all(map(_is_empty, row.values()))]
-        states = [rows[index][self._text] if isinstance(self._text, str) else rows[index] for index in filled]
-        cells: list[Json] = [{"status": "empty"}] * len(rows)
-        for index, result in zip(filled, self._predict(states), strict=True):
-            cells[index] = _cells(result)
-        for name, kind in self._added.items():
-            table = table.append_column(name, pyarrow.array([row.get(name) for row in cells], kind))
-        return table
+        return label_table(table, self._questions, model=self._agent, **self._options)
 
 
-class _ListActor(_Actor):
-    """States and results travel as JSON, which keeps their types and the order of their keys."""
+class _ListActor(_TableActor):
+    """States and results travel pickled, which keeps their types and the order of their keys."""
 
     def __call__(self, table: Any) -> Any:
-        results = self._predict([decode(state) for state in table["json"].to_pylist()])
-        return table.drop_columns("json").append_column("json", pyarrow.array(map(encode, results)))
+        states = map(pickle.loads, table["item"].to_pylist())
+        results = self._agent.predict_batch(states, self._questions, **self._options)
+        return table.drop_columns("item").append_column("item", pyarrow.array(map(pickle.dumps, results)))
 
 
 def _map(
     dataset: Any,
-    actor: type[_Actor],
-    arguments: tuple[Any, ...],
+    actor: type[_TableActor],
+    questions: Questions,
     *,
     model: Path | None = None,
     load: Mapping[str, Any] | None = None,
@@ -127,7 +59,7 @@ def _map(
     # Ray gives an actor whole blocks, and a file of many rows may be a single one.
     return dataset.repartition(target_num_rows_per_block=batch_size).map_batches(
         actor,
-        fn_constructor_args=(how, options, *arguments),
+        fn_constructor_args=(how, questions, options),
         compute=ray.data.ActorPoolStrategy(min_size=least, max_size=most),
         batch_format="pyarrow",
         batch_size=batch_size,
@@ -157,7 +89,9 @@ def _check(questions: object, options: Json) -> Json:
     """Gives all that is asked, and refuses here what would otherwise fail on every actor."""
     if not isinstance(questions, dict):
         raise TypeError(f"questions is {type(questions).__name__}; give a dict of id to question")
-    return dict(expand("", questions, options)["questions"])
+    request: Json = {"state": "", "questions": with_text_keys(questions)[0]}
+    request |= {key: options.get(key) for key in ("schema", "preset")}
+    return dict(json.loads(_native.expand(encode(request)))["questions"])
 
 
 def label(
@@ -175,15 +109,14 @@ def label(
     state an object. With `output`, the job runs now, writes a folder of files and gives None. A path that
     ends with ".csv" means CSV, and any other Parquet. docs/python.md describes the other keywords.
     """
-    if not (asked := _check(questions, options)):
+    if not _check(questions, options):
         raise ValueError("give a question to label with; those of a file are layac.Taught(path).questions")
-    added = _columns_of(asked)
     if isinstance(data, str | os.PathLike):
         data = _read(os.fspath(data), text)
     elif not isinstance(data, ray.data.Dataset):
         check_many(data, "data")
         data = ray.data.from_items([row if isinstance(row, dict) else {text: row} for row in data])
-    labelled = _map(data, _TableActor, (with_text_keys(questions)[0], text, added), **WHOLE_INPUT | options)
+    labelled = _map(data, _TableActor, questions, text=text, **options)
     if keep_order:
         labelled.context.execution_options.preserve_order = True
     if output is None:
@@ -196,14 +129,9 @@ def label(
 def predict_batch(states: Iterable[Any], questions: Questions, **options: Any) -> list[Json]:
     """`Agent.predict_batch` on a pool of actors: the whole result of each state, in order."""
     check_many(states)
-    rows = [{"index": index, "json": encode(state)} for index, state in enumerate(each_state(states))]
+    rows = [{"index": index, "item": pickle.dumps(state)} for index, state in enumerate(each_state(states))]
     if not rows:
         return []
     _check(questions, options)
-    questions, keys = with_text_keys(questions)
-    done = _map(ray.data.from_items(rows), _ListActor, (questions,), **options).take_all()
-    results = [decode(row["json"]) for row in sorted(done, key=lambda row: row["index"])]
-    if keys:
-        for result in results:
-            restore_keys(result, keys)
-    return results
+    done = _map(ray.data.from_items(rows), _ListActor, questions, **options).take_all()
+    return [pickle.loads(row["item"]) for row in sorted(done, key=lambda row: row["index"])]

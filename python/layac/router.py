@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from ctypes import byref
 from functools import lru_cache
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from . import _abi
-from ._codec import Json, Questions, check_many, check_state, encode
-from ._library import WARNING, call_for_json, lib, log
-from ._models import DEFAULT_MODEL, Path, Registry, name_source
-from ._predictor import Predictor, Settings, check_skipped, open_context, read_context
-from ._setup import BUDGET_KEYS
+from . import _native, errors
+from ._codec import BUDGET_KEYS, ROUTING_KEYS, Json, Questions, Settings, check_many, check_state, encode
+from ._messages import WARNING, log
+from ._models import DEFAULT_MODEL, Path, name_source
+from ._predictor import Predictor, check_skipped, open_context, read_context
 from .agent import Agent, refuse_vega
 from .hooks import Chain, Functions, PredictContext, within_router
 
@@ -37,9 +36,12 @@ STANDALONE_MODELS: dict[str, Source] = {
     "typed-decisions": f"{DEFAULT_MODEL}-typed-decisions",
 }
 
-_ROUTING_KEYS = ("model", "task", "lang", "lang_guess")
 _STATE_KEYS = ("clean_mail", "preset")  # They change what the model reads, and so what routing must.
-REQUEST_KEYS = (*_ROUTING_KEYS, *BUDGET_KEYS)
+REQUEST_KEYS = ROUTING_KEYS + BUDGET_KEYS
+RETRY_SECONDS = 60  # Until a model that could not be had is tried again.
+
+# A call as its hooks see it, and the keywords that route it.
+Call = tuple[PredictContext, Json]
 
 
 class RouteDecision(dict[str, Any]):
@@ -59,9 +61,9 @@ def _canonical(name: str) -> str:
     """The library knows the aliases, and what can be a name."""
     if not isinstance(name, str):
         raise ValueError(f"{name!r} cannot be a model's name; give a string")
-    registry = Registry()
-    registry.set(_abi.DECISION, name.strip(), "")
-    return registry.names()[0]
+    return str(
+        json.loads(_native.route(encode({"state": "", "model": name.strip()}), [name.strip()], None))["model"]
+    )
 
 
 def _split(source: Source) -> tuple[Path, str | None]:
@@ -120,6 +122,7 @@ class Router(Predictor):
         )
         self._after_fork()
         self._agents: dict[str, Any] = {}  # The most recently used is last.
+        self._missed_at: dict[str, float] = {}
         self.models = dict(STANDALONE_MODELS if standalone_repos else DEFAULT_MODELS)
         self.descriptions: dict[str, str] = {}
         for name, source in (models or {}).items():
@@ -141,7 +144,6 @@ class Router(Predictor):
         super()._after_fork()
         self._lock = threading.RLock()  # For the tables. It is never held while a model loads.
         self._loading = threading.RLock()
-        self._listing: tuple[dict[str, Source], Registry] | None = None
 
     def __repr__(self) -> str:
         return f"Router(loaded={self.loaded}, max_loaded={self.max_loaded}, default={self.default!r})"
@@ -161,6 +163,7 @@ class Router(Predictor):
         with self._loading, self._lock:
             is_changed = self.models.get(key, source) != source
             self.models[key] = source
+            self._missed_at.pop(key, None)
             if description is not None:
                 self.descriptions[key] = description
             evicted = self._drop([key] if is_changed else [])
@@ -223,6 +226,7 @@ class Router(Predictor):
         with self._loading, self._lock:
             self.models.setdefault(key, None)
             self._drop([key])
+            self._missed_at.pop(key, None)
             self._agents[key] = agent
             self.max_loaded = max(self.max_loaded, len(self._agents))
         return agent
@@ -260,39 +264,51 @@ class Router(Predictor):
 
     # ---- Routing ----
 
-    def _names(self) -> Registry:
-        """The names, for the library to route among. It loads none of them."""
-        with self._lock:
-            if not self._listing or self._listing[0] != self.models:
-                registry = Registry()
-                for name, source in self.models.items():
-                    registry.set(_abi.DECISION, name, _shown(source) or "")
-                self._listing = (self.models.copy(), registry)
-            return self._listing[1]
-
-    def _route(self, chain: Chain, state: Any, questions: Questions | None, given: Json) -> RouteDecision:
+    def _route(
+        self, chain: Chain, state: Any, questions: Questions | None, given: Json, missing: Iterable[str] = ()
+    ) -> RouteDecision:
+        """Unless the call names a model, the library chooses as if the `missing` were not there."""
         if not isinstance(questions, dict | None):
             raise TypeError(f"questions is {type(questions).__name__}; give a dict of id to question")
-        request = {key: given.get(key) for key in _ROUTING_KEYS + _STATE_KEYS}
-        is_named = request["model"] is not None or request["task"] is not None
+        request = {key: given.get(key) for key in ROUTING_KEYS + _STATE_KEYS}
         own_guess, usual_guess = (
-            None if is_named else guess(state) if callable(guess) else guess
+            None if _names_model(given) else guess(state) if callable(guess) else guess
             for guess in (request["lang_guess"], self.lang_guess)
         )
+        sources = self.models.copy()
+        names = [name for name in sources if _names_model(given) or name not in missing] or [*sources]
         request.update(
             state="" if state is None else state,
             questions=dict.fromkeys(map(str, questions or ())),
             lang_guess=own_guess,
-            default_model=self.default,
+            default_model=self.default if self.default in names else None,
             auto_task_detection=self.auto_task_detection,
         )
-        text, names = encode(request), self._names()
-        options = _abi.JobOptions(registry=names.handle.value, lang=usual_guess and usual_guess.encode())
-        decision = RouteDecision(call_for_json(lib.route, text, len(text), byref(options)))
-        decision["repo"] = decision["repo"] or None
+        decision = RouteDecision(json.loads(_native.route(encode(request), names, usual_guess or None)))
+        decision["repo"] = _shown(sources[decision.model])
         ctx = PredictContext([state], questions or {}, decision=decision, router=self)
         chain.fire("on_route", ctx)
         return RouteDecision(ctx.decision or decision)
+
+    def _assign(
+        self, chain: Chain, calls: list[Call], tried: tuple[str, ...] = ()
+    ) -> Iterator[tuple[Any, list[Call]]]:
+        """Routes calls, and gives each agent with those for it. It loads one at a time."""
+        missing = [name for name, at in self._missed_at.copy().items() if perf_counter() < at + RETRY_SECONDS]
+        groups: dict[str, list[Call]] = {}
+        for ctx, given in calls:
+            decision = self._route(chain, ctx.states[0], ctx.questions, given, [*missing, *tried])
+            ctx.decision, ctx.model = dict(decision), self.resolve(decision.model)
+            groups.setdefault(ctx.model, []).append((ctx, given))
+        for name, group in groups.items():
+            try:
+                yield self.load(name), group
+            except (errors.NotFoundError, errors.NetworkError) as error:
+                if name in tried or any(_names_model(given) for _, given in group):
+                    raise
+                log(WARNING, f"the model {name} cannot be had: {error}")
+                self._missed_at[name] = perf_counter()
+                yield from self._assign(chain, group, (*tried, name))
 
     def _chain(self, hooks: Json) -> Chain:
         chain = Chain(self, hooks)
@@ -339,9 +355,8 @@ class Router(Predictor):
         given = {"model": model, "task": task, "lang": lang, "lang_guess": lang_guess}
         ctx = open_context([state], questions, options, router=self)
         with chain.around([ctx]):
-            decision = self._route(chain, state, ctx.questions, options | given)
-            ctx.decision, ctx.model = dict(decision), decision.model
-            ctx.agent, ctx.started_at = self.load(decision.model), perf_counter()
+            [(ctx.agent, _)] = self._assign(chain, [(ctx, options | given)])
+            decision, ctx.started_at = dict(ctx.decision or {}), perf_counter()
             chain.fire("on_predict_start", ctx)
             if ctx.results is None:
                 questions, options = read_context(ctx, options)
@@ -361,11 +376,11 @@ class Router(Predictor):
 
         if self._has_hooks(options) or options.get("schema") is not None:
             return await asyncio.to_thread(self.predict, state, questions, **options)
-        given = {key: options.pop(key, None) for key in _ROUTING_KEYS}
-        decision = self._route(Chain(self, {}), check_state(state), questions, options | given)
-        agent = self._touch(decision.model) or await asyncio.to_thread(self.load, decision.model)
-        result = await agent.apredict(state, questions, _language(given["lang"], decision), **options)
-        return {**result, "routing": dict(decision)}
+        given = {key: options.pop(key, None) for key in ROUTING_KEYS}
+        ctx = PredictContext([check_state(state)], questions)
+        [(agent, _)] = await asyncio.to_thread(list, self._assign(Chain(self, {}), [(ctx, options | given)]))
+        result = await agent.apredict(state, questions, _language(given["lang"], ctx.decision), **options)
+        return {**result, "routing": ctx.decision}
 
     def predict_batch(
         self, requests: Iterable[Json], batch_size: int | None = None, **options: Any
@@ -375,28 +390,24 @@ class Router(Predictor):
         A request may also have any of REQUEST_KEYS.
         """
         chain, requests = Chain(self, options), _checked(requests)
-        contexts = []
-        by_model: dict[str, list[tuple[PredictContext, str | None]]] = {}
-        for request in requests:
-            state, given = request["state"], options | request
-            contexts.append(ctx := open_context([state], request["questions"], given, router=self))
-            decision = self._route(chain, state, ctx.questions, given)
-            ctx.decision, ctx.model = dict(decision), self.resolve(decision.model)
-            by_model.setdefault(ctx.model, []).append((ctx, _language(request.get("lang"), decision)))
-        for name, group in by_model.items():
-            self._answer(chain, self.load(name), group, {"batch_size": batch_size, **options})
-        return [result for ctx in contexts for result in (ctx.results or [])[:1]]
+        calls = [
+            (open_context([each["state"]], each["questions"], options | each, router=self), options | each)
+            for each in requests
+        ]
+        for agent, group in self._assign(chain, calls):
+            self._answer(chain, agent, group, {"batch_size": batch_size, **options})
+            del agent  # Loading the next may evict it.
+        return [result for ctx, _ in calls for result in (ctx.results or [])[:1]]
 
     predict_many = predict_batch
 
     @staticmethod
-    def _answer(
-        chain: Chain, agent: Any, group: list[tuple[PredictContext, str | None]], options: Json
-    ) -> None:
+    def _answer(chain: Chain, agent: Any, group: list[Call], options: Json) -> None:
         started: list[PredictContext] = []
         alike: dict[tuple[Any, ...], list[PredictContext]] = {}
         with chain.around(started):
-            for ctx, lang in group:
+            for ctx, given in group:
+                lang = _language(given.get("lang"), ctx.decision)
                 ctx.agent, ctx.started_at = agent, perf_counter()
                 started.append(ctx)
                 chain.fire("on_predict_start", ctx)
@@ -418,7 +429,11 @@ class Router(Predictor):
                 ctx.agent = None if not chain.hooks else agent  # An evicted model must not stay in memory.
 
 
-def _language(given: str | None, decision: Json) -> str | None:
+def _names_model(given: Json) -> bool:
+    return given.get("model") not in (None, "auto") or given.get("task") is not None
+
+
+def _language(given: str | None, decision: Any) -> str | None:
     return given if given is not None else (decision.get("detection") or {}).get("language")
 
 

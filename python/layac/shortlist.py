@@ -1,4 +1,4 @@
-"""Upstream's two ways with many options. `predict(..., many_options="auto")` is layac's own."""
+"""Upstream's two ways with many options. Plain `predict` narrows them by itself."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from operator import mul
 from typing import Any
 
-from ._codec import Json, Questions
-from ._predictor import check_count, expand
+from . import _native
+from ._codec import Json, Questions, check_count, check_state, encode, with_text_keys
 
 EmbedFn = Callable[[list[str]], Any]
 
@@ -33,7 +33,9 @@ def predict_shortlist(
     """
     method: Json = {"method": "shortlist", "rule": "upstream", "k": check_count("k", k)}
     if embed_fn is not None and isinstance(questions, dict | None):
-        asked = expand(state, questions, options)
+        request = {key: options.get(key) for key in ("schema", "preset", "clean_mail")}
+        request |= {"state": check_state(state), "questions": with_text_keys(questions or {})[0]}
+        asked = json.loads(_native.expand(encode(request)))
         method["scores"] = {
             name: _cosines(embed_fn, asked["states"][0], question)
             for name, question in asked["questions"].items()

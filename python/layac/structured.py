@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._codec import Json, Questions, check_many, encode
-from ._library import call_for_json, lib
-from .errors import SchemaError
-from .router import REQUEST_KEYS, Router
-
-__all__ = [
-    "DecisionResult",
-    "SchemaError",
-    "decide",
-    "decide_batch",
-    "questions_from_json_schema",
-    "questions_from_pydantic",
-]
+from . import _native
+from ._codec import BUDGET_KEYS, ROUTING_KEYS, Json, Questions, check_many, encode
+from .errors import SchemaError as SchemaError
 
 
 @dataclass
@@ -44,9 +35,7 @@ def _as_json(schema: Any) -> Json:
 
 def questions_from_json_schema(schema: Any) -> Json:
     """The questions that a schema stands for."""
-    request = encode({"schema": _as_json(schema)})
-    questions: Json = call_for_json(lib.questions, request, len(request))
-    return questions
+    return dict(json.loads(_native.expand(encode({"state": "", "schema": _as_json(schema)})))["questions"])
 
 
 questions_from_pydantic = questions_from_json_schema
@@ -111,8 +100,8 @@ def decide_batch(
     """`decide` for each state, in order."""
     options = _with_schema(schema, questions, options)
     check_many(states)
-    if isinstance(runner, Router):
-        shared = {key: options.pop(key) for key in REQUEST_KEYS if key in options}
+    if hasattr(runner, "route_batch"):
+        shared = {key: options.pop(key) for key in ROUTING_KEYS + BUDGET_KEYS if key in options}
         requests = [{"state": state, "questions": questions or {}, **shared} for state in states]
         results = runner.predict_batch(requests, **options)
     else:

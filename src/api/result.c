@@ -4,6 +4,12 @@
 #include "engine/prediction.h"
 #include "protocol/response.h"
 
+size_t layac_pick(layac_question_type type, const double *probabilities, size_t count) {
+    const ly_question question = {.type = (ly_question_type)type, .option_count = count};
+    const ly_answer answer = {.question = &question, .probabilities = (double *)probabilities};
+    return probabilities && count > 1 ? ly_answer_pick(&answer) : 0;
+}
+
 const char *layac_doubt_name(layac_doubt doubt) {
     static const char *const names[] = {[LAYAC_DOUBT_UNSURE] = "unsure",
                                         [LAYAC_DOUBT_UNSTABLE] = "unstable",

@@ -1,5 +1,6 @@
 """What the tests of the Python package share. They import it as `laya`, since `layac` is the command."""
 
+import random
 import sys
 from pathlib import Path
 
@@ -8,6 +9,10 @@ import pytest
 from conftest import BUILD, ROOT, Program
 
 EXACT = {"device": "cpu", "precision": "f32", "threads": 1}
+
+# Two classes in turn, which even the tiny embedder tells apart. No text is a near copy of another.
+_draw = random.Random(0)
+TWO_KINDS = ["".join(_draw.choices(letters, k=9)) for _ in range(12) for letters in ("abcdef", "uvwxyz")]
 
 _cache = BUILD / "CMakeCache.txt"
 in_process = pytest.mark.skipif(

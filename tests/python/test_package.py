@@ -1,13 +1,17 @@
 """What the Python package adds to upstream's surface."""
 
+import ast
 import asyncio
-import ctypes
+import contextlib
 import enum
+import gc
+import graphlib
 import json
 import math
 import pickle
 import re
 import shutil
+import sys
 import tomllib
 from pathlib import Path
 
@@ -15,20 +19,16 @@ import numpy as np
 import pytest
 
 import layac as laya
-from conftest import ROOT, Program
+from conftest import ROOT
 from engine import CHOICE, NOUL, change_config, compile_plugin, send
-from layac import _abi, errors
-from package import EXACT, in_process, run_python
+from layac import errors
+from package import EXACT, TWO_KINDS, in_process, run_python
 
 pytestmark = in_process
 
 TEXTS = ["I was billed twice.", "Where is my card?", "Cancel my plan, please.", "Hello"]
 ASKED = {"team": CHOICE, "refund": NOUL}
-CASES = [
-    {"state": f"{text} {i}", "expected": {"refund": text == TEXTS[0]}}
-    for i in range(15)
-    for text in TEXTS[:2]
-]
+CASES = [{"state": text, "expected": {"refund": i % 2 == 0}} for i, text in enumerate(TWO_KINDS)]
 
 
 @pytest.fixture(scope="module")
@@ -39,40 +39,62 @@ def agent(tiny, tiny_embedder):
 # ---- The binding ----
 
 
-def test_structs_match_the_headers(tmp_path):
-    structs = [it for it in vars(_abi).values() if isinstance(it, type) and hasattr(it, "_fields_")]
-    lines = [f"#include <{header.name}>" for header in (ROOT / "include").glob("*.h")]
-    for struct in structs:
-        name = "layac" + re.sub("[A-Z]", lambda letter: "_" + letter[0].lower(), struct.__name__)
-        for member, kind in struct._fields_:
-            same = f"offsetof({name}, {member}) == {getattr(struct, member).offset}"
-            same += f" && sizeof((({name} *)0)->{member}) == {ctypes.sizeof(kind)}"
-            lines.append(f'_Static_assert({same}, "{name}.{member}");')
-    assert len(structs) > 10
-    (tmp_path / "layout.c").write_text("\n".join(lines))
-    Program(Path("cc"))("-fsyntax-only", "-I", ROOT / "include", tmp_path / "layout.c")
+def test_the_stub_names_each_function_of_the_extension():
+    stub = ast.parse((ROOT / "python/layac/_native.pyi").read_text())
+    built = {name for name, value in vars(laya._native).items() if callable(value)}
+    assert {node.name for node in stub.body if isinstance(node, ast.FunctionDef)} == built
 
 
-def test_signatures_match_the_headers():
-    letters = {
-        "layac_status": "i",
-        "bool": "b",
-        "void": "v",
-        "size_t": "z",
-        "double": "d",
-        "layac_model_kind": "i",
-    }
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions, and those only for types, count too."""
+    root, needs = ROOT / "python", {}
+    files = {".".join(file.relative_to(root).with_suffix("").parts): file for file in root.rglob("*.py")}
+    modules = {name.removesuffix(".__init__") for name in files}
+    for name, file in files.items():
+        found = needs[name.removesuffix(".__init__")] = set()
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = ".".join([*name.split(".")[: -node.level], *filter(None, [node.module])])
+                found |= {
+                    f"{base}.{it.name}" if f"{base}.{it.name}" in modules else base for it in node.names
+                }
+    needs["layac"] = set()  # It imports nothing until a name is used.
+    assert "layac.agent" in needs["layac.router"]
+    graphlib.TopologicalSorter(needs).prepare()
 
-    def letter(declaration):
-        if "*" in declaration:
-            return "s" if re.fullmatch(r"const char \*\w*", declaration.strip()) else "p"
-        return letters[declaration.split()[0]]
 
-    text = "".join(header.read_text() for header in (ROOT / "include").glob("*.h"))
-    for name, signature in _abi.SIGNATURES.items():
-        [(result, parameters)] = re.findall(rf"LAYAC_API ([\w *]+?)layac_{name}\(([^)]*)\)", text)
-        declared = [result, *(each for each in parameters.split(",") if each.strip() not in ("void", "..."))]
-        assert "".join(map(letter, declared)) == signature.replace("!", "i"), name
+def test_questions_are_known_again_only_if_they_are_the_same(agent):
+    question = CHOICE | {"criteria": [1, 2]}
+
+    def labels():
+        return repr(list(agent.predict("Hi", {"q": question})["answers"]["q"]["probabilities"]))
+
+    for criteria in ([1, 2], [True, 2], [1.0, 2], {"a": "x", "b": "y"}, {"b": "y", "a": "x"}):
+        question["criteria"] = criteria
+        assert labels() == repr(list(criteria))
+    question["criteria"] = ["a", "b"]
+    for zero in (np.int64(0), np.float64(0)):  # The same bytes.
+        question["instructions"] = {"at least": zero}
+        plain = question | {"instructions": {"at least": zero.item()}}
+        assert agent.predict("Hi", {"q": question}) == agent.predict("Hi", {"q": plain})
+
+
+def test_calls_leave_no_objects_behind(agent):
+    def calls():
+        agent.predict({"text": "Hi"}, ASKED, rows=True)
+        agent.predict_batch(TEXTS, ASKED, latency=True)
+        laya.label(TEXTS, ASKED, model=agent)
+        agent.embed(["Hi"])
+        with contextlib.suppress(ValueError):
+            agent.predict("word " * 99, ASKED, max_len=48, long_input="refuse")
+
+    counts = []
+    for _ in range(3):
+        for _ in range(50):
+            calls()
+        gc.collect()
+        counts.append(sys.getallocatedblocks())
+    assert counts[2] - counts[1] < 40
 
 
 def test_it_imports_nothing_heavy(tiny):
@@ -80,7 +102,7 @@ def test_it_imports_nothing_heavy(tiny):
 layac.load({str(tiny)!r}, precision="f32").predict("Hello", {{"q": {NOUL}}})
 from layac import *
 print(*sys.modules)"""
-    assert not {"numpy", "asyncio", "torch", "ray"} & set(run_python("-c", script).stdout.split())
+    assert not {"ctypes", "numpy", "asyncio", "torch", "ray"} & set(run_python("-c", script).stdout.split())
 
 
 def test_every_name_is_there_and_typed():
@@ -104,18 +126,20 @@ def test_errors_have_a_code_and_can_cross_processes(agent):
         agent.predict("half an emoji \ud83d", ASKED)
     with pytest.raises(ValueError, match="read the same"):
         agent.predict("Hello", {1: NOUL, "1": NOUL})
-    with pytest.raises(ValueError, match="NUL"):
+    with pytest.raises(ValueError, match="null byte"):
         laya.load("starter\0")
     with pytest.raises(TypeError):
         pickle.dumps(agent)
 
 
 def test_messages_go_to_logging(agent, caplog, capfd):
-    agent.predict("word " * 200, {"q": NOUL | {"critera": {}}}, max_len=64)
+    agent.predict("word " * 200, {"q": NOUL | {"critera": {}}}, max_len=64, long_input="truncate")
     assert [(record.name, record.levelname) for record in caplog.records] == [("layac", "WARNING")] * 2
     assert "critera" in caplog.text and "tokens" in caplog.text
     caplog.clear()
-    agent.predict_batch(["word " * (70 + i) for i in range(30)], {"q": NOUL}, max_len=64, latency=True)
+    agent.predict_batch(
+        ["word " * (70 + i) for i in range(30)], {"q": NOUL}, max_len=64, latency=True, long_input="truncate"
+    )
     assert len(caplog.records) == 21 and "more warnings" in caplog.records[-1].message
     assert capfd.readouterr() == ("", "")
 
@@ -147,8 +171,37 @@ def test_a_router_reads_what_the_model_will(agent):
     workflow = ("urgency", "action", "category", "churn_risk", "needs_human")
     schema = {"properties": {name: {"type": "boolean"} for name in workflow}}
     assert models("Hi", {}, schema=schema) == {"typed-decisions"}
-    [result] = router.predict_batch([{"state": mail, "questions": {"q": NOUL}, "max_len": None}], max_len=48)
+    [result] = router.predict_batch(
+        [{"state": mail, "questions": {"q": NOUL}, "max_len": None}], max_len=48, long_input="truncate"
+    )
     assert result["usage"]["input_tokens"] == 48
+
+
+def test_a_missing_model_is_passed_over_as_by_the_command(layac, tiny, tmp_path):
+    german, gone = "Ich habe die Rechnung zweimal bekommen und das ist nicht gut.", tmp_path / "gone"
+    flags = ("-m", f"english={tiny}", "-m", f"multilingual={gone}", "--precision", "f32", "--json")
+    expected = json.loads(layac("predict", german, "--noul", NOUL["instructions"], *flags).stdout)
+
+    def router():
+        return laya.Router({"english": tiny, "multilingual": gone}, agent_kwargs={"precision": "f32"})
+
+    for result in (
+        router().predict(german, {"noul": NOUL}),
+        asyncio.run(router().apredict(german, {"noul": NOUL})),
+        *router().predict_batch([{"state": german, "questions": {"noul": NOUL}}] * 2),
+    ):
+        assert result["answers"] == expected["answers"]
+        assert result["routing"]["model"] == expected["routing"]["model"] == "english"
+        assert "multilingual" in result["routing"]["reason"]
+    with pytest.raises(FileNotFoundError):
+        router().predict(german, ASKED, model="multilingual")
+    with pytest.raises(FileNotFoundError):
+        laya.Router(dict.fromkeys(laya.DEFAULT_MODELS, gone)).predict(german, ASKED)
+    (gone / "encoder").mkdir(parents=True)
+    shutil.copytree(tiny, gone, dirs_exist_ok=True)
+    (gone / "model.safetensors").write_bytes(b"damaged")
+    with pytest.raises(errors.ModelError):
+        router().predict(german, ASKED)
 
 
 def test_the_budgets_of_cfg_can_be_changed_as_upstream(tiny):
@@ -352,19 +405,19 @@ def test_evaluate(agent, tmp_path, caplog):
 
 def test_teach(layac, tiny_embedder, tmp_path):
     how, file = {"embedder": tiny_embedder, **EXACT}, tmp_path / "taught.layac"
-    pairs = [(f"{text} {i}", text[:5]) for i in range(12) for text in TEXTS[:2]]
+    pairs = list(zip(TWO_KINDS, ["I was", "Where"] * 12, strict=True))
     taught = laya.teach(pairs, method="embedder", **how)
     taught.save(file)
     agent = laya.load(taught=file, **how)  # It needs no decision model, so none is fetched.
-    assert [result["answers"]["label"]["choice"] for result in agent.predict_batch(TEXTS[:2])] == [
+    assert [result["answers"]["label"]["choice"] for result in agent.predict_batch(TWO_KINDS[:2])] == [
         "I was",
         "Where",
     ]
     assert agent.predict(TEXTS[0]) == laya.load(taught=taught, **how).predict(TEXTS[0])
-    assert agent.evaluate([{"state": TEXTS[1], "expected": {"label": "Where"}}])["accuracy"] == 1
+    assert agent.evaluate([{"state": TWO_KINDS[1], "expected": {"label": "Where"}}])["accuracy"] == 1
     laya.teach([(text, label.upper()) for text, label in pairs], method="embedder", **how).save(file)
     agent.reload()
-    assert agent.predict(TEXTS[1])["answers"]["label"]["choice"] == "WHERE"
+    assert agent.predict(TWO_KINDS[1])["answers"]["label"]["choice"] == "WHERE"
 
 
 def test_an_empty_cell_is_no_label(tiny_embedder):

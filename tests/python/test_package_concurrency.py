@@ -10,7 +10,7 @@ from contextlib import aclosing
 import pytest
 
 import layac as laya
-from conftest import PATIENCE, ROOT
+from conftest import PATIENCE, ROOT, wait_until
 from engine import NOUL, change_config
 from package import EXACT, in_process, run_python
 
@@ -69,15 +69,16 @@ def test_threads_share_a_router_and_one_load(tiny, expected):
     assert run(router.apredict(TEXTS[0], ASKED, lang="en")) == results[0]
 
 
-def test_concurrent_calls_share_a_batch_and_fail_alone(tiny, expected):
-    watched = Watched(tiny)
+def test_concurrent_calls_share_a_batch_and_fail_alone(tiny, expected, monkeypatch):
+    watched, submit, jobs = Watched(tiny), laya._native.submit, []
+    monkeypatch.setattr(laya._native, "submit", lambda *call: jobs.append(job := submit(*call)) or job)
 
     async def main():
         first = asyncio.create_task(watched.agent.apredict(TEXTS[0], ASKED))
         await asyncio.to_thread(watched.entered.wait)
         rest = [watched.agent.apredict(text, ASKED) for text in TEXTS[1:6]]
         gathered = asyncio.gather(first, *rest, watched.agent.apredict("", {"q": {}}), return_exceptions=True)
-        await asyncio.sleep(0)
+        await asyncio.to_thread(wait_until, lambda: len(jobs) == 6)
         watched.go.set()
         return await gathered
 
@@ -173,6 +174,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for call in (
     lambda: agent.predict(*ENDLESS),
     lambda: agent.predict_batch(itertools.repeat("word " * 600), ASKED),
+    lambda: layac.label([f"{i} words" for i in range(999)], ENDLESS[1], model=agent),
     lambda: agent.embed(itertools.repeat("word " * 300)),
 ):
     try:
@@ -198,8 +200,18 @@ for _ in range(4):
 """
 
 
+# Python exits while the engine's thread is in a kernel that needs the GIL.
+LEFT_RUNNING = """
+layac.register_kernel("slow", "gather")(lambda step, batch, source, output: source[batch.wanted])
+results = layac.load(sys.argv[1], kernels="slow", precision="f32").predict_iter(itertools.repeat("Hi"), ASKED)
+print(next(results) and "ran")
+"""
+
+
 @pytest.mark.parametrize(
-    ("script", "output"), [(INTERRUPTED, ["True"] * 3), (FORKED, ["0"] * 4)], ids=["ctrl-c", "fork"]
+    ("script", "output"),
+    [(LEFT_RUNNING, ["ran"]), (INTERRUPTED, ["True"] * 4), (FORKED, ["0"] * 4)],
+    ids=["exit", "ctrl-c", "fork"],
 )
 def test_an_agent_survives(tiny, tiny_embedder, script, output):
     run = run_python("-W", "ignore", "-c", PRELUDE + script, tiny, tiny_embedder)

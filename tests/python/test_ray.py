@@ -119,8 +119,6 @@ def test_every_answer_has_its_columns_and_a_loss_is_in_the_status(agent, tiny):
 @pytest.mark.parametrize(
     ("questions", "words"),
     [
-        ({"status": NOUL}, "named 'status'"),
-        ({"a": NOUL, "a_score": CHOICE}, "named 'a_score'"),
         ({}, "give a question"),
         ({"q": CHOICE | {"criteria": ["a", "a"]}}, "repeats"),
     ],

@@ -95,6 +95,7 @@ def assert_works(folder, tiny):
     assert lines[0] == "billing"
     package = Path(lines[1]).parent
     assert package.is_relative_to(venv) and (package / "py.typed").exists()
+    assert (package / "_native.pyi").exists()
     assert len(list(package.parent.glob("*.dist-info"))) == 1, "it brought another package"
     assert (
         ask_server(venv / "bin/layac", tiny)["answers"]["q"]["choice"]
@@ -105,7 +106,7 @@ def assert_works(folder, tiny):
 
 def test_wheel(dist, building, starter, tiny, tmp_path):
     [wheel] = dist.glob("*.whl")
-    assert re.search(r"-py3-none-manylinux_\d+_\d+_", wheel.name)
+    assert re.search(r"-cp310-abi3-manylinux_\d+_\d+_", wheel.name)
     assert wheel.stat().st_size < 25_000_000
     install(wheel, tmp_path, building | {"PIP_NO_INDEX": 1})
     curls = [path for path in assert_works(tmp_path, tiny) if "libcurl" in path]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import importlib.util
+import json
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import errors
+from .. import _native, errors
 from .._codec import Json, encode_lines
-from .._library import Task, call_for_json, lib
 from .._models import Opener
 
 if TYPE_CHECKING:
@@ -20,12 +19,9 @@ if TYPE_CHECKING:
 
 __all__ = ["export"]
 
-DEVICE = "coreml"
 LENGTHS = (64, 128, 256, 512)
 LENGTH_MOST = 8192
 BITS = (8, 6, 4)
-# By the start of the fingerprint that a package stores.
-_EARLIER_STARTERS = {"6a416330a41c121d": b"starter@v1"}
 
 
 def _need_coremltools() -> None:
@@ -33,34 +29,26 @@ def _need_coremltools() -> None:
         raise errors.DeviceError("Core ML needs Python 3.13 or older, and pip install 'layac[coreml]'")
 
 
-def _package_of(device: str) -> Path | None:
-    path = device.partition(":")[2]
-    return Path(path).expanduser() if path else None
-
-
-def _starter_of(device: str) -> bytes | None:
-    """The version of the starter that the device's package was exported from, unless that is the newest."""
-    if not (package := _package_of(device)):
-        return None
-    _need_coremltools()
-    from ._package import Contents
-
-    return _EARLIER_STARTERS.get(Contents.read(package).checkpoint[:16])
-
-
-def _serving(device: str, cache_dir: str | os.PathLike[str] | None) -> AbstractContextManager[None]:
-    """While it is entered, the device "coreml" means `device`, which is "coreml" or "coreml:PACKAGE"."""
+def _open_engine(opener: Opener, *what: Any, **more: Any) -> _native.Engine:
+    """`Opener.open` on the device "coreml" or "coreml:PACKAGE"."""
     _need_coremltools()
     from . import _runtime
+    from ._package import Contents
 
     if not _runtime.has_core_ml():
         raise errors.DeviceError(
             "Core ML needs macOS 15 or later: use another device here, and layac.coreml.export for a package"
         )
-    return _runtime.registered(lambda plan: _runtime.load(plan, _package_of(device), cache_dir))
+    path = str(opener.device).partition(":")[2]
+    package = Path(path).expanduser() if path else None
+    fingerprint = Contents.read(package).checkpoint if package else None
+    with _runtime.registered(lambda plan: _runtime.load(plan, package or LENGTHS, opener.cache_dir)):
+        engine = opener._replace(device="coreml", fingerprint=fingerprint).open(*what, **more)
+        _native.model_info(engine)  # Loaded later, the model could get another agent's package.
+    return engine
 
 
-def _measure(path: str, package: Path, contents: Contents, lines: bytes | None) -> Json:
+def _measure(model: str, package: Path, contents: Contents, lines: bytes | None) -> Json:
     from . import _runtime
     from ._evaluator import Evaluator
     from ._package import function_name
@@ -74,8 +62,8 @@ def _measure(path: str, package: Path, contents: Contents, lines: bytes | None) 
         return programs[0]
 
     with _runtime.registered(load):
-        model = Opener(DEVICE, "f32", cache_dir="").open_as_named(path)
-    drift: Json = Task().run(lambda: call_for_json(lib.model_drift, model, lines, len(lines or b"")))
+        engine = Opener("coreml", "f32", cache_dir="").open(model)
+    drift: Json = json.loads(_native.model_drift(engine, lines))
     rows = programs.pop().rows_run
     if not rows:  # The CPU answered them all, which says nothing of the package.
         drift = {"passed": False, "answers": 0}
@@ -108,13 +96,12 @@ def export(
         raise errors.ArgumentError(f"lengths is {sizes!r}; give numbers of tokens from 2 to {LENGTH_MOST}")
     lines = encode_lines(requests)
     _need_coremltools()
-    from ..agent import Agent
-    from ..backend import plan_of
+    from ..backend import _plan_of_engine
     from ._export import write
     from ._package import Contents, fingerprint
 
-    path = Opener(token=token).find(os.path.expanduser(model))
-    plan = plan_of(Agent(path, device="ref"))  # That device packs no weights.
+    engine = Opener("ref", token=token).open(model)  # That device packs no weights.
+    plan, path = _plan_of_engine(engine), json.loads(_native.model_info(engine))["path"]
     contents = Contents(fingerprint(plan), tuple(sorted(set(sizes))), bits)
     write(plan, contents, package)
     size = sum(file.stat().st_size for file in package.rglob("*") if file.is_file())

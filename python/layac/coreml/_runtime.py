@@ -14,9 +14,9 @@ import coremltools as ct
 import numpy as np
 
 from .. import errors
-from .._library import INFO, log
+from .._messages import INFO, log
 from ..backend import Batch, Plan, register_backend
-from . import DEVICE, LENGTHS, _export
+from . import _export
 from ._package import PADDING, Contents, create_whole, fingerprint, function_name, output_name
 
 
@@ -89,12 +89,12 @@ def compile_functions(package: Path, contents: Contents, cache: Path) -> dict[in
     }
 
 
-def load(plan: Plan, package: Path | None, cache_dir: str | os.PathLike[str] | None) -> Program:
-    """Without a package, it exports one into the cache."""
+def load(plan: Plan, package: Path | tuple[int, ...], cache_dir: str | os.PathLike[str] | None) -> Program:
+    """Given lengths in place of a package, it exports one into the cache."""
     cache, keep = cache_folder(cache_dir)
     checkpoint = fingerprint(plan)
-    if package is None:
-        wanted = Contents(checkpoint, LENGTHS, None)
+    if isinstance(package, tuple):
+        wanted = Contents(checkpoint, package, None)
         package = cache / f"{hashlib.sha256(wanted.encode().encode()).hexdigest()[:16]}.mlpackage"
         if not package.is_dir():
             log(INFO, f"exporting {package}")
@@ -112,5 +112,5 @@ _opening = threading.Lock()
 def registered(loader: Callable[[Plan], Program]) -> Iterator[None]:
     """Models that are opened on the device meanwhile get this loader."""
     with _opening:
-        register_backend(DEVICE)(loader)
+        register_backend("coreml")(loader)
         yield

@@ -1,0 +1,182 @@
+"""Asking the same questions of every row of a table. docs/label.md describes the columns."""
+
+from __future__ import annotations
+
+import os
+import pathlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from . import _codec, _files, _frames, _native
+from ._codec import Json, Questions, Settings
+from ._frames import Column, Text
+from ._messages import WARNING, log
+from ._models import Path, encode_path
+from ._progress import Listener, Reporter
+from .agent import Agent
+from .hooks import KEYWORDS as HOOK_KEYWORDS
+
+_ASKING = Settings.__annotations__.keys() | HOOK_KEYWORDS | {"lang"}
+
+
+def label(
+    data: Any,
+    questions: Questions | None = None,
+    *,
+    text: str | Sequence[str] | None = None,
+    model: Path | Agent | None = None,
+    output: Path | None = None,
+    probabilities: bool = False,
+    resume: bool = False,
+    encoding: str | None = None,
+    progress: bool | Listener = False,
+    **options: Any,
+) -> Any:
+    """Adds the columns of `layac label` to a pandas or polars frame, an Arrow table or a list.
+
+    It gives a new table of the same kind. For the path of a file or folder, it writes `output`, which is
+    NAME.labelled.SUFFIX by default, and gives that path. `text` is the column to read; several make the state
+    an object. The other keywords are those of `predict` and, unless `model` is an agent, of `load`.
+    """
+    asking = {key: options.pop(key) for key in _ASKING & options.keys()}
+    is_path = isinstance(data, str | os.PathLike)
+    if not is_path and (output is not None or resume or encoding):
+        raise TypeError("output, resume and encoding go with a path; a table in memory is returned")
+    if isinstance(model, Agent) and options:
+        raise TypeError(f"got the keyword {min(options)!r}, which neither `predict` nor a loaded agent takes")
+    if not isinstance(model, str | os.PathLike | Agent | None):
+        raise TypeError(f'model is {type(model).__name__}; give an agent, a name, a path, or "auto" to route')
+    if is_path:
+        source = pathlib.Path(data).expanduser()
+        target = _choose_output(source, output)
+    agent = model if isinstance(model, Agent) else Agent(model, **options)
+    with Reporter(progress) as reporter:
+        job = Job(agent, questions, asking, probabilities, reporter)
+        if not is_path:
+            return job.label_frame(_frames.as_frame(data, text), text)
+        job.label_path(source, _files.choose_text(source, text), encoding, target, resume)
+        return target
+
+
+def _choose_output(source: pathlib.Path, output: Path | None) -> pathlib.Path:
+    os.stat(source)
+    if output is None:
+        kind, plain = (
+            _files.format_of(source),
+            source.resolve().with_name(source.resolve().name.removesuffix(".gz")),
+        )
+        own = (
+            plain.suffix
+            if source.is_file() and plain.suffix in (".tsv", ".json", ".jsonl") and not kind
+            else ".csv"
+        )
+        return plain.with_name(
+            f"{plain.stem}.labelled" + {"parquet": ".parquet", "excel": ".xlsx"}.get(kind or "", own)
+        )
+    target = pathlib.Path(output).expanduser()
+    if target.resolve().is_relative_to(source.resolve()) or (target.exists() and target.samefile(source)):
+        raise ValueError(f"the output {target} is the input, or lies in it; give another")
+    return target
+
+
+class Job:
+    """What is asked of each row, and of whom."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        questions: Questions | None,
+        options: Json,
+        probabilities: bool,
+        reporter: Reporter,
+    ) -> None:
+        self._agent, self._setup, self._questions = agent, agent._setup, questions
+        self._options, self._probabilities, self._reporter = dict(options), probabilities, reporter
+        self._lang, self._done = self._options.pop("lang", None), 0
+
+    def label_frame(self, frame: Any, text: Text, is_whole: bool = True) -> Any:
+        taken = [str(name) for name in _frames.names_of(frame)]
+        kinds: dict[str, int] = {}
+
+        def listen(_: bytes, done: int, total: int) -> None:
+            self._reporter(self._done + done, len(frame) if is_whole else None)
+
+        def run(states: list[Any], questions: Any, lang: str | None, options: Json) -> list[Json]:
+            query, _ = self._agent._prepare(self._setup, questions, lang, options)
+            # As JSON, a text that is not Unicode fails only its own row.
+            texts: list[Any] = [None if state is None else _codec.encode(state) for state in states]
+            columns, rows = _native.label_rows(query, texts, taken, self._probabilities, listen)
+            kinds.update(columns)
+            return [dict(zip(kinds, row, strict=True)) for row in rows]
+
+        call = _frames.read_states(frame, text), self._questions, self._lang, dict(self._options)
+        rows = self._agent._with_hooks(*call, run) if self._agent._has_hooks(self._options) else run(*call)
+        if not kinds:
+            raise ValueError("a hook cannot answer for the rows of a table")
+        self._done += len(rows)
+        self._reporter(self._done, len(frame) if is_whole else None)
+        columns = [Column(name, kind, [row[name] for row in rows]) for name, kind in kinds.items()]
+        _tell_failures(sum(status.startswith("failed") for status in columns[-1].cells))
+        return _frames.add_columns(frame, columns)
+
+    def label_path(
+        self, source: pathlib.Path, text: Text, encoding: str | None, target: pathlib.Path, resume: bool
+    ) -> None:
+        names = [text] if isinstance(text, str) else list(text or ())
+        kind = _files.format_of(target)
+
+        def label_frames() -> Iterator[Any]:
+            for frame in _files.read(source, names, encoding):
+                yield self.label_frame(_files.as_arrow(frame) if kind == "parquet" else frame, text, False)
+
+        if kind and resume:
+            raise ValueError("only a CSV, TSV or JSON output can be resumed")
+        if kind:
+            _files.write(target, label_frames)
+        elif not _files.format_of(source):
+            self._run_in_library(source, names or ["text"], encoding, target, resume)
+        else:  # The library writes the output, so that it is the command's in every way.
+            with tempfile.NamedTemporaryFile(prefix=".layac-", suffix=".jsonl", dir=target.parent) as copy:
+                for frame in _files.read(source, names, encoding):
+                    names = _frames.list_texts(frame, text)
+                    copy.writelines(_write_line(row, names) for row in _files.list_rows(frame))
+                copy.flush()
+                self._run_in_library(pathlib.Path(copy.name), names, None, target, resume)
+
+    def _run_in_library(
+        self, source: pathlib.Path, names: list[str], encoding: str | None, target: pathlib.Path, resume: bool
+    ) -> None:
+        if self._agent._has_hooks(self._options):
+            raise ValueError(
+                "hooks do not run on the way to a CSV or JSON file; label a frame, or to Parquet"
+            )
+        options = self._agent._with_budgets(self._options)
+        request, calibration, _ = self._setup.write_request(self._questions or {}, self._lang, options)
+        failed = _native.label_file(
+            self._setup.engine,
+            request,
+            calibration,
+            encode_path(source),
+            encoding,
+            names,
+            encode_path(target),
+            resume,
+            self._probabilities,
+            lambda _, done, total: self._reporter(done, total or None),
+        )
+        _tell_failures(failed)
+
+
+def _write_line(row: Json, texts: list[str]) -> bytes:
+    """The cells that the model reads are as they would be from a frame."""
+    read = {name.lower() for name in texts}
+    cells = {name: _frames.read_cell(cell) if name.lower() in read else cell for name, cell in row.items()}
+    return (
+        _codec.encode({name: repr(it) if isinstance(it, bytes) else it for name, it in cells.items()}) + b"\n"
+    )
+
+
+def _tell_failures(count: int) -> None:
+    if count:
+        log(WARNING, f"{count} rows failed; their status says why")

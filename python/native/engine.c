@@ -1,0 +1,300 @@
+/* Opening an engine, and asking it. */
+#include "native.h"
+
+#include "layac_embed.h"
+
+/* Ctrl-C must feel prompt, but each look costs a waking. */
+enum { SIGNAL_CHECK_MS = 200 };
+
+static PY_FUNCTION(open_engine) {
+    py_opener how;
+    const char *model = NULL;
+    int is_lazy = 0;
+    layac_query_options defaults = {.size = sizeof defaults};
+    const layac_engine_options options = {.size = sizeof options, .defaults = &defaults};
+    layac_setup setup = {.size = sizeof setup, .models = &model, .engine = &options};
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O&p", py_to_opener, &how, py_to_text, &model, py_to_text,
+                          &setup.embedder, py_to_object, &defaults.taught, py_to_text, &defaults.calibration,
+                          &is_lazy)) {
+        return NULL;
+    }
+    setup.model_count = model ? 1 : 0;
+    setup.loading = is_lazy ? LAYAC_LOAD_ON_DEMAND : model ? LAYAC_LOAD_AT_ONCE : LAYAC_LOAD_IF_NEEDED;
+    setup.model_options = &how.model;
+    setup.hub_options = &how.hub;
+    layac_engine *engine = NULL;
+    return PY_CALL(layac_engine_open(&setup, &engine)) ? py_own(PY_ENGINE, engine, args) : NULL;
+}
+
+layac_status py_get_model(layac_engine *engine, layac_model **model) {
+    *model = layac_model_retain(layac_engine_model(engine));
+    return *model ? LAYAC_OK
+                  : layac_registry_get(layac_engine_registry(engine), LAYAC_MODEL_DECISION, NULL, model);
+}
+
+static PY_FUNCTION(model_info) {
+    layac_engine *engine = NULL;
+    layac_model *model = NULL;
+    char *info = NULL;
+    const bool ok = PyArg_ParseTuple(args, "O&", py_to_object, &engine) &&
+                    PY_CALL(py_get_model(engine, &model)) && PY_CALL(layac_model_info(model, &info));
+    layac_model_release(model);
+    return ok ? py_take_text(info) : NULL;
+}
+
+static PY_FUNCTION(parse_query) {
+    layac_engine *engine = NULL;
+    const char *request = NULL;
+    int rows = 0;
+    layac_query_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(args, "O&yO&p", py_to_object, &engine, &request, py_to_text, &options.calibration,
+                          &rows)) {
+        return NULL;
+    }
+    options.rows = rows;
+    layac_query *query = NULL;
+    const bool ok = PY_CALL(layac_query_parse(engine, request, strlen(request), &options, &query));
+    return ok ? py_own(PY_QUERY, query, args) : NULL;
+}
+
+/* Unlike ==, this tells 1 from True, and one order of keys from another. Only plain values are ever the same.
+ */
+static bool is_same(PyObject *kept, PyObject *given) {
+    const PyTypeObject *type = Py_TYPE(kept);
+    if (type != Py_TYPE(given)) {
+        return false;
+    }
+    if (type == &PyDict_Type) {
+        PyObject *keys[2], *values[2];
+        Py_ssize_t places[2] = {0, 0};
+        bool same = PyDict_Size(kept) == PyDict_Size(given);
+        while (same && PyDict_Next(kept, &places[0], &keys[0], &values[0]) &&
+               PyDict_Next(given, &places[1], &keys[1], &values[1])) {
+            same = is_same(keys[0], keys[1]) && is_same(values[0], values[1]);
+        }
+        return same;
+    }
+    if (type == &PyList_Type || type == &PyTuple_Type) {
+        PyObject *(*item)(PyObject *, Py_ssize_t) = type == &PyList_Type ? PyList_GetItem : PyTuple_GetItem;
+        bool same = Py_SIZE(kept) == Py_SIZE(given);
+        for (Py_ssize_t i = 0; same && i < Py_SIZE(kept); i++) {
+            same = is_same(item(kept, i), item(given, i));
+        }
+        return same;
+    }
+    const bool is_plain = type == &PyUnicode_Type || type == &PyLong_Type || type == &PyFloat_Type ||
+                          type == &PyBool_Type || kept == Py_None;
+    return is_plain && (kept == given || PyObject_RichCompareBool(kept, given, Py_EQ) == 1);
+}
+
+/* The value of the first (key, value) pair whose key is the same. It costs far less than writing the key as
+ * JSON. */
+static PyObject *find(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; count == 2 && i < PyList_Size(args[0]); i++) {
+        PyObject *pair = PyList_GetItem(args[0], i);
+        if (is_same(PyTuple_GetItem(pair, 0), args[1])) {
+            return Py_NewRef(PyTuple_GetItem(pair, 1));
+        }
+    }
+    Py_RETURN_NONE;
+}
+
+/* ---- Jobs ------------------------------------------------------------------------------------- */
+
+static bool read_state(PyObject *value, layac_state *state) {
+    Py_ssize_t bytes = 0;
+    *state = (layac_state){.is_json = !PyUnicode_CheckExact(value) && PyBytes_Check(value)};
+    if (state->is_json) {
+        PyBytes_AsStringAndSize(value, (char **)&state->text, &bytes);
+    } else {
+        state->text = PyUnicode_AsUTF8AndSize(value, &bytes);
+    }
+    state->bytes = (size_t)bytes;
+    return state->text != NULL;
+}
+
+layac_state *py_to_states(PyObject *list) {
+    layac_state *states = calloc((size_t)PyList_Size(list) + 1, sizeof *states);
+    bool ok = states || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(list); i++) {
+        ok = PyList_GetItem(list, i) == Py_None || read_state(PyList_GetItem(list, i), &states[i]);
+    }
+    if (!ok) {
+        free(states);
+    }
+    return ok ? states : NULL;
+}
+
+static bool wait_for(layac_job *job) {
+    bool has_ended = layac_job_wait(job, 0);
+    while (!has_ended && PyErr_CheckSignals() == 0) {
+        PyThreadState *thread = PyEval_SaveThread();
+        has_ended = layac_job_wait(job, SIGNAL_CHECK_MS);
+        PyEval_RestoreThread(thread);
+    }
+    return has_ended;
+}
+
+static PyObject *read_answer(const layac_answer *answer) {
+    PyObject *shares = PyList_New(0);
+    for (size_t i = 0; shares && i < answer->question->option_count; i++) {
+        py_append(&shares, PyFloat_FromDouble(answer->probabilities[i]));
+    }
+    return Py_BuildValue("nNi", answer->pick, shares, answer->doubt >= LAYAC_DOUBT_ABSTAINED);
+}
+
+/* A state's response or first answer; or its failure, as an exception that has not been raised. */
+static PyObject *read_result(const layac_result *result, bool as_answer) {
+    if (result->status != LAYAC_OK) {
+        return PyObject_CallMethod(py_messages, "make_error", "isy", result->status, result->error_code,
+                                   result->error_message);
+    }
+    if (as_answer) {
+        return read_answer(layac_result_answer(result, 0));
+    }
+    layac_json *response = NULL;
+    return layac_result_response(result, &response) == LAYAC_OK ? py_take_json(response) : PyErr_NoMemory();
+}
+
+/* Every `predict` comes here, with caches that the model has emptied. So it does as little as it can. */
+static PyObject *ask(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    layac_query *query =
+        count == 2 ? py_object(args[0]) : (void *)PyErr_Format(PyExc_TypeError, "ask(query, state)");
+    layac_state state;
+    if (!query || !read_state(args[1], &state)) {
+        return NULL;
+    }
+    const layac_ask_options options = {.size = sizeof options, .progress = py_report, .fail_together = true};
+    layac_job *job = NULL;
+    layac_json *response = NULL;
+    /* On this thread, Ctrl-C would be raised inside a Python kernel, and fail other callers' rows too. */
+    bool ok = py_has_plugins ? PY_CALL(layac_submit(query, &state, 1, &options, &job)) && wait_for(job)
+                             : PY_CALL(layac_ask(query, &state, 1, &options, &job));
+    ok = ok && py_check(layac_job_status(job)) &&
+         py_check(layac_result_response(layac_job_result_at(job, 0), &response));
+    for (size_t i = 0; ok && layac_job_warning(job, i); i++) {
+        py_notice(NULL, layac_job_warning(job, i));
+    }
+    PyObject *result = ok && !PyErr_Occurred() ? py_take_json(response) : NULL;
+    if (result) {
+        layac_job_free(job);
+    } else {
+        Py_XDECREF(py_own(PY_JOB, job, NULL)); /* The handle knows how to free a job that is running. */
+    }
+    return result;
+}
+
+/* `call` is a list of the function and the job's handle, which thus lasts until the job has ended. */
+static void on_done(void *call, layac_job *Py_UNUSED(job)) {
+    if (Py_IsInitialized()) {
+        const PyGILState_STATE gil = PyGILState_Ensure();
+        PyObject *result = PyObject_CallNoArgs(PyList_GetItem(call, 0));
+        if (!result) {
+            PyErr_WriteUnraisable(call);
+        }
+        Py_XDECREF(result);
+        Py_DECREF(call);
+        PyGILState_Release(gil);
+    }
+}
+
+static PY_FUNCTION(submit) {
+    PyObject *query = NULL, *list = NULL, *function = NULL;
+    if (!PyArg_ParseTuple(args, "OO!O", &query, &PyList_Type, &list, &function) || !py_object(query)) {
+        return NULL;
+    }
+    const size_t count = (size_t)PyList_Size(list);
+    layac_state *states = py_to_states(list);
+    PyObject *call = states ? Py_BuildValue("[OO]", function, Py_None) : NULL;
+    const layac_ask_options options = {sizeof options, function == Py_None ? NULL : on_done, .user = call};
+    layac_query *asked = py_object(query);
+    layac_job *job = NULL;
+    Py_XINCREF(call);
+    const bool ok = call && PY_CALL(layac_submit(asked, states, count, &options, &job));
+    if (!job || !options.on_done) {
+        Py_XDECREF(call);
+    }
+    PyObject *handle = job ? py_own(PY_JOB, job, query) : NULL;
+    if (handle) {
+        PyList_SetItem(call, 1, Py_NewRef(handle));
+    }
+    if (!ok) {
+        Py_CLEAR(handle);
+    }
+    Py_XDECREF(call);
+    free(states);
+    return handle;
+}
+
+static PY_FUNCTION(cancel) {
+    layac_job_cancel(py_object(args));
+    PyErr_Clear(); /* A parent's job is not running here. */
+    Py_RETURN_NONE;
+}
+
+static PY_FUNCTION(finish) {
+    layac_job *job = NULL;
+    PyObject *warn = NULL;
+    int as_answers = 0;
+    if (!PyArg_ParseTuple(args, "O&O|p", py_to_object, &job, &warn, &as_answers) || !wait_for(job) ||
+        !py_check(layac_job_status(job))) {
+        return NULL;
+    }
+    for (size_t i = 0; !PyErr_Occurred() && layac_job_warning(job, i); i++) {
+        Py_XDECREF(PyObject_CallFunction(warn, "y", layac_job_warning(job, i)));
+    }
+    PyObject *results = PyErr_Occurred() ? NULL : PyList_New(0);
+    for (size_t i = 0; results && layac_job_result_at(job, i); i++) {
+        py_append(&results, read_result(layac_job_result_at(job, i), as_answers));
+    }
+    return results;
+}
+
+/* ---- Embedding -------------------------------------------------------------------------------- */
+
+static PY_FUNCTION(embed) {
+    layac_engine *engine = NULL;
+    const char *name = NULL;
+    PyObject *list = NULL;
+    int may_cut = 0;
+    layac_embed_options options = {.size = sizeof options, .progress = py_report};
+    layac_model *embedder = NULL;
+    if (!PyArg_ParseTuple(args, "O&zO!np", py_to_object, &engine, &name, &PyList_Type, &list,
+                          &options.max_len, &may_cut) ||
+        !PY_CALL(layac_registry_get(layac_engine_registry(engine), LAYAC_MODEL_EMBEDDER, name, &embedder))) {
+        return NULL;
+    }
+    const size_t count = (size_t)PyList_Size(list),
+                 bytes = count * layac_embed_width(embedder) * sizeof(float);
+    const char **texts = calloc(count, sizeof *texts);
+    size_t *sizes = calloc(count, sizeof *sizes), *dropped = calloc(count, sizeof *dropped), cut = 0;
+    float *vectors = malloc(bytes);
+    bool ok = (texts && sizes && dropped && vectors) || PyErr_NoMemory();
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = (texts[i] =
+                  PyUnicode_AsUTF8AndSize(PyList_GetItem(list, (Py_ssize_t)i), (Py_ssize_t *)&sizes[i]));
+    }
+    ok = ok && PY_CALL(layac_engine_embed(engine, embedder, texts, sizes, count, &options, vectors,
+                                          may_cut ? dropped : NULL));
+    for (size_t i = 0; ok && i < count; i++) {
+        cut += dropped[i] > 0;
+    }
+    PyObject *result = ok ? Py_BuildValue("y#n", vectors, bytes, cut) : NULL;
+    layac_model_release(embedder);
+    free(texts);
+    free(sizes);
+    free(dropped);
+    free(vectors);
+    return result;
+}
+
+PyMethodDef py_engine_functions[] = {{"open_engine", open_engine, METH_VARARGS},
+                                     {"model_info", model_info, METH_VARARGS},
+                                     {"parse_query", parse_query, METH_VARARGS},
+                                     {"find", (PyCFunction)(void (*)(void))find, METH_FASTCALL},
+                                     {"ask", (PyCFunction)(void (*)(void))ask, METH_FASTCALL},
+                                     {"submit", submit, METH_VARARGS},
+                                     {"cancel", cancel, METH_O},
+                                     {"finish", finish, METH_VARARGS},
+                                     {"embed", embed, METH_VARARGS},
+                                     {NULL}};

@@ -1,0 +1,304 @@
+"""layac.label, teach and evaluate on frames and files."""
+
+import csv
+import datetime
+import decimal
+import json
+import mailbox
+from email.message import EmailMessage
+
+import openpyxl
+import pandas
+import polars
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import layac as laya
+from engine import CHOICE, NOUL
+from package import EXACT, TWO_KINDS, in_process, run_python
+
+pytestmark = in_process
+
+ASKED = {
+    "team": CHOICE,
+    "refund": NOUL,
+    "soon": {"type": "score", "instructions": "How soon?", "criteria": ["later", "now"]},
+}
+BODIES = [
+    "I was billed twice.",
+    None,
+    "  Où est ma carte ?\r\nMerci. ",
+    "NULL",
+    "I was billed twice.",
+    "word " * 700,
+]
+ROWS = {"id": ["007", "2", "3", "4", "5", "6"], "team": list("abcdef"), "body": BODIES}
+LABELLED = {"body": [*TWO_KINDS, None], "team": ["billing", "cards"] * 12 + ["cards"]}
+
+
+@pytest.fixture(scope="module")
+def agent(tiny):
+    return laya.load(tiny, **EXACT)
+
+
+@pytest.fixture(scope="module")
+def by_command(layac, tiny, tmp_path_factory):
+    """The CSV of ROWS, and what the command makes of it."""
+    folder = tmp_path_factory.mktemp("command")
+    pandas.DataFrame(ROWS).to_csv(folder / "in.csv", index=False)
+    (folder / "questions.json").write_text(json.dumps(ASKED))
+    flags = ("--questions", folder / "questions.json", "--model", tiny, "--precision", "f32")
+    layac("label", folder / "in.csv", "--text", "body", "-o", folder / "out.csv", *flags)
+    return folder / "in.csv", folder / "out.csv"
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def added(rows):
+    """The added cells, as a CSV has them."""
+
+    def text(cell):
+        return "" if pandas.isna(cell) else cell if isinstance(cell, str) else json.dumps(cell)
+
+    return [{name: text(cell) for name, cell in row.items() if name not in ROWS} for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("make", "list_rows"),
+    [
+        (lambda: pandas.DataFrame(ROWS, index=[9, 9, 7, 5, 3, 1]), lambda frame: frame.to_dict("records")),
+        (lambda: polars.DataFrame(ROWS), polars.DataFrame.to_dicts),
+        (lambda: pyarrow.table(ROWS), pyarrow.Table.to_pylist),
+        (lambda: pyarrow.table(ROWS).to_pylist(), list),
+    ],
+    ids=["pandas", "polars", "arrow", "list"],
+)
+def test_a_frame_gets_the_cells_of_the_command(agent, by_command, make, list_rows):
+    data = make()
+    labelled = laya.label(data, ASKED, text="body", model=agent)
+    rows, expected = list_rows(labelled), read_csv(by_command[1])
+    assert type(labelled) is type(data) and list(rows[0]) == list(expected[0])
+    assert added(rows) == added(expected)
+    assert [row["status"] for row in rows[:4]] == ["ok", "empty", "ok", "empty"]
+    assert list(list_rows(data)[0]) == list(ROWS)
+    if isinstance(data, pandas.DataFrame):
+        pandas.testing.assert_frame_equal(labelled[list(ROWS)], data)
+
+
+def test_columns_have_their_types_without_any_answer(agent):
+    for texts in ([], [None]):
+        table = laya.label(pyarrow.table({"body": pyarrow.array(texts, "string")}), ASKED, model=agent)
+        kinds = [str(table[name].type) for name in ("team", "refund", "refund_confidence", "status")]
+        assert kinds == ["string", "bool", "double", "string"]
+
+
+def test_any_cell_is_read_as_text(agent):
+    cells = {"day": datetime.datetime(2026, 1, 5), "sum": decimal.Decimal("1.50"), "n": 7, "gap": None}
+    texts = {"day": "2026-01-05", "sum": "1.50", "n": "7", "gap": ""}
+    expected = agent.predict(texts, ASKED)["answers"]["refund"]["noul"]
+    for frame in (pandas.DataFrame([cells]), polars.DataFrame([cells]), pyarrow.Table.from_pylist([cells])):
+        labelled = laya.label(frame, ASKED, text=list(cells), model=agent)
+        assert pyarrow.table(labelled)["refund_score"].to_pylist() == [expected]
+    row = pandas.DataFrame([{"day": cells["day"], "sum": cells["sum"]}]).iloc[0]
+    assert agent.predict(row, ASKED) == agent.predict({"day": "2026-01-05", "sum": "1.50"}, ASKED)
+
+
+def test_a_nested_field_and_a_lone_column(agent):
+    expected = laya.label(pandas.Series(["Hello", None]), ASKED, model=agent)
+    nested = laya.label(
+        polars.DataFrame({"ticket": [{"body": "Hello"}, None]}), ASKED, text="ticket.body", model=agent
+    )
+    assert nested["refund_score"][0] == expected["refund_score"][0]
+    assert nested["status"].to_list() == expected["status"].tolist() == ["ok", "empty"]
+
+
+def test_a_refused_row_fails_alone(agent, caplog):
+    rows = laya.label(
+        ["Hi", "word " * 99, "half \ud83d"], {"q": NOUL}, model=agent, max_len=48, long_input="refuse"
+    )
+    assert [row["status"].partition(":")[0] for row in rows] == ["ok", "failed", "failed"]
+    assert "2 rows failed" in caplog.text
+
+
+def test_mistakes_are_named(agent):
+    frame = pandas.DataFrame(ROWS)
+    for data, options, words in [
+        (frame, {"text": "bdoy"}, "no column is named 'bdoy'.*'body'"),
+        (frame, {}, "no column is named 'text'"),
+        (frame[["body", "body"]], {"text": "body"}, "several columns"),
+        (frame, {"text": "body", "output": "x.csv"}, "go with a path"),
+        (frame, {"text": "body", "min_confidnce": 1}, "min_confidnce"),
+        (polars.LazyFrame(ROWS), {"text": "body"}, "collect"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=words):
+            laya.label(data, ASKED, model=agent, **options)
+
+
+# ---- Files ----
+
+
+def test_a_csv_gives_the_bytes_of_the_command(tiny, by_command):
+    output = laya.label(by_command[0], ASKED, text="body", model=tiny, **EXACT)
+    assert output == by_command[0].with_name("in.labelled.csv")
+    assert output.read_bytes() == by_command[1].read_bytes()
+
+
+READERS = {
+    ".csv": read_csv,
+    ".parquet": lambda path: pyarrow.parquet.read_table(path).to_pylist(),
+    ".xlsx": lambda path: pandas.read_excel(path, dtype=object).to_dict("records"),
+}
+
+
+@pytest.mark.parametrize("target", READERS)
+@pytest.mark.parametrize("source", READERS)
+def test_each_format_to_each(agent, by_command, tmp_path, monkeypatch, source, target):
+    monkeypatch.setattr("layac._files.ROWS_AT_ONCE", 1)
+    path, frame = tmp_path / f"in{source}", pandas.DataFrame(ROWS)
+    getattr(frame, {".csv": "to_csv", ".parquet": "to_parquet", ".xlsx": "to_excel"}[source])(
+        path, index=False
+    )
+    rows = READERS[target](
+        laya.label(path, ASKED, text="body", model=agent, output=tmp_path / f"out{target}")
+    )
+    assert added(rows) == added(read_csv(by_command[1]))
+    assert [row["id"] for row in rows] == ROWS["id"]
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_no_output_replaces_an_input_or_other_work(agent, tmp_path):
+    source, other, book = tmp_path / "in.parquet", tmp_path / "other.parquet", tmp_path / "out.xlsx"
+    for path in (source, other):
+        pyarrow.parquet.write_table(pyarrow.table({"text": ["=1+1"]}), path)
+    before = source.read_bytes()
+    for _ in range(2):
+        assert laya.label(source, ASKED, model=agent) == tmp_path / "in.labelled.parquet"
+    cell = openpyxl.load_workbook(laya.label(source, ASKED, model=agent, output=book)).active["A2"]
+    assert (cell.value, cell.data_type) == ("=1+1", "s")
+    assert read_csv(laya.label(source, ASKED, model=agent, output=tmp_path / "out.csv"))[0]["text"] == "'=1+1"
+    for output in (source, other, book):
+        with pytest.raises((ValueError, FileExistsError), match="give another"):
+            laya.label(source, ASKED, model=agent, output=output)
+    assert source.read_bytes() == other.read_bytes() == before
+
+
+def test_a_workbook_of_two_sheets_is_not_read_by_half(agent, tmp_path):
+    with pandas.ExcelWriter(tmp_path / "in.xlsx") as book:
+        for name in ("May", "June"):
+            pandas.DataFrame(ROWS).to_excel(book, sheet_name=name)
+    with pytest.raises(ValueError, match=r"June.*sheet_name"):
+        laya.label(tmp_path / "in.xlsx", ASKED, text="body", model=agent)
+
+
+def test_folders(agent, tmp_path):
+    (tmp_path / "notes").mkdir()
+    for name, text in (("a.txt", "Hello"), ("b.txt", "")):
+        (tmp_path / "notes" / name).write_text(text)
+    rows = read_csv(laya.label(tmp_path / "notes", ASKED, model=agent))
+    assert [(row["text"], row["status"]) for row in rows] == [("Hello", "ok"), ("", "empty")]
+    pyarrow.parquet.write_to_dataset(pyarrow.table(ROWS), tmp_path / "parts", ["id"])
+    rows = READERS[".parquet"](laya.label(tmp_path / "parts", ASKED, text="body", model=agent))
+    assert [(row["id"], row["body"]) for row in rows] == list(zip(ROWS["id"], BODIES, strict=True))
+
+
+def test_mail(agent, tmp_path):
+    plain, page = EmailMessage(), EmailMessage()
+    plain["Subject"], plain["From"] = "Zażółć", "Ana <ana@example.com>"
+    plain.set_content("Gęślą jaźń.\nFrom now on, please.", charset="iso-8859-2")
+    plain.add_attachment("Not read.", filename="note.txt")
+    page["Subject"] = "=SUM(A1)"
+    page.set_content("<style>p {}</style><p>Refund&nbsp;me,\n<b>please</b>.</p><p>Bo</p>", subtype="html")
+    (tmp_path / "mails").mkdir()
+    box = mailbox.mbox(tmp_path / "Inbox")
+    for number, message in enumerate((plain, page)):
+        (tmp_path / f"mails/{number}.eml").write_bytes(message.as_bytes())
+        box.add(message)
+    box.close()
+    states = [
+        {"subject": "Zażółć", "body": "Gęślą jaźń.\nFrom now on, please."},
+        {"subject": "=SUM(A1)", "body": "Refund me, please.\n\nBo"},
+    ]
+    expected = [result["answers"]["refund"]["noul"] for result in agent.predict_batch(states, ASKED)]
+    for name, count in (("Inbox", 2), ("mails", 2), ("mails/0.eml", 1)):
+        rows = read_csv(laya.label(tmp_path / name, ASKED, model=agent))
+        assert [row["body"] for row in rows] == [state["body"] for state in states[:count]]
+        assert [row["subject"] for row in rows] == ["Zażółć", "'=SUM(A1)"][:count]
+        assert [float(row["refund_score"]) for row in rows] == expected[:count]
+
+
+PEAK = """
+import resource, sys, layac
+layac.label(sys.argv[2], {"q": {"type": "noul", "instructions": "Yes?"}}, model=sys.argv[1], precision="f32")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+@pytest.mark.slow
+def test_parquet_streams(tiny, tmp_path):
+    peaks = []
+    for rows in (50_000, 500_000):  # The larger is one row group of 500 MB.
+        table = pyarrow.table({"text": ["Hello"] * rows, "other": [f"{i:01000}" for i in range(rows)]})
+        pyarrow.parquet.write_table(table, tmp_path / "in.parquet")
+        del table
+        peaks.append(int(run_python("-c", PEAK, tiny, tmp_path / "in.parquet").stdout))
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+# ---- Teaching and evaluating ----
+
+
+def test_teach_and_evaluate_take_the_same_tables(layac, tiny_embedder, tmp_path, caplog):
+    frame, how = pandas.DataFrame(LABELLED), {"embedder": tiny_embedder, **EXACT}
+    frame.to_csv(tmp_path / "in.csv", index=False, sep=";")
+    frame.to_parquet(tmp_path / "in.parquet")
+    frame.to_excel(tmp_path / "in.xlsx", index=False)
+    flags = ("--method", "embedder", "--embedder", tiny_embedder, "--precision", "f32")
+    layac(
+        "teach",
+        tmp_path / "in.csv",
+        "--text",
+        "body",
+        "--gold",
+        "team",
+        *flags,
+        "-o",
+        tmp_path / "team.layac",
+    )
+    agent = laya.load(taught=tmp_path / "team.layac", **how)
+    for data in (frame, polars.DataFrame(LABELLED), pyarrow.table(LABELLED), *tmp_path.glob("in.*")):
+        caplog.clear()
+        taught = laya.teach(data, text="body", gold="team", method="embedder", **how)
+        assert "1 of 25 rows have no text" in caplog.text
+        assert laya.load(taught=taught, **how).predict("My card") == agent.predict("My card")
+        assert agent.evaluate(data, text="body", gold="team")["accuracy"] == 1
+    assert (
+        laya.label(frame, text="body", taught=taught, **how)["layac_team"][:24].tolist()
+        == LABELLED["team"][:24]
+    )
+    with pytest.raises(TypeError, match="gold="):
+        laya.teach(frame, text="body", **how)
+
+
+def test_evaluate_pairs_gold_columns_with_questions(agent):
+    frame = pandas.DataFrame(LABELLED).dropna().assign(money=lambda rows: rows.team == "billing")
+    right = (laya.label(frame, {"q": NOUL}, text="body", model=agent).q == frame.money).mean()
+    for gold in ("money", {"q": "money"}):
+        report = agent.evaluate(frame, {"q": NOUL}, text="body", gold=gold)
+        assert report["accuracy"] == pytest.approx(right, abs=1e-4)
+    assert list(agent.evaluate(frame, text="body", gold="team")["questions"]) == ["team"]
+    with pytest.raises(ValueError, match="a column for each"):
+        agent.evaluate(frame, ASKED, text="body", gold="money")
+
+
+def test_a_missed_target_replaces_no_file(tiny_embedder, tmp_path):
+    how = {"text": "body", "gold": "team", "method": "embedder", "embedder": tiny_embedder, **EXACT}
+    laya.teach(pandas.DataFrame(LABELLED), **how).save(file := tmp_path / "team.layac")
+    before, missed = file.read_bytes(), laya.teach(pandas.DataFrame(LABELLED), max_error=0.001, **how)
+    with pytest.raises(ValueError, match="target was missed"):
+        missed.save(file)
+    assert file.read_bytes() == before
+    assert laya.teach(pandas.DataFrame(LABELLED), min_recall={"cards": 0.999}, **how).report["met"] is False
