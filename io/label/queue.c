@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-enum { JOBS_AT_ONCE = 4, JOB_STATES_MIN = 16, JOB_STATES_MAX = 1024, JOB_MS = 1000, WAIT_MS = 20 };
+enum { JOBS_AT_ONCE = 4, JOB_STATES_MIN = 16, JOB_STATES_MAX = 1024, JOB_MS = 1000, WAIT_MS = 10 };
 
 typedef struct running_job {
     ly_link link; /* First. */
@@ -43,6 +43,12 @@ void ly_queue_free(ly_queue *queue) {
     layac_drift_free(queue->drift);
 }
 
+/* The engine shares each batch among its jobs, so jobs of one size would all end at once and leave it idle.
+ */
+static size_t next_job_states(const ly_queue *queue) {
+    return queue->job_states - queue->job_states / 8 * (queue->job_count % JOBS_AT_ONCE);
+}
+
 /* A job that has been begun is filled. */
 bool ly_queue_wants_tasks(const ly_queue *queue) {
     return queue->open_count <=
@@ -64,6 +70,7 @@ layac_status ly_queue_submit(ly_queue *queue) {
     *running = (running_job){.started_ms = ly_clock_ms(), .count = count};
     memcpy((void *)running->tasks, queue->gathered.data, queue->gathered.bytes);
     ly_buffer_truncate(&queue->gathered, 0);
+    queue->job_count++;
     ly_list_init(&running->link);
     ly_list_append(&queue->running, &running->link);
     for (size_t i = 0; i < count; i++) {
@@ -82,7 +89,8 @@ layac_status ly_queue_add(ly_queue *queue, ly_task *task) {
     ly_buffer_append(&queue->gathered, (const void *)&task, sizeof(ly_task *));
     LY_TRY(ly_buffer_status(&queue->gathered));
     queue->open_count++;
-    return queue->gathered.bytes / sizeof(ly_task *) >= queue->job_states ? ly_queue_submit(queue) : LAYAC_OK;
+    return queue->gathered.bytes / sizeof(ly_task *) >= next_job_states(queue) ? ly_queue_submit(queue)
+                                                                               : LAYAC_OK;
 }
 
 static void count_drift(layac_drift *drift, const layac_result *result) {
@@ -122,7 +130,7 @@ static layac_status take_results(ly_queue *queue, const running_job *running) {
         LY_TRY(take_result(queue, running->tasks[i], layac_job_result_at(running->job, i)));
     }
     const double taken_ms = ly_clock_ms() - running->started_ms;
-    if (taken_ms < JOB_MS && running->count >= queue->job_states) {
+    if (taken_ms < JOB_MS && 2 * running->count > queue->job_states) {
         queue->job_states = ly_min(2 * queue->job_states, JOB_STATES_MAX);
     } else if (taken_ms > 4 * JOB_MS) {
         queue->job_states = ly_max(ly_min(queue->job_states, running->count / 2), JOB_STATES_MIN);

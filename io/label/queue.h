@@ -16,7 +16,8 @@ typedef struct ly_queue {
     ly_task_cache cache;
     ly_buffer gathered; /* The tasks of the next job. */
     ly_link running;
-    size_t job_states;
+    size_t job_states; /* The most that a job gets. */
+    size_t job_count;
     size_t open_count; /* Tasks that have been added and not answered. */
     uint64_t tokens;
 } ly_queue;

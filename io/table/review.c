@@ -93,6 +93,8 @@ static layac_status check_holds_no_corrections(const char *path) {
     bool corrected = layac_table_open(path, &options, &table) != LAYAC_OK ||
                      (layac_table_find(table, "layac_correct_answer", &column) != LAYAC_OK &&
                       layac_table_find(table, name, &column) != LAYAC_OK);
+    /* Two columns of ours follow it. Any others are a person's notes. */
+    corrected = corrected || layac_table_describe(table)->column_count > column + 3;
     while (!corrected && !(corrected = layac_table_next(table, &row) != LAYAC_OK) && row) {
         corrected = row->problem || row->cells[column].bytes > 0;
         layac_free(row);

@@ -70,8 +70,8 @@ layac_status ly_table_check_encoding(const layac_table *table) {
     }
     return ly_fail(LAYAC_ERROR_REQUEST,
                    "%s, line %" PRIu64
-                   ": %s; name the file's encoding, as with --encoding windows-1252. With "
-                   "--encoding utf-8, only such rows fail",
+                   ": %s; name the file's --encoding, such as windows-1252 (Western), windows-1250 (Central "
+                   "European) or windows-1251 (Cyrillic). With --encoding utf-8, only such rows fail",
                    table->facts.name, line, layac_error_message());
 }
 

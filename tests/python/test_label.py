@@ -408,11 +408,12 @@ REVIEW = "body;question_id;model_answer;model_confidence;correct_answer;reason;s
     [
         REVIEW.encode("cp1252"),
         REVIEW.encode("utf-16"),
+        REVIEW.replace("source", "source;note").replace(";b;;", ";;;;ask Ann").encode(),
         b"id,name,status\n1,Ann,ok\n",
         (DATA / "taught/v1/model.layac").read_bytes(),
         (DATA / "starter/v1/calibration.json").read_bytes(),
     ],
-    ids=["corrections", "corrections in UTF-16", "another table", "taught", "calibration"],
+    ids=["corrections", "corrections in UTF-16", "notes", "another table", "taught", "calibration"],
 )
 def test_corrections_and_files_of_other_kinds_are_never_replaced(label, tmp_path, flag, contents):
     (tmp_path / "old.csv").write_bytes(contents)

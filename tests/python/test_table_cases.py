@@ -99,6 +99,9 @@ def test_only_the_rows_of_data_are_cases(run, tmp_path, name, count):
 
 
 def test_placeholders_and_invisible_texts_are_empty(run):
+    for command in ("eval", "teach"):
+        done = run(command, CASES / "blank_texts.csv", "--text", "body", "--gold", "id", status=4)
+        assert "has both a text and" in done.stderr or done.stderr.count("the text is empty") == 6
     rows = records(run("label", CASES / "blank_texts.csv", "--text", "body", *ASK).stdout)
     assert [row["status"] for row in rows] == ["empty"] * 6
     lines = run("label", DATA / "golds/nan.jsonl", "--text", "body", *ASK).stdout.splitlines()
