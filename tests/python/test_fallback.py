@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from conftest import wait_until
+from conftest import PATIENCE, wait_until
+from mock_service import PLAIN, Service, jev_reply
 from serving import (
     BATCH,
     CHOICE,
@@ -304,3 +305,72 @@ def test_label_has_the_same_fallback(layac, service, brittle, tmp_path):
     assert first == "abstained (fallback: unreachable)"
     assert second.startswith("failed") and second.endswith("the fallback failed too: unreachable")
     assert [row["body"] for row in read_csv(tmp_path / "review.csv")] == ["first"]
+
+
+@pytest.fixture
+def label(layac, speck, tmp_path):
+    """Labels `count` rows that all abstain, and gives their statuses and what was said."""
+
+    def run(url, count, *flags):
+        (tmp_path / "in.csv").write_text("body\n" + "".join(f"row {i}\n" for i in range(count)))
+        asked = ("--text", "body", "--noul", "Is it?", "--min-confidence", 1, "--model", speck)
+        done = layac("label", tmp_path / "in.csv", *asked, "--fallback", url, *flags, env=PLAIN)
+        return [line.rpartition(",")[2] for line in done.stdout.splitlines()[1:]], done.stderr
+
+    return run
+
+
+def test_label_sends_several_rows_at_once(label):
+    waiting, peaks = set(), []
+
+    def answer(body):
+        waiting.add(body["state"])
+        time.sleep(0.05)
+        peaks.append(len(waiting))
+        waiting.remove(body["state"])
+        return jev_reply({"noul": {"noul": 1}})
+
+    with Service(answer) as service:
+        statuses, _ = label(service.url, 40, "--fallback-timeout", 10 * PATIENCE)
+    assert statuses == ["ok (fallback on noul)"] * 40
+    assert 1 < max(peaks) <= 8
+    assert sorted(call["body"]["state"] for call in service.calls) == sorted(f"row {i}" for i in range(40))
+
+
+def test_the_first_message_of_each_kind_of_failure_is_shown(label):
+    def answer(body):
+        number = int(body["state"].split()[1])
+        return [(404, {"error": f"no such model {number}"}), (422, {"detail": f"too long {number}"})][
+            number % 2
+        ]
+
+    with Service(answer) as service:
+        _, said = label(service.url, 6)
+    shown = [line.rpartition(": ")[2] for line in said.splitlines() if "the fallback failed" in line]
+    assert shown == ["no such model 0", "too long 1"]
+
+
+def test_a_row_on_which_the_service_abstains_is_not_ok(label):
+    with Service(lambda _: jev_reply({"noul": {"noul": 1, "abstention": "abstained"}})) as service:
+        assert label(service.url, 1)[0] == ["abstained (fallback on noul)"]
+
+
+@pytest.mark.parametrize("states", [{"state": STATE}, {"states": [STATE, "b"]}])
+def test_a_local_response_in_compact_json_is_revised(layac, driver, speck, service, states):
+    request = json.dumps({**states, "schema": SCHEMA, "min_confidence": {"choice:2": 1}})
+    local = json.loads(layac("predict", "--model", speck, "--requests", "-", stdin=request).stdout)
+
+    def revise(*given):
+        out = driver("fall_back")(service.url, request, *given, env=PLAIN).stdout.splitlines()
+        assert out[1] == "needed"
+        return json.loads(out[0]).get("results", [json.loads(out[0])])[0]
+
+    compact = json.dumps(local, separators=(",", ":"))
+    before, after = local.get("results", [local])[0], revise(compact)
+    assert (after["values"], after["usage"]) == (before["values"] | {"size": 20}, before["usage"])
+    assert after["answers"]["size"]["local_answer"] == before["answers"]["size"]
+    assert after["answers"]["late"] == before["answers"]["late"] | {"source": "local"}
+    assert {tuple(sent["questions"]) for sent in service.requests} == {("size",)}
+    assert revise()["values"] == LAST_VALUES
+    service.mood = "down"
+    assert revise(compact)["answers"]["size"]["fallback_error"] == "unreachable"

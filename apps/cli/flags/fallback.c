@@ -10,8 +10,8 @@ enum { SECONDS_MOST = 86400 };
 
 static const cli_flag flags[] = {
     {"--fallback", "URL",
-     "Send the questions that abstain or fail, with their text, to this Jev-compatible service, or to a chat "
-     "service if URL ends in /v1. Its key is LAYAC_REMOTE_KEY",
+     "Send the questions that abstain or fail, with their text, to this Jev-compatible service or "
+     "OpenAI-compatible chat (.../v1). Its key is LAYAC_REMOTE_KEY",
      CLI_TEXT, offsetof(cli_fallback, url)},
     {"--fallback-model", "NAME", "The model to ask for there", CLI_TEXT, offsetof(cli_fallback, model)},
     {"--fallback-timeout", "SECONDS", "How long to wait for it. Default: 5", CLI_TEXT,
