@@ -28,7 +28,7 @@ asan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=address
 tsan_flags = $(clang_flags) -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_SANITIZE=thread
 
 full_checks = check-newcomer check-asan check-slow check-clang check-tsan check-fuzz
-.PHONY: all python install demo tests asan-tests test test-full $(full_checks) check-docs lint format conformance fuzz gpu-check mac-check clean help
+.PHONY: all python install demo tests asan-tests test test-full $(full_checks) check-docs lint format conformance fuzz bench gpu-check mac-check clean help
 
 # ---- Using ---------------------------------------------------------------------------------------
 
@@ -125,6 +125,10 @@ conformance: all $(VENV)/installed ## Compare with upstream: RECORDINGS, PRECISI
 	@$(VENV)/bin/python tools/conformance.py $(RECORDINGS) --layac $(BUILD)/layac \
 	    $(call flag,shared,$(SHARED)) $(call flag,models,$(MODELS)) $(call flag,isa,$(ISA)) \
 	    $(call flag,precision,$(PRECISION)) $(call flag,device,$(DEVICE))
+
+bench: tests ## Time each feature through each interface, against the model's own work: MODEL, TABLE, ROWS
+	LAYAC_BUILD=$(BUILD) $(PYTHON) bench/features.py $(call flag,model,$(MODEL)) $(call flag,table,$(TABLE)) \
+	    $(call flag,rows,$(ROWS))
 
 gpu-check: ## Check and time the CUDA back end; MODEL adds trained weights, and PEERS a script that times peers
 	@$(call cmake,$(BUILD)/gpu,-DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON -DLAYAC_DRIVERS_ONLY=ON \

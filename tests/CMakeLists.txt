@@ -30,6 +30,12 @@ if(NOT APPLE) # Its linker has no --wrap.
   add_executable(model_cores ${PROJECT_SOURCE_DIR}/bench/cores.c)
   target_link_libraries(model_cores PRIVATE layac_testing)
   target_link_options(model_cores PRIVATE LINKER:--wrap=ly_pool_run)
+  if(TARGET layac_io_static)
+    add_executable(time_feature ${PROJECT_SOURCE_DIR}/bench/features.c)
+    target_link_libraries(time_feature PRIVATE layac_testing)
+    target_link_options(time_feature PRIVATE
+                        LINKER:--wrap=ly_cpu_run_linear,--wrap=ly_cpu_run_attention,--wrap=ly_cpu_run_rows)
+  endif()
 endif()
 
 # A driver looks for the CUDA module beside itself.

@@ -69,3 +69,26 @@ def test_the_chart_shows_the_closest_peer_and_upstream(tmp_path):
 def test_the_command_starts_without_libcurl(layac):
     needed = subprocess.check_output(["objdump", "-p", layac.path], text=True)
     assert "libc.so" in needed and "libcurl" not in needed and "libmicrohttpd" not in needed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a linker with --wrap")
+def test_the_model_of_many_cores_accounts_for_all_of_a_call(driver, tiny):
+    request = json.dumps({"states": WORK["states"], "questions": QUESTIONS})
+    rows = [
+        line.replace("%", "").split()
+        for line in driver("model_cores")(tiny, stdin=request).stdout.splitlines()
+    ]
+    assert [row[0] for row in rows[1:]] == ["1", "8", "16", "64"]
+    assert rows[1][2:6] == ["100.0", "0.0", "0.0", "0.0"]
+    assert all(float(row[4]) > 0 and float(row[5]) > 0 for row in rows[2:])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a linker with --wrap")
+def test_every_feature_is_timed_through_its_interfaces(starter):
+    command = [sys.executable, ROOT / "bench/features.py", "--model", starter, "--rows", "40", "--turns", "1"]
+    rows = [line.split() for line in subprocess.check_output(command, text=True).splitlines()[1:-1]]
+    counts = dict.fromkeys(("plain", "long", "options", "schema", "routing", "taught"), 5)
+    counts |= {"embedding": 2, "teaching": 3, "evaluating": 3, "fallback": 3}
+    assert {row[0]: len(row) - 3 for row in rows if row[1] == "large"} == counts
+    assert all(float(cell) > 0 for row in rows for cell in row[2:])
