@@ -14,6 +14,7 @@ enum { ANSWERS_MIN = 30, HELD_OUT_OF_VERSION_1 = 200 };
 static const double CLEAR_DEVIATIONS = 4;
 static const double LARGE_DIFFERENCE = 0.12;
 static const double LARGE_RATIO = 3;
+static const double NEGLIGIBLE_SHARE = 0.02;
 
 typedef struct tally {
     const char *name; /* Its question's id, or its group's. */
@@ -96,7 +97,8 @@ void layac_drift_add(layac_drift *drift, const char *id, size_t option, double c
 /* A test of two proportions, on the arcsine scale, which also suits small shares. */
 static bool has_changed(double now, double answers, double then, size_t held_out) {
     const double deviation = sqrt(1 / answers + 1 / (double)held_out) / 2;
-    const bool is_large = fabs(now - then) >= LARGE_DIFFERENCE || now >= LARGE_RATIO * then;
+    const bool is_large =
+        fabs(now - then) >= LARGE_DIFFERENCE || now >= LARGE_RATIO * then + NEGLIGIBLE_SHARE;
     return answers >= ANSWERS_MIN && is_large &&
            fabs(asin(sqrt(now)) - asin(sqrt(then))) >= CLEAR_DEVIATIONS * deviation;
 }

@@ -44,6 +44,12 @@ static int by_use(const void *left, const void *right) {
                         (const uint64_t[]){b->is_copy, b->reviewed, b->hash, b->gold}, 4);
 }
 
+static int by_gold(const void *left, const void *right) {
+    const ly_example *a = left;
+    const ly_example *b = right;
+    return compare_keys((const uint64_t[]){a->gold, a->group}, (const uint64_t[]){b->gold, b->group}, 2);
+}
+
 static void gather(const ly_examples *examples, ly_dataset *set) {
     for (size_t state = 0; state < examples->list->count; state++) {
         size_t gold = set->labels->golds[state];
@@ -106,7 +112,6 @@ enum { COPIES_MAX = 8 };
 
 /* The examples are in the order of their groups. */
 static void weigh(ly_dataset *set) {
-    size_t random = 0;
     for (ly_example *first = set->examples, *end = first; first < set->examples + set->count; first = end) {
         while (end < set->examples + set->count && end->group == first->group && end->gold == first->gold) {
             end++;
@@ -120,19 +125,60 @@ static void weigh(ly_dataset *set) {
             }
         }
         set->distinct++;
-        random += !first->reviewed;
-    }
-    set->is_biased = random < ly_min(RANDOM_MIN, set->distinct);
-    set->measured = set->is_biased ? set->distinct : random;
-    for (size_t i = 0; set->is_biased && i < set->count; i++) {
-        set->examples[i].reviewed = false;
+        set->measured += !first->reviewed;
     }
 }
 
-static int by_gold(const void *left, const void *right) {
-    const ly_example *a = left;
-    const ly_example *b = right;
-    return compare_keys((const uint64_t[]){a->gold, a->group}, (const uint64_t[]){b->gold, b->group}, 2);
+/* Whether the groups leave two different examples each of two gold answers. It sorts the examples. */
+static bool has_variety(ly_dataset *set) {
+    qsort(set->examples, set->count, sizeof *set->examples, by_gold);
+    size_t varied = 0;
+    for (size_t i = 1, groups = 1; i < set->count; i++) {
+        const ly_example *each = &set->examples[i];
+        const bool is_new = each->gold == each[-1].gold && each->group != each[-1].group;
+        groups = each->gold == each[-1].gold ? groups + is_new : 1;
+        varied += is_new && groups == 2;
+    }
+    return varied >= 2;
+}
+
+static layac_status group_copies(ly_examples *examples, ly_dataset *set) {
+    const ly_phrase path = ly_question_path(set->name);
+    LY_TRY(ly_copies_group(examples->states, set->examples, set->count));
+    bool has_copies = false;
+    for (size_t i = 0; i < set->count; i++) {
+        has_copies |= set->examples[i].hash != set->examples[set->examples[i].group].hash;
+    }
+    if (has_copies && set->tags == 0 && !has_variety(set)) {
+        ly_warn(&examples->notes,
+                "%s: nearly all examples of a label are near copies of one text, so the figures are too high "
+                "and nothing is promised; add varied examples",
+                path.text);
+        set->is_biased = true;
+        for (size_t i = 0; i < set->count; i++) {
+            set->examples[i].group = i;
+        }
+    }
+    qsort(set->examples, set->count, sizeof *set->examples, by_group);
+    weigh(set);
+    if (set->distinct < set->count) {
+        ly_warn(&examples->notes,
+                "%s: %zu of the examples are near copies of another, and count as one with it", path.text,
+                set->count - set->distinct);
+    }
+    if (set->measured < ly_min(RANDOM_MIN, set->distinct)) {
+        ly_warn(&examples->notes,
+                "%s: nearly all examples are rows that a model doubted, so the figures are too low and "
+                "nothing is promised; add the first examples, or the review file's audit rows",
+                path.text);
+        set->is_biased = true;
+        set->measured = set->distinct;
+        for (size_t i = 0; i < set->count; i++) {
+            set->examples[i].reviewed = false;
+        }
+    }
+    qsort(set->examples, set->count, sizeof *set->examples, by_use);
+    return LAYAC_OK;
 }
 
 /* Each gold answer deals its measured examples round the folds, from where the answer before it stopped. */
@@ -175,20 +221,6 @@ layac_status ly_dataset_make(ly_examples *examples, size_t first, size_t tags, l
     }
     gather(examples, dataset);
     drop_repeats(examples, dataset);
-    LY_TRY(ly_copies_group(examples->states, dataset->examples, dataset->count));
-    qsort(dataset->examples, dataset->count, sizeof *dataset->examples, by_group);
-    weigh(dataset);
-    qsort(dataset->examples, dataset->count, sizeof *dataset->examples, by_use);
-    if (dataset->distinct < dataset->count) {
-        ly_warn(&examples->notes,
-                "%s: %zu of the examples are near copies of another, and count as one with it",
-                ly_question_path(dataset->name).text, dataset->count - dataset->distinct);
-    }
-    if (dataset->is_biased) {
-        ly_warn(&examples->notes,
-                "%s: the examples are rows that a model doubted, so the figures are too low and nothing is "
-                "promised; add the first examples, or the review file's audit rows",
-                ly_question_path(dataset->name).text);
-    }
+    LY_TRY(group_copies(examples, dataset));
     return deal(arena, dataset);
 }

@@ -31,7 +31,7 @@ typedef struct ly_dataset {
     size_t distinct;  /* Those that are no copies. */
     size_t *counts;   /* For each option, those that count. */
     size_t commonest; /* The gold answer that most of the measured have. */
-    bool is_biased;   /* Hardly any were drawn at random, so reviewed ones measure too. */
+    bool is_biased;   /* Too few could measure, so reviewed ones or copies do, and prove nothing. */
 } ly_dataset;
 
 /* `first` is a question's index. It lives in the examples' arena, and adds to their notes. */

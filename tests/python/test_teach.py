@@ -380,6 +380,14 @@ def test_a_label_of_one_template_is_learned(teach, ask, tmp_path):
     assert (answer["choice"], answer.get("unfamiliar")) == ("away", None)
 
 
+def test_examples_that_are_all_templates_teach_and_promise_nothing(teach, ask, tmp_path):
+    texts = {"billing": "abc abc cab bca acb bac {}", "technical": "xyz xyz zyx yzx xzy yxz {}"}
+    rows = [{"body": text.format(i), "team": team} for team, text in texts.items() for i in range(12)]
+    assert "near copies of one text" in teach(rows, "--max-error", 0.4, status=1)["notes"][0]
+    (response,) = ask({"state": texts["technical"].format(77)}, flags=("--taught", tmp_path / "taught"))
+    assert response["answers"]["team"]["probabilities"]["technical"] > 0.9
+
+
 def test_a_shared_footer_makes_no_copies(teach):
     footer = " This message is confidential, and meant only for the person that it is addressed to."
     rows = [row | {"body": row["body"] + footer * (i % 2)} for i, row in enumerate(noise(80))]
