@@ -240,6 +240,10 @@ class Reader:
         elif "event" in value:
             self.server.ask(GOOD)
             assert list(self.server.await_event(value["event"], route=value["route"])) == list(value)
+        elif "hooks" in value:
+            (hook,) = value["hooks"]["PreToolUse"][0]["hooks"]
+            reply = json.loads(self.run(hook["command"].split(), stdin=json.dumps({})))
+            assert reply["hookSpecificOutput"]["permissionDecision"] == "ask"
         elif "mcpServers" in value:
             (server,) = value["mcpServers"].values()
             call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}

@@ -68,6 +68,8 @@ def laya_question_extras(server: Server) -> None:
 @check
 def laya_truncation_is_reported(server: Server) -> None:
     usage = server.ask(ONE_NOUL, "word " * 400, max_len=256)["usage"]
+    need(usage["truncated"] is False and usage["windows"] > 1, f"the default cut the state: {usage}")
+    usage = server.ask(ONE_NOUL, "word " * 400, max_len=256, long_input="truncate")["usage"]
     need(usage["truncated"] is True and usage["truncated_questions"] == ["q"], f"usage is {usage}")
     need(usage["input_tokens"] <= 256, f"max_len was exceeded: {usage}")
     need(0 < usage["state_tokens_dropped"] < usage["state_tokens"], f"usage is {usage}")
