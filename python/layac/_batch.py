@@ -15,7 +15,6 @@ from ._setup import Prepared
 
 ROWS_IN_FLIGHT = 256
 JOBS_IN_FLIGHT = 4  # Of a batch whose rows share their questions.
-WARNINGS_MAX = 20
 
 
 def is_shared(questions: object) -> bool:
@@ -46,16 +45,7 @@ def run(
     # Rows that share a job have no time of their own.
     size = max(1, in_flight // JOBS_IN_FLIGHT) if is_shared(questions) and not latency else 1
     jobs: deque[tuple[_native.Job, Keys | None, SimpleQueue[float]]] = deque()
-    said: set[bytes] = set()
-    done = 0
-
-    def warn(sentence: bytes) -> None:
-        if sentence not in said and len(said) <= WARNINGS_MAX:
-            said.add(sentence)
-            is_last = len(said) > WARNINGS_MAX
-            _messages.warn(
-                b'this batch has more warnings; see "usage" in each result' if is_last else sentence
-            )
+    warn, done = _messages.warn_sparingly(), 0
 
     def submit(part: list[Any], asked: Any) -> None:
         try:

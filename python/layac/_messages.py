@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NoReturn
 
 from . import errors
 
 INFO, WARNING = 20, 30
+WARNINGS_MAX = 20  # Of one batch.
 
 _KINDS = {kind.status: kind for kind in errors.Error.__subclasses__()}
 _causes: dict[str, BaseException] = {}  # What a plug-in last raised, by the message that stands for it.
@@ -20,6 +22,19 @@ def log(level: int, message: str) -> None:
 
 def warn(sentence: bytes) -> None:
     log(WARNING, sentence.decode(errors="replace"))
+
+
+def warn_sparingly() -> Callable[[bytes], None]:
+    """`warn` for a batch: it says each sentence once, and only the first few."""
+    said: set[bytes] = set()
+
+    def warn_once(sentence: bytes) -> None:
+        if sentence not in said and len(said) <= WARNINGS_MAX:
+            said.add(sentence)
+            is_last = len(said) > WARNINGS_MAX
+            warn(b'this batch has more warnings; see "usage" in each result' if is_last else sentence)
+
+    return warn_once
 
 
 def make_error(status: int, code: str, message: bytes) -> errors.Error:

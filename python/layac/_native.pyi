@@ -86,7 +86,13 @@ def read_table(path: bytes, encoding: str | None, wanted: list[str], /) -> tuple
     """The columns, and (line, problem, cells) for each row."""
 
 def label_rows(
-    query: Query, states: list[_State | None], taken: list[str], probabilities: bool, listener: _Listener, /
+    query: Query,
+    states: list[_State | None],
+    taken: list[str],
+    probabilities: bool,
+    listener: _Listener,
+    warn: Callable[[bytes], object],
+    /,
 ) -> tuple[list[tuple[str, int]], list[list[Any]]]:
     """The name and kind of each added column, and each row's cells."""
 

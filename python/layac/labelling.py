@@ -11,7 +11,7 @@ from typing import Any
 from . import _codec, _files, _frames, _native
 from ._codec import Json, Questions, Settings
 from ._frames import Column, Text
-from ._messages import WARNING, log
+from ._messages import WARNING, log, warn_sparingly
 from ._models import Path, encode_path
 from ._progress import Listener, Reporter
 from .agent import Agent
@@ -53,10 +53,12 @@ def label(
     agent = model if isinstance(model, Agent) else Agent(model, **options)
     with Reporter(progress) as reporter:
         job = Job(agent, questions, asking, probabilities, reporter)
-        if not is_path:
-            return job.label_frame(_frames.as_frame(data, text), text)
-        job.label_path(source, _files.choose_text(source, text), encoding, target, resume)
-        return target
+        if is_path:
+            job.label_path(source, _files.choose_text(source, text), encoding, target, resume)
+        result = target if is_path else job.label_frame(_frames.as_frame(data, text), text)
+    if job.failed:
+        log(WARNING, f"{job.failed} rows failed; their status says why")
+    return result
 
 
 def _choose_output(source: pathlib.Path, output: Path | None) -> pathlib.Path:
@@ -93,7 +95,8 @@ class Job:
     ) -> None:
         self._agent, self._setup, self._questions = agent, agent._setup, questions
         self._options, self._probabilities, self._reporter = dict(options), probabilities, reporter
-        self._lang, self._done = self._options.pop("lang", None), 0
+        self._lang, self._warn = self._options.pop("lang", None), warn_sparingly()
+        self._done = self.failed = 0
 
     def label_frame(self, frame: Any, text: Text, is_whole: bool = True) -> Any:
         taken = [str(name) for name in _frames.names_of(frame)]
@@ -106,7 +109,7 @@ class Job:
             query, _ = self._agent._prepare(self._setup, questions, lang, options)
             # As JSON, a text that is not Unicode fails only its own row.
             texts: list[Any] = [None if state is None else _codec.encode(state) for state in states]
-            columns, rows = _native.label_rows(query, texts, taken, self._probabilities, listen)
+            columns, rows = _native.label_rows(query, texts, taken, self._probabilities, listen, self._warn)
             kinds.update(columns)
             return [dict(zip(kinds, row, strict=True)) for row in rows]
 
@@ -117,7 +120,7 @@ class Job:
         self._done += len(rows)
         self._reporter(self._done, len(frame) if is_whole else None)
         columns = [Column(name, kind, [row[name] for row in rows]) for name, kind in kinds.items()]
-        _tell_failures(sum(status.startswith("failed") for status in columns[-1].cells))
+        self.failed += sum(status.startswith("failed") for status in columns[-1].cells)
         return _frames.add_columns(frame, columns)
 
     def label_path(
@@ -153,7 +156,7 @@ class Job:
             )
         options = self._agent._with_budgets(self._options)
         request, calibration, _ = self._setup.write_request(self._questions or {}, self._lang, options)
-        failed = _native.label_file(
+        self.failed = _native.label_file(
             self._setup.engine,
             request,
             calibration,
@@ -165,7 +168,6 @@ class Job:
             self._probabilities,
             lambda _, done, total: self._reporter(done, total or None),
         )
-        _tell_failures(failed)
 
 
 def _write_line(row: Json, texts: list[str]) -> bytes:
@@ -175,8 +177,3 @@ def _write_line(row: Json, texts: list[str]) -> bytes:
     return (
         _codec.encode({name: repr(it) if isinstance(it, bytes) else it for name, it in cells.items()}) + b"\n"
     )
-
-
-def _tell_failures(count: int) -> None:
-    if count:
-        log(WARNING, f"{count} rows failed; their status says why")

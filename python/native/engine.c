@@ -173,7 +173,7 @@ static PyObject *ask(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssiz
     ok = ok && py_check(layac_job_status(job)) &&
          py_check(layac_result_response(layac_job_result_at(job, 0), &response));
     for (size_t i = 0; ok && layac_job_warning(job, i); i++) {
-        py_notice(NULL, layac_job_warning(job, i));
+        py_tell(NULL, layac_job_warning(job, i));
     }
     PyObject *result = ok && !PyErr_Occurred() ? py_take_json(response) : NULL;
     if (result) {
@@ -240,8 +240,8 @@ static PY_FUNCTION(finish) {
         !py_check(layac_job_status(job))) {
         return NULL;
     }
-    for (size_t i = 0; !PyErr_Occurred() && layac_job_warning(job, i); i++) {
-        Py_XDECREF(PyObject_CallFunction(warn, "y", layac_job_warning(job, i)));
+    for (size_t i = 0; layac_job_warning(job, i); i++) {
+        py_tell(warn, layac_job_warning(job, i));
     }
     PyObject *results = PyErr_Occurred() ? NULL : PyList_New(0);
     for (size_t i = 0; results && layac_job_result_at(job, i); i++) {

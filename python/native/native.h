@@ -44,8 +44,9 @@ void py_append(PyObject **list, PyObject *item);
  * array. */
 layac_state *py_to_states(PyObject *list);
 
-/* Callbacks of the library. `listener` is a Python function of (task, done, total). */
+/* Callbacks of the library. `listener` is a Python function of (task, done, total), or NULL. */
 bool py_report(void *listener, const char *task, uint64_t done, uint64_t total);
+void py_tell(PyObject *warn, const char *sentence); /* With NULL for `warn`, it is logged. */
 void py_notice(void *listener, const char *sentence);
 
 /* The options of a layac._models.Opener. They point into it. */

@@ -87,12 +87,17 @@ static PY_FUNCTION(read_table) {
 
 typedef struct labelling {
     PyObject *listener;
+    PyObject *warn;
     PyObject *rows;
     size_t column_count;
 } labelling;
 
 static bool report(void *user, const char *task, uint64_t done, uint64_t total) {
     return py_report(((labelling *)user)->listener, task, done, total);
+}
+
+static void notice(void *user, const char *sentence) {
+    py_tell(((labelling *)user)->warn, sentence);
 }
 
 static layac_status take_row(void *user, size_t Py_UNUSED(index), const layac_table_cell *cells) {
@@ -110,12 +115,12 @@ static PY_FUNCTION(label_rows) {
     PyObject *taken = NULL, *list = NULL;
     int probabilities = 0;
     labelling own = {0};
-    if (!PyArg_ParseTuple(args, "O&O!O!pO", py_to_object, &query, &PyList_Type, &list, &PyList_Type, &taken,
-                          &probabilities, &own.listener)) {
+    if (!PyArg_ParseTuple(args, "O&O!O!pOO", py_to_object, &query, &PyList_Type, &list, &PyList_Type, &taken,
+                          &probabilities, &own.listener, &own.warn)) {
         return NULL;
     }
-    const layac_label_options options = {sizeof options, probabilities, .progress = report,
-                                         .notice = py_notice, .user = &own};
+    const layac_label_options options = {sizeof options, probabilities, .progress = report, .notice = notice,
+                                         .user = &own};
     const size_t taken_count = (size_t)PyList_Size(taken), count = (size_t)PyList_Size(list);
     const char **names = to_names(taken);
     layac_state *states = names ? py_to_states(list) : NULL;

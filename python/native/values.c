@@ -197,12 +197,17 @@ bool py_report(void *listener, const char *task, uint64_t done, uint64_t total) 
     return goes_on;
 }
 
-void py_notice(void *Py_UNUSED(listener), const char *sentence) {
+void py_tell(PyObject *warn, const char *sentence) {
     const PyGILState_STATE gil = PyGILState_Ensure();
     if (!PyErr_Occurred()) {
-        Py_XDECREF(PyObject_CallMethod(py_messages, "warn", "y", sentence));
+        Py_XDECREF(warn ? PyObject_CallFunction(warn, "y", sentence)
+                        : PyObject_CallMethod(py_messages, "warn", "y", sentence));
     }
     PyGILState_Release(gil);
+}
+
+void py_notice(void *Py_UNUSED(listener), const char *sentence) {
+    py_tell(NULL, sentence);
 }
 
 int py_to_opener(PyObject *tuple, void *opener) {

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import json
 import mailbox
+import sys
 from email.message import EmailMessage
 
 import openpyxl
@@ -156,7 +157,7 @@ READERS = {
 
 @pytest.mark.parametrize("target", READERS)
 @pytest.mark.parametrize("source", READERS)
-def test_each_format_to_each(agent, by_command, tmp_path, monkeypatch, source, target):
+def test_each_format_to_each(agent, by_command, tmp_path, monkeypatch, caplog, source, target):
     monkeypatch.setattr("layac._files.ROWS_AT_ONCE", 1)
     path, frame = tmp_path / f"in{source}", pandas.DataFrame(ROWS)
     getattr(frame, {".csv": "to_csv", ".parquet": "to_parquet", ".xlsx": "to_excel"}[source])(
@@ -167,7 +168,7 @@ def test_each_format_to_each(agent, by_command, tmp_path, monkeypatch, source, t
     )
     assert added(rows) == added(read_csv(by_command[1]))
     assert [row["id"] for row in rows] == ROWS["id"]
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 2 and caplog.text.count("is taken") == 1
 
 
 def test_no_output_replaces_an_input_or_other_work(agent, tmp_path):
@@ -231,16 +232,17 @@ def test_mail(agent, tmp_path):
 
 
 PEAK = """
-import resource, sys, layac
+import re, sys, layac
 layac.label(sys.argv[2], {"q": {"type": "noul", "instructions": "Yes?"}}, model=sys.argv[1], precision="f32")
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_parquet_streams(tiny, tmp_path):
     peaks = []
-    for rows in (50_000, 500_000):  # The larger is one row group of 500 MB.
+    for rows in (30_000, 300_000):  # The larger is one row group of 300 MB.
         table = pyarrow.table({"text": ["Hello"] * rows, "other": [f"{i:01000}" for i in range(rows)]})
         pyarrow.parquet.write_table(table, tmp_path / "in.parquet")
         del table

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 import urllib.request
 import zipfile
@@ -30,6 +31,8 @@ result = agent.predict("I was billed twice. Please refund the duplicate.",
     {"department": {"type": "choice", "instructions": "Who should handle this?",
                     "criteria": ["billing", "technical", "sales"]}})
 print(result["answers"]["department"]["choice"])
+rows = laya.label(["Hello", None], {"q": {"type": "noul", "instructions": "A greeting?"}}, model=agent)
+assert [row["status"] for row in rows] == ["ok", "empty"]
 print(laya.__file__)
 print(open("/proc/self/maps").read())
 """
@@ -119,6 +122,18 @@ def test_wheel(dist, building, starter, tiny, tmp_path):
     assert any("microhttpd" in name for name in linked), "the server would load it from the system"
     for name, path in linked.items():
         assert path.startswith(str(tmp_path)) or everywhere.match(name), f"{name} comes from the system"
+
+
+def test_the_examples_of_the_manual_run_from_the_wheel(dist, building, starter, tmp_path):
+    """pandas and the other extras are borrowed from the tests' environment."""
+    install(next(dist.glob("*.whl")), tmp_path, building | {"PIP_NO_INDEX": 1})
+    [packages] = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "extras.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    blocks = re.findall(r"```python\n(?!# Needs)(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    script = "".join(blocks) + "print(layac.__file__)"
+    output = Program(tmp_path / "venv/bin/python")("-I", "-c", script, cwd=tmp_path).stdout
+    assert Path(output.splitlines()[-1]).is_relative_to(packages) and (tmp_path / "labelled.xlsx").exists()
 
 
 def test_each_bundled_library_has_its_notice(dist):
