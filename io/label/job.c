@@ -107,12 +107,13 @@ static layac_status admit(table_run *run, ly_item *item) {
     if (problem && !(item->problem = ly_outcome_of_error(problem))) {
         return ly_fail_memory();
     }
-    if (is_new) {
-        LY_TRY(ly_row_questions_give(&run->questions, job, item->task));
+    ly_task *new_task = is_new ? item->task : NULL;
+    if (new_task) {
+        LY_TRY(ly_row_questions_give(&run->questions, job, new_task));
     }
     LY_TRY(ly_journal_replay(&run->journal, item));
     run->summary->totals.duplicates += item->task && !is_new && !item->is_stored;
-    return is_new && !item->task->outcome ? ly_queue_add(&job->queue, item->task) : LAYAC_OK;
+    return new_task && !new_task->outcome ? ly_queue_add(&job->queue, new_task) : LAYAC_OK;
 }
 
 static layac_status read_row(table_run *run) {

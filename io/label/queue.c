@@ -55,11 +55,16 @@ bool ly_queue_wants_tasks(const ly_queue *queue) {
            (queue->gathered.bytes > 0 ? JOBS_AT_ONCE : JOBS_AT_ONCE - 1) * queue->job_states;
 }
 
+static ly_task *const *gathered_of(const ly_queue *queue) {
+    return (ly_task *const *)(const void *)queue->gathered.data;
+}
+
 layac_status ly_queue_submit(ly_queue *queue) {
     const size_t count = queue->gathered.bytes / sizeof(ly_task *);
     if (count == 0) {
         return LAYAC_OK;
     }
+    layac_query *query = gathered_of(queue)[0]->query;
     running_job *running = malloc(sizeof *running + queue->gathered.bytes);
     layac_state *states = malloc(count * sizeof *states);
     if (!running || !states) {
@@ -68,22 +73,21 @@ layac_status ly_queue_submit(ly_queue *queue) {
         return ly_fail_memory();
     }
     *running = (running_job){.started_ms = ly_clock_ms(), .count = count};
-    memcpy((void *)running->tasks, queue->gathered.data, queue->gathered.bytes);
+    for (size_t i = 0; i < count; i++) {
+        running->tasks[i] = gathered_of(queue)[i];
+        states[i] = running->tasks[i]->state;
+    }
     ly_buffer_truncate(&queue->gathered, 0);
     queue->job_count++;
     ly_list_init(&running->link);
     ly_list_append(&queue->running, &running->link);
-    for (size_t i = 0; i < count; i++) {
-        states[i] = running->tasks[i]->state;
-    }
-    const layac_status status = layac_submit(running->tasks[0]->query, states, count, NULL, &running->job);
+    const layac_status status = layac_submit(query, states, count, NULL, &running->job);
     free(states);
     return status;
 }
 
 layac_status ly_queue_add(ly_queue *queue, ly_task *task) {
-    ly_task *const *gathered = (ly_task *const *)(const void *)queue->gathered.data;
-    if (queue->gathered.bytes > 0 && gathered[0]->query != task->query) {
+    if (queue->gathered.bytes > 0 && gathered_of(queue)[0]->query != task->query) {
         LY_TRY(ly_queue_submit(queue));
     }
     ly_buffer_append(&queue->gathered, (const void *)&task, sizeof(ly_task *));
@@ -145,6 +149,10 @@ layac_status ly_queue_collect(ly_queue *queue, bool wait) {
         if (layac_job_wait(running->job, wait ? WAIT_MS : 0)) {
             LY_TRY(take_results(queue, running));
             free_job(running);
+            if (queue
+                    ->fallback) { /* That may have been slow, so the engine gets more work before the next. */
+                break;
+            }
         }
     }
     return LAYAC_OK;
