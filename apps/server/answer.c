@@ -171,23 +171,9 @@ static void review(server_call *call) {
     server_count(SERVER_REVIEW_ROWS_DROPPED, dropped);
 }
 
-/* A response repeats the questions' ids and options for each state. */
-static size_t weigh_response(const server_exchange *exchange) {
-    enum { ANSWER_BYTES = 1500, OPTION_BYTES = 120, COPIES = 4 };
-    size_t bytes = ANSWER_BYTES;
-    const layac_question *question = NULL;
-    for (size_t i = 0; (question = layac_query_question(exchange->query, i)); i++) {
-        bytes += ANSWER_BYTES + COPIES * question->id.bytes;
-        for (size_t j = 0; j < question->option_count; j++) {
-            bytes += OPTION_BYTES + COPIES * question->options[j].name.bytes;
-        }
-    }
-    return exchange->state_count * bytes;
-}
-
 layac_status server_call_answer(server_call *call) {
     LY_TRY(server_exchange_read(&call->exchange, call->sent));
-    LY_TRY(server_call_hold_more(call, weigh_response(&call->exchange)));
+    LY_TRY(server_call_hold_more(call, call->exchange.state_count * call->exchange.result_bytes));
     double started_ms = ly_clock_ms();
     LY_TRY(ask(call));
     call->inference_ms = ly_clock_ms() - started_ms;

@@ -23,6 +23,7 @@ typedef struct server_exchange {
     layac_query *query;
     const layac_state *states;
     size_t state_count;
+    size_t result_bytes; /* An estimate of the memory that each state's answers take. */
     layac_job *job;
 } server_exchange;
 

@@ -9,8 +9,8 @@ enum {
     SERVER_STATES_MAX = 64,
     SERVER_QUESTIONS_MAX = 1024,
     SERVER_DECISIONS_MAX = 400,
-    SERVER_TEXTS_MAX = 2048, /* To embed or to rank. */
-    SERVER_TEXT_BYTES_MAX = 256 << 10,
+    SERVER_TEXTS_MAX = 2048,           /* To embed or to rank. */
+    SERVER_TEXT_BYTES_MAX = 256 << 10, /* Of each, and of a question with its options. */
     SERVER_OPTIONS_MAX = 255,
     SERVER_LEVELS_MAX = 32,
     SERVER_MAX_LEN_MAX = 8192,

@@ -193,24 +193,44 @@ static layac_status translate(server_exchange *exchange, ly_builder *out, ly_jso
 
 /* ---- The query ---- */
 
+/* A tournament or a check of stability tokenizes a question again between batches, so its size is bounded
+ * too. */
+static layac_status check_question(server_exchange *exchange, const layac_question *question) {
+    enum { ANSWER_BYTES = 1500, OPTION_BYTES = 120, COPIES = 4 };
+    size_t most = question->type == LAYAC_SCORE ? SERVER_LEVELS_MAX : SERVER_OPTIONS_MAX;
+    ly_buffer text = {0};
+    ly_json_write(&text, question->definition);
+    size_t bytes = text.bytes + question->id.bytes;
+    ly_buffer_free(&text);
+    exchange->result_bytes += ANSWER_BYTES + OPTION_BYTES * question->option_count + COPIES * bytes;
+    if (question->is_taught) {
+        return LAYAC_OK;
+    }
+    if (question->option_count > most) {
+        layac_status status = server_refuse_as("too_many", "has %zu options, and the limit is %zu; split it",
+                                               question->option_count, most);
+        return question->from_schema ? status : ly_fail_in(status, "criteria");
+    }
+    if (bytes > SERVER_TEXT_BYTES_MAX) {
+        return server_refuse_as("too_many",
+                                "has over %d bytes, of which a model reads a few thousand; shorten it",
+                                SERVER_TEXT_BYTES_MAX);
+    }
+    return LAYAC_OK;
+}
+
 /* They hold whether "questions" or a schema made the questions, but not for those that were taught. */
-static layac_status check_limits(const server_exchange *exchange) {
+static layac_status check_limits(server_exchange *exchange) {
     size_t untaught = 0;
     const layac_question *question = NULL;
     for (size_t i = 0; (question = layac_query_question(exchange->query, i)); i++) {
         const char *member = question->from_schema ? "schema" : "questions";
-        size_t most = question->type == LAYAC_SCORE ? SERVER_LEVELS_MAX : SERVER_OPTIONS_MAX;
         if (!question->is_taught && ++untaught > SERVER_QUESTIONS_MAX) {
             return ly_refuse_at(member, "too_many", "has over %d questions; send several requests",
                                 SERVER_QUESTIONS_MAX);
         }
-        if (!question->is_taught && question->option_count > most) {
-            layac_status status = server_refuse_as(
-                "too_many", "has %zu options, and the limit is %zu; split it", question->option_count, most);
-            status = question->from_schema ? ly_fail_in(ly_fail_in_member(status, question->id), "properties")
-                                           : ly_fail_in_member(ly_fail_in(status, "criteria"), question->id);
-            return ly_fail_in(status, member);
-        }
+        layac_status status = ly_fail_in_member(check_question(exchange, question), question->id);
+        LY_TRY(ly_fail_in(question->from_schema ? ly_fail_in(status, "properties") : status, member));
     }
     if (layac_query_count(exchange->query) == 0 && exchange->dialect != SERVER_LAYA &&
         !exchange->only_routes) {

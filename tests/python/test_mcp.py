@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from conftest import DATA
 from engine import as_lines, parse_lines
 from serving import CHOICE, ENDLESS, GOOD, MIXED, STATE
 
@@ -162,7 +163,16 @@ def test_arguments_as_real_clients_send_them(call):
         ("decide", {"state": [STATE], "schema": SCHEMA}),
         ("predict_batch", {"requests": [GOOD], "sort_by_length": True}),
     ]
-    as_text = [(tool, {key: json.dumps(value) if key != "state" or value != STATE else value for key, value in each.items()}) for tool, each in calls]
+    as_text = [
+        (
+            tool,
+            {
+                key: json.dumps(value) if key != "state" or value != STATE else value
+                for key, value in each.items()
+            },
+        )
+        for tool, each in calls
+    ]
     others = [
         ("predict", json.dumps(calls[0][1])),
         ("tournament", {**MANY, "group_size": 10.0, "max_len": "", "lang": ""}),
@@ -175,13 +185,20 @@ def test_arguments_as_real_clients_send_them(call):
     assert timeless[:4] == timeless[4:8] == timeless[8:] and not any("error" in each for each in results)
 
 
+def test_a_recorded_session_with_questions_as_text(talk):
+    session = parse_lines((DATA / "mcp/arguments_as_strings.jsonl").read_text())
+    assert "q" in json.loads(talk(*session)[-1]["result"]["content"][0]["text"])["answers"]
+
+
 def test_a_text_that_reads_as_a_json_scalar_stays_text(call):
     results = call(*(("predict", {**GOOD, "state": state}) for state in ("null", '"late"', "late")))
     assert len({result["answers"]["q"]["noul"] for result in results}) == 3
 
 
 def test_upstreams_remote_mode_is_refused(layac, flags):
-    assert "LAYA_BASE_URL" in layac("mcp", *flags, env={"LAYA_BASE_URL": "http://127.0.0.1:1"}, status=2).stderr
+    assert (
+        "LAYA_BASE_URL" in layac("mcp", *flags, env={"LAYA_BASE_URL": "http://127.0.0.1:1"}, status=2).stderr
+    )
 
 
 def test_a_missing_model_is_an_answer(call, tmp_path):

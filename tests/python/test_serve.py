@@ -323,6 +323,7 @@ REFUSALS = [
     ({**GOOD, "assets": {"A": {}}}, "unsupported", "assets", 422, 400, dict),
     (asking({**SCORE, "criteria": ["a"] * 33}), "too_many", "questions.q.criteria", 413, 400, str),
     (asking({**CHOICE, "criteria": list(range(256))}), "too_many", "questions.q.criteria", 413, 400, str),
+    (asking({**NOUL, "instructions": "x" * 300_000}), "too_many", "questions.q", 413, 400, str),
     ({**GOOD, "questions": MANY}, "too_many", "questions", 413, 400, str),
     ({**GOOD, "state": "a b " * 70000}, "max_tokens_exceeded", "state", 413, 400, dict),
     (
@@ -374,7 +375,10 @@ def test_too_much_work_is_refused(server):
     }
     assert server.post(sentences).code == (400, "max_tokens_exceeded")
     assert server.post({**GOOD, "state": [0] * 1_000_001}).code == (413, "body_too_large")
-    wide = {"states": ["a"] * 64, "questions": {"q": {**CHOICE, "criteria": ["x" * 2_000_000]}}}
+    wide = {
+        "states": ["a"] * 64,
+        "questions": {key: {**CHOICE, "criteria": ["x" * 250000]} for key in "abcdefgh"},
+    }
     assert server.post(wide, BATCH).code == (413, "too_many")
     assert server.metrics()["layac_tokens_total"] == computed
 
