@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ def _read_cases(path: Path) -> Iterator[Json]:
 def _pair(gold: Any, ids: list[str]) -> Mapping[str, Any]:
     """A column goes with the question of its name, or else with the one at its place."""
     if isinstance(gold, Mapping):
-        return gold
+        return {str(name): column for name, column in gold.items()}
     columns = list(gold) if isinstance(gold, list | tuple) else [gold]
     if not ids or set(columns) <= set(ids):
         return {str(column): column for column in columns}
@@ -47,7 +48,13 @@ def _pair(gold: Any, ids: list[str]) -> Mapping[str, Any]:
     return dict(zip(ids, columns, strict=True))
 
 
-def _read_rows(data: Any, text: Text, golds: Mapping[str, Any], encoding: str | None) -> Iterator[Json]:
+def _read_gold(cell: Any) -> Any:
+    """As text, so that 3 names the level "3" and not the fourth. pandas makes it 3.0 beside an empty cell."""
+    cell = None if is_missing(cell) else make_plain(cell)
+    return _frames.read_cell(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _read_rows(data: Any, text: Text, golds: Mapping[str, Any], encoding: str | None) -> list[Json]:
     if isinstance(data, str | os.PathLike):
         import pathlib
 
@@ -59,23 +66,43 @@ def _read_rows(data: Any, text: Text, golds: Mapping[str, Any], encoding: str | 
         frames: Iterable[Any] = _files.read(path, [*wanted, *golds.values()], encoding)
     else:
         frames = [_frames.as_frame(data, text)]
-    rows = empty = 0
+    cases: list[Json] = []
     for frame in frames:
-        columns = [_frames.read_column(frame, column) for column in golds.values()]
-        for state, *answers in zip(_frames.read_states(frame, text), *columns, strict=True):
-            rows, empty = rows + 1, empty + (state is None)
-            if state is not None:
-                yield {
-                    "state": state,
-                    "expected": dict(zip(golds, answers, strict=True)),
-                    "source": f"row {rows}",
-                }
-    if empty:
-        log(WARNING, f"{empty} of {rows} rows have no text, and were left out")
+        if both := set(_frames.list_texts(frame, text)) & set(golds.values()):
+            raise ValueError(f"{both.pop()!r} is both text and gold, so the model would read the answer")
+        columns = [map(_read_gold, _frames.read_column(frame, column)) for column in golds.values()]
+        for state, *cells in zip(_frames.read_states(frame, text), *columns, strict=True):
+            expected = dict(zip(golds, cells, strict=True))
+            cases.append({"state": state, "expected": expected, "source": f"row {len(cases) + 1}"})
+    if empty := sum(case["state"] is None for case in cases):
+        log(WARNING, f"{empty} of {len(cases)} rows have no text, and were left out")
+    return [case for case in cases if case["state"] is not None]
+
+
+def _is_number(value: object) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d+)?", str(value)))
+
+
+def _number_levels(cases: list[Json], name: str, levels: Sequence[Any], first_level: int | None) -> None:
+    """A column may count a score's levels from 0 or from 1. The library counts from 0."""
+    golds = [case["expected"] for case in cases if _is_number(case["expected"].get(name))]
+    if not golds or any(map(_is_number, levels)):
+        return
+    numbers = [float(gold[name]) for gold in golds]
+    if first_level is None and min(numbers) >= 1 and max(numbers) <= len(levels) - 1:
+        raise ValueError(f"the gold answers to {name!r} could count from 0 or 1; give first_level=0 or 1")
+    first = int(min(numbers) >= 1) if first_level is None else first_level
+    for gold, number in zip(golds, numbers, strict=True):
+        gold[name] = number - first
 
 
 def read(
-    examples: Examples, questions: Questions | None, text: Text, gold: Gold, encoding: str | None
+    examples: Examples,
+    questions: Questions | None,
+    text: Text,
+    gold: Gold,
+    encoding: str | None,
+    first_level: int | None,
 ) -> Iterator[Json]:
     """Cases, each with a "source" for messages."""
     # The nouls NAME[TAG] share the gold answer of NAME.
@@ -87,6 +114,9 @@ def read(
     cases: Iterable[Any]
     if gold is not None:
         cases = _read_rows(examples, text, _pair(gold, ids), encoding)
+        for name, question in (questions or {}).items():
+            if isinstance(question, dict) and question.get("type") == "score":
+                _number_levels(cases, str(name), question.get("criteria", ()), first_level)
     elif text is not None or hasattr(examples, "columns"):
         raise TypeError("a table needs gold=, the column of its right answers")
     elif isinstance(examples, str | os.PathLike):

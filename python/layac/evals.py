@@ -38,6 +38,7 @@ def evaluate(
     text: Text = None,
     gold: Gold = None,
     encoding: str | None = None,
+    first_level: int | None = None,
     against: Any = None,
     page: Path | None = None,
     progress: bool | Listener = False,
@@ -53,7 +54,7 @@ def evaluate(
     taught = runner._setup.taught if hasattr(runner, "_setup") else None
     if questions is None and taught:
         questions = taught.questions
-    given = list(_examples.read(cases, questions, text, gold, encoding))
+    given = list(_examples.read(cases, questions, text, gold, encoding, first_level))
     if questions is None and gold is not None and given:
         questions = {}
         for name in given[0]["expected"]:

@@ -83,6 +83,7 @@ def teach(
     text: Text = None,
     gold: Gold = None,
     encoding: str | None = None,
+    first_level: int | None = None,
     model: Path = "laya",
     embedder: Path | None = None,
     max_error: float | None = None,
@@ -100,7 +101,7 @@ def teach(
     With `max_error`, a taught question abstains so that at most that share of its other answers is wrong. The
     other keywords are `device`, `precision`, `threads`, `cache_dir`, `token` and `progress`, as for `load`.
     """
-    opener, cases = Opener(**how), _examples.read(examples, questions, text, gold, encoding)
+    opener, cases = Opener(**how), _examples.read(examples, questions, text, gold, encoding, first_level)
     recalls = min_recall and {str(label): share for label, share in min_recall.items()}
     request = _request(cases, questions, clean_mail=clean_mail, min_recall=recalls)
     engine, listener = open_engine(opener, model, embedder, is_lazy=True), make_listener(opener.progress)
@@ -116,13 +117,14 @@ def calibrate(
     text: Text = None,
     gold: Gold = None,
     encoding: str | None = None,
+    first_level: int | None = None,
     max_error: float | None = None,
     lang: str | None = None,
     clean_mail: bool = False,
     progress: Progress | None = None,
 ) -> tuple[Json, Json]:
     """The calibration and the report. What the examples do not reach stays as `setup` has it."""
-    cases = _examples.read(examples, questions, text, gold, encoding)
+    cases = _examples.read(examples, questions, text, gold, encoding, first_level)
     request, listener = _request(cases, questions, clean_mail=clean_mail), make_listener(progress)
     earlier = encode(setup.calibration) if setup.calibration else None
     calibration, report = _native.teach(

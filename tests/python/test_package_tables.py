@@ -292,8 +292,30 @@ def test_evaluate_pairs_gold_columns_with_questions(agent):
         report = agent.evaluate(frame, {"q": NOUL}, text="body", gold=gold)
         assert report["accuracy"] == pytest.approx(right, abs=1e-4)
     assert list(agent.evaluate(frame, text="body", gold="team")["questions"]) == ["team"]
+    with pytest.raises(ValueError, match="both text and gold"):
+        agent.evaluate(frame, text=["body", "team"], gold="team")
     with pytest.raises(ValueError, match="a column for each"):
         agent.evaluate(frame, ASKED, text="body", gold="money")
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells", "options"),
+    [
+        (["low", "mid", "high"], [1, 2, None], {"first_level": 0}),
+        (["low", "mid", "high"], [2, 3, None], {}),
+        (["1", "2", "3"], [2, 3, None], {}),
+    ],
+)
+def test_a_gold_number_names_the_level_that_it_does_for_the_command(agent, levels, cells, options):
+    def score(cells, **options):
+        frame = pandas.DataFrame({"text": ["Hello", "Late again", "Hi"], "soon": cells})
+        report = agent.evaluate(frame, {"soon": ASKED["soon"] | {"criteria": levels}}, gold="soon", **options)
+        return report["questions"]
+
+    assert score(cells, **options) == score([levels[1], levels[2], None]) != score([*levels[:2], None])
+    if options:
+        with pytest.raises(ValueError, match="first_level"):
+            score(cells)
 
 
 def test_a_missed_target_replaces_no_file(tiny_embedder, tmp_path):
