@@ -117,6 +117,8 @@ class Job:
         rows = self._agent._with_hooks(*call, run) if self._agent._has_hooks(self._options) else run(*call)
         if not kinds:
             raise ValueError("a hook cannot answer for the rows of a table")
+        if len(kinds) == 1:
+            raise ValueError("give a question to label with")
         self._done += len(rows)
         self._reporter(self._done, len(frame) if is_whole else None)
         columns = [Column(name, kind, [row[name] for row in rows]) for name, kind in kinds.items()]

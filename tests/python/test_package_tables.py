@@ -137,6 +137,8 @@ def test_mistakes_are_named(agent):
     ]:
         with pytest.raises((ValueError, TypeError), match=words):
             laya.label(data, ASKED, model=agent, **options)
+    with pytest.raises(ValueError, match="give a question"):
+        laya.label(frame, {}, text="body", model=agent)
 
 
 # ---- Files ----
