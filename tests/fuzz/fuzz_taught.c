@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "fuzz.h"
+#include "taught/calibration.h"
 #include "teach/learner.h"
 
 static void answer(const ly_classifier *classifier) {
