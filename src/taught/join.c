@@ -47,7 +47,7 @@ static layac_status fill(layac_taught *joined) {
     if (!classifiers || !members || !questions || !checksum) {
         return ly_fail_memory();
     }
-    for (size_t part = 0, at = 0; part < LY_COUNT(parts); part++) {
+    for (size_t part = 0, at = 0; part < 2; part++) {
         for (size_t i = 0; i < parts[part]->questions->count; i++, at++) {
             classifiers[at] = parts[part]->classifiers[i];
             members[at] = parts[part]->questions->members[i];

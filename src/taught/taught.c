@@ -441,7 +441,7 @@ void ly_taught_retain(layac_taught *taught) {
 
 void ly_taught_release(layac_taught *taught) {
     if (atomic_fetch_sub(&taught->references, 1) == 1) {
-        for (size_t i = 0; taught->parts[0] && i < LY_COUNT(taught->parts); i++) {
+        for (size_t i = 0; taught->parts[0] && i < 2; i++) {
             ly_taught_release(taught->parts[i]);
         }
         ly_arena_free(&taught->arena);
