@@ -19,8 +19,8 @@ typedef enum protocol { JEV, CHAT, PROTOCOLS } protocol;
 struct layac_remote {
     ly_path urls[PROTOCOLS]; /* Empty for a protocol that the address rules out. */
     ly_path shown[PROTOCOLS];
-    ly_path model; /* Empty for none. */
-    bool has_key;
+    ly_path model;      /* Empty for none. */
+    char key_start[16]; /* To keep it out of messages. Empty if there is no key. */
     ly_poster *poster;
 
     /* What the calls so far have shown. */
@@ -101,7 +101,7 @@ static layac_status set_up(layac_remote *remote, const char *url, const layac_re
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s holds a space or a line break",
                        options->key ? "the service's key" : "LAYAC_REMOTE_KEY");
     }
-    remote->has_key = key[0] != '\0';
+    snprintf(remote->key_start, sizeof remote->key_start, "%s", key);
     return ly_poster_create(key, &remote->poster);
 }
 
@@ -180,9 +180,12 @@ static layac_status judge_code(const layac_remote *remote, const ly_post *post, 
     }
     if (code == 401 || code == 403) { /* The service's own words might repeat the key. */
         return ly_fail_as(LAYAC_ERROR_NETWORK, "access_denied", "%s refused (HTTP %ld): %s", shown, code,
-                          remote->has_key ? "check the key" : "set LAYAC_REMOTE_KEY to its key");
+                          remote->key_start[0] ? "check the key" : "set LAYAC_REMOTE_KEY to its key");
     }
     const char *complaint = code / 100 == 3 ? "redirects are not followed" : complaint_of(post, reply);
+    if (remote->key_start[0] && strstr(complaint, remote->key_start)) {
+        complaint = "check the key";
+    }
     return ly_fail_as(LAYAC_ERROR_NETWORK,
                       code == 400 || code == 413 || code == 422 ? "remote_refused" : "remote_error",
                       "%s answered HTTP %ld%s%.300s", shown, code, complaint[0] ? ": " : "", complaint);
@@ -280,7 +283,8 @@ layac_status ly_exchange_send(ly_exchange *exchange, layac_remote *remote, const
     return status;
 }
 
-layac_status layac_remote_answer(layac_remote *remote, layac_job *job, size_t state, const layac_remote_call *call) {
+layac_status layac_remote_answer(layac_remote *remote, layac_job *job, size_t state,
+                                 const layac_remote_call *call) {
     LY_REQUIRE(remote && job && layac_job_result_at(job, state));
     const layac_result *result = layac_job_result_at(job, state);
     if (result->status != LAYAC_OK) {

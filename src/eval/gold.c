@@ -45,9 +45,11 @@ static ly_span trim(ly_span text) {
     return text;
 }
 
-void ly_gold_fold(ly_span text, ly_buffer *out) {
+/* What spellings that are loosely the same have in common: the trimmed text, in NFC and in one case. */
+static ly_span fold(ly_span text, ly_buffer *out) {
     enum { SHARP_S = 0xDF, DOTLESS_I = 0x131, FINAL_SIGMA = 0x3C2, SIGMA = 0x3C3 };
     ly_buffer composed = {0};
+    ly_buffer_truncate(out, 0);
     text = trim(text);
     if (!ly_nfc_is_stable(text)) {
         out->failed |= ly_nfc_append(text, &composed, NULL) != LAYAC_OK;
@@ -64,12 +66,7 @@ void ly_gold_fold(ly_span text, ly_buffer *out) {
         }
     }
     ly_buffer_free(&composed);
-}
-
-static ly_span fold(ly_span text, ly_buffer *room) {
-    ly_buffer_truncate(room, 0);
-    ly_gold_fold(text, room);
-    return ly_buffer_span(room);
+    return ly_buffer_span(out);
 }
 
 static bool are_alike(reader *in, ly_span a, ly_span b) {

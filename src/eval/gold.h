@@ -36,8 +36,4 @@ layac_status ly_gold_check_tags(const ly_json *questions, const ly_json *expecte
  */
 layac_status ly_gold_write_questions(ly_span id, const ly_json *values, size_t count, ly_buffer *out);
 
-/* Appends what spellings that are loosely the same have in common: the trimmed text, in NFC and in one case.
- */
-void ly_gold_fold(ly_span text, ly_buffer *out);
-
 #endif

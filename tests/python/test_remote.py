@@ -176,6 +176,7 @@ def jev_with(question, answer):
         ("", (401, {"error": "bad key secret"}), "access_denied", "check the key"),
         ("", (422, {"detail": [{"msg": "too long"}]}), "remote_refused", "HTTP 422: too long"),
         ("", (404, b"<html>"), "remote_error", "HTTP 404"),
+        ("", (400, {"error": "secret is no key"}), "remote_refused", "check the key"),
         ("", (402, b"out of credit"), "remote_error", "HTTP 402: out of credit"),
         ("", (429, {"error": "slow down"}, ("Retry-After", "3600")), "remote_error", "HTTP 429: slow down"),
         ("", (307, b""), "remote_error", "redirects"),

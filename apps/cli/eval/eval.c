@@ -83,11 +83,7 @@ static layac_status check_flags(const cli_eval *eval, cli_operands operands) {
                                  &eval->pipeline,
                                  &eval->model,
                                  {eval->pipeline.taught.calibration_path, eval->baseline}};
-    if (!eval->report) {
-        return LAYAC_OK;
-    }
-    LY_TRY(cli_target_check(&sources, "--report", eval->report, LY_OUTPUT_PAGE));
-    return ly_output_check(eval->report, LY_OUTPUT_PAGE);
+    return eval->report ? cli_target_check(&sources, "--report", eval->report, LY_OUTPUT_PAGE) : LAYAC_OK;
 }
 
 /* ---- The steps ---- */
