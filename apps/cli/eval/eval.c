@@ -106,8 +106,6 @@ typedef struct session {
     cli_eval *eval;
     cli_eval_side ours;
     cli_eval_side rival;
-    cli_model rival_model;
-    cli_pipeline rival_pipeline;
     ly_buffer settings; /* Of the report: a JSON object that lacks its closing brace. */
     ly_buffer text;
     char *report;
@@ -165,7 +163,6 @@ static bool is_precision(const char *word) {
     return ly_span_is_among(ly_span_of(word), CLI_WORDS("f32", "f16", "bf16", "int8", "int4"));
 }
 
-/* The rival starts from the same flags, so this comes before they are opened. */
 static layac_status open_rival(session *run) {
     const cli_eval *eval = run->eval;
     if (is_url(eval->against)) {
@@ -175,17 +172,19 @@ static layac_status open_rival(session *run) {
         const layac_remote_options options = {.size = sizeof options, .model = eval->against_model};
         return layac_remote_open(eval->against, &options, &run->rival.remote);
     }
-    run->rival_model = eval->model;
-    run->rival_pipeline = eval->pipeline;
+    cli_setup setup;
+    cli_pipeline_setup(&eval->pipeline, &eval->model, &setup);
     if (is_precision(eval->against)) {
-        run->rival_model.precision = eval->against;
-    } else {
-        run->rival_model.name = run->rival_model.values[0] = eval->against;
-        run->rival_model.value_count = 1;
-        run->rival_pipeline.taught = (cli_taught){0}; /* Another model answers untaught. */
+        setup.model.precision = eval->against;
+    } else { /* Another model answers untaught. */
+        setup.setup.models = &eval->against;
+        setup.setup.model_count = 1;
+        setup.hub.starter = NULL;
+        setup.defaults.taught = NULL;
+        setup.defaults.calibration = NULL;
     }
-    layac_status status = cli_eval_open_model(&run->rival, &run->rival_pipeline, &run->rival_model,
-                                              is_precision(eval->against) ? eval->against : NULL);
+    const layac_status status =
+        cli_eval_open_model(&run->rival, &setup, is_precision(eval->against) ? eval->against : NULL);
     return status == LAYAC_OK ? status : ly_fail_within(status, "--against %s", eval->against);
 }
 
@@ -267,10 +266,12 @@ static layac_status evaluate(session *run, cli_operands operands) {
     if (eval->against) {
         LY_TRY(open_rival(run));
     }
-    LY_TRY(cli_eval_open_model(&run->ours, &eval->pipeline, &eval->model, NULL));
+    cli_setup setup;
+    cli_pipeline_setup(&eval->pipeline, &eval->model, &setup);
+    LY_TRY(cli_eval_open_model(&run->ours, &setup, NULL));
     LY_TRY(cli_eval_run(&run->ours));
     if (eval->against && run->ours.answered > 0) {
-        run->rival.engine = run->rival.remote ? run->ours.engine : run->rival.engine;
+        run->rival.engine = run->rival.remote ? layac_engine_retain(run->ours.engine) : run->rival.engine;
         LY_TRY(cli_eval_run(&run->rival));
     }
     LY_TRY(make_report(run));
@@ -294,8 +295,8 @@ static cli_exit run_command(void *settings, cli_operands operands) {
     session run = {.eval = eval, .ours = {.eval = eval}, .rival = {.eval = eval, .against = true}};
     cli_exit code = cli_finish(evaluate(&run, operands));
     layac_remote_free(run.rival.remote);
-    layac_engine_release(run.rival_pipeline.engine);
-    cli_model_group.release(&run.rival_model);
+    layac_engine_release(run.ours.engine);
+    layac_engine_release(run.rival.engine);
     ly_buffer_free(&run.ours.setup);
     ly_buffer_free(&run.rival.setup);
     ly_buffer_free(&run.settings);

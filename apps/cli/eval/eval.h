@@ -56,7 +56,7 @@ void cli_eval_note(cli_eval *eval, const char *format, ...) __attribute__((forma
 typedef struct cli_eval_side {
     cli_eval *eval;
     bool against;
-    layac_engine *engine; /* Borrowed. For a service, it only prepares the states. */
+    layac_engine *engine; /* For a service, it only prepares the states. */
     layac_remote *remote;
     double timeout_ms;
     ly_buffer setup; /* A JSON object that lacks its closing brace. */
@@ -64,8 +64,7 @@ typedef struct cli_eval_side {
 } cli_eval_side;
 
 /* `name` is for the report, and may be NULL. */
-layac_status cli_eval_open_model(cli_eval_side *side, cli_pipeline *pipeline, cli_model *flags,
-                                 const char *name);
+layac_status cli_eval_open_model(cli_eval_side *side, const cli_setup *setup, const char *name);
 
 layac_status cli_eval_run(cli_eval_side *side);
 

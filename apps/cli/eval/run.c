@@ -28,14 +28,14 @@ static layac_status copy_facts(cli_eval_side *side, layac_status status, char **
     return LAYAC_OK;
 }
 
-layac_status cli_eval_open_model(cli_eval_side *side, cli_pipeline *pipeline, cli_model *flags,
-                                 const char *name) {
+layac_status cli_eval_open_model(cli_eval_side *side, const cli_setup *setup, const char *name) {
     const double started_ms = ly_clock_ms();
-    LY_TRY(cli_pipeline_open(pipeline, flags));
+    const layac_status status = layac_engine_open(&setup->setup, &side->engine);
+    cli_status_line("");
+    LY_TRY(status);
     const double open_ms = ly_clock_ms() - started_ms;
-    side->engine = pipeline->engine;
     const layac_model *model = layac_engine_model(side->engine);
-    const char *source = pipeline->taught.path ? pipeline->taught.path : "auto";
+    const char *source = setup->defaults.taught ? side->eval->pipeline.taught.path : "auto";
     char *json = NULL;
     ly_buffer_putc(&side->setup, '{');
     if (model) {

@@ -186,7 +186,9 @@ static void write_tags(const char *cell, const char *separator, ly_buffer *out) 
 /* Cells go as strings, so that 3 and "3" mean the same. The library reads a string that spells a list. */
 void cli_golds_write_cell(const cli_golds *golds, size_t index, const layac_table_row *row, ly_buffer *out) {
     const ly_span cell = cli_rows_text(row, golds->columns[index]);
-    if (golds->is_split[index] && cell.data[0] != '[' && !ly_text_is_missing(cell)) {
+    const bool is_list = cell.data[0] == '[' &&
+                         (row->cells[golds->columns[index]].is_json || strspn(cell.data + 1, "'\"]") > 0);
+    if (golds->is_split[index] && !is_list && !ly_text_is_missing(cell)) {
         write_tags(cell.data, golds->separator, out);
     } else if (golds->counts_from_1[index] && !isnan(ly_json_number_in(cell))) {
         ly_json_write_double(out, ly_json_number_in(cell) - 1);
