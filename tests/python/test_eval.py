@@ -80,7 +80,7 @@ def test_every_form_of_the_same_rows_gives_the_same_report(tmp_path, tickets, re
 def test_batched_cases_count_like_timed_ones(report_of):
     rows = [{"body": f"ticket {i % 10}", "team": TEAMS[i % 10 % 3]} for i in range(470)]
     few, many = (report_of(*USUAL, stdin=as_lines(*part)) for part in (rows[:10], rows))
-    assert (many["setup"]["batched_cases"], many["latency"]["warm_calls"], many["errors"]) == (270, 199, 0)
+    assert (many["setup"]["batched_cases"], many["latency"]["warm_calls"], many["errors"]) == (423, 46, 0)
     assert [many[key] for key in ("accuracy", "brier")] == pytest.approx([few["accuracy"], few["brier"]])
 
 

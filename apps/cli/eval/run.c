@@ -6,7 +6,10 @@
 #include "cli/eval/eval.h"
 
 enum {
-    TIMED_CASES = 200, /* With no rival, the rest are batched, which is faster and has no latency. */
+    /* A tenth of the cases is timed. With no rival, the rest are batched, which is faster and has no latency.
+     */
+    TIMED_CASES_MIN = 30,
+    TIMED_CASES_MAX = 200,
     JOBS_AT_ONCE = 256,
     NOTES_MAX = 6,
     /* A service that has answered none of so many cases, or none in so long, is not asked again. */
@@ -161,7 +164,8 @@ static layac_status run_together(runner *run, size_t first, size_t count) {
 
 static layac_status run_all(runner *run) {
     cli_eval_side *side = run->side;
-    const size_t timed = side->eval->against ? run->count : ly_min(run->count, TIMED_CASES);
+    const size_t sample = ly_min(ly_max(run->count / 10, TIMED_CASES_MIN), TIMED_CASES_MAX);
+    const size_t timed = side->eval->against ? run->count : ly_min(run->count, sample);
     double started_ms = ly_clock_ms();
     for (size_t i = 0; i < timed; i++) {
         if (side->remote && side->answered == 0 &&
