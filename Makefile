@@ -78,7 +78,7 @@ check-slow: tests $(VENV)/installed
 	@$(call cmake,$(BUILD)/aarch64,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DLAYAC_WERROR=ON \
 	    -DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON,check_kernels answer_lines)
 	@$(call cmake,$(BUILD)/written-out,-DLAYAC_EMULATE_X86=ON -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_CUDA=OFF \
-	    -DLAYAC_MLX=OFF -DLAYAC_BUILD_APPS=ON -DLAYAC_BUILD_TESTS=ON,layac check_kernels make_checkpoint answer_lines embed)
+	    -DLAYAC_MLX=OFF -DLAYAC_BUILD_APPS=ON -DLAYAC_BUILD_TESTS=ON)
 	$(call pytest,$(BUILD)) -m 'slow and not manual'
 	$(call pytest,$(BUILD)/written-out) -m 'each_isa and not slow' -k 'not (portable or avx2 or f32)'
 
@@ -126,7 +126,7 @@ conformance: all $(VENV)/installed ## Compare with upstream: RECORDINGS, PRECISI
 	    $(call flag,shared,$(SHARED)) $(call flag,models,$(MODELS)) $(call flag,isa,$(ISA)) \
 	    $(call flag,precision,$(PRECISION)) $(call flag,device,$(DEVICE))
 
-bench: tests ## Time each feature through each interface, against the model's own work: MODEL, TABLE, ROWS
+bench: python tests ## Time each feature through each interface, against the model's own work: MODEL, TABLE, ROWS
 	LAYAC_BUILD=$(BUILD) $(PYTHON) bench/features.py $(call flag,model,$(MODEL)) $(call flag,table,$(TABLE)) \
 	    $(call flag,rows,$(ROWS))
 
