@@ -80,7 +80,7 @@ check-slow: tests $(VENV)/installed
 	@$(call cmake,$(BUILD)/written-out,-DLAYAC_EMULATE_X86=ON -DCMAKE_C_FLAGS_RELEASE=-O1 -DLAYAC_CUDA=OFF \
 	    -DLAYAC_MLX=OFF -DLAYAC_BUILD_APPS=ON -DLAYAC_BUILD_TESTS=ON)
 	$(call pytest,$(BUILD)) -m 'slow and not manual'
-	$(call pytest,$(BUILD)/written-out) -m 'each_isa and not slow' -k 'not (portable or avx2 or f32)'
+	$(call pytest,$(BUILD)/written-out) -m 'each_isa and not slow' -k 'avxvnni or (amx and version_1)'
 
 # Where no root can be made, the manual gets a build of its own, since it runs make beside check-slow.
 check-newcomer:

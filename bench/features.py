@@ -187,6 +187,8 @@ def through_mcp(feature: Feature, stack: ExitStack) -> Call | None:
         feature.name
     )
     members = {name: value for name, value in feature.members.items() if name in ("questions", "schema")}
+    if feature.name == "options":
+        members["k"] = 8  # As the library's shortlist. The tool's own default is longer.
 
     def call(examples: list[Example]) -> object:
         calls = [members | {"state": text} for text in texts_of(examples)]

@@ -207,7 +207,7 @@ const ly_processor *ly_processor_get(void) {
 }
 
 bool ly_processor_allow_amx(void) {
-#if defined(__x86_64__) && defined(__linux__)
+#if defined(__x86_64__) && defined(SYS_arch_prctl)
     enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 }; /* Older headers lack these names. */
     return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 #else
