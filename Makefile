@@ -102,7 +102,7 @@ check-asan: asan-tests $(VENV)/installed
 
 check-tsan: $(VENV)/installed
 	@tools/setup.sh build test clang
-	@$(call cmake,$(BUILD)/tsan,$(tsan_flags) -DLAYAC_BUILD_TESTS=ON,thread_tests layac make_checkpoint)
+	@$(call cmake,$(BUILD)/tsan,$(tsan_flags) -DLAYAC_BUILD_TESTS=ON,thread_tests layac make_checkpoint fall_back)
 	$(call ctest,$(BUILD)/tsan) --label-regex threads
 	$(call pytest,$(BUILD)/tsan) -m 'not slow' $(addprefix tests/python/test_,serve_load.py fallback.py mcp.py)
 

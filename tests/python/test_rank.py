@@ -88,11 +88,11 @@ def test_a_question_reorders_only_the_best(run, server, speck):
 
 @pytest.mark.parametrize("command", [["embed", "--model"], ["rerank", "--query", QUERY, "--embedder"]])
 def test_no_row_is_lost(layac, tiny_embedder, tmp_path, command):
-    (tmp_path / "in.csv").write_text(f"n,body\n1,late\n2,\n3,{'word ' * 9000}\n")
+    (tmp_path / "in.csv").write_text(f"status,body\n1,late\n2,\n3,{'word ' * 9000}\n")
     (tmp_path / "out.csv").write_text(
         layac(*command, tiny_embedder, tmp_path / "in.csv", "--text", "body").stdout
     )
-    statuses = {row["n"]: row["status"] for row in read_csv(tmp_path / "out.csv")}
+    statuses = {row["status"]: row["layac_status"] for row in read_csv(tmp_path / "out.csv")}
     assert (statuses["1"], statuses["2"]) == ("ok", "empty") and "tokens unread" in statuses["3"]
     done = layac(
         *command,

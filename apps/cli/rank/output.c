@@ -31,8 +31,22 @@ layac_status cli_ranked_read(const cli_rows *rows, const layac_table_row *row, l
     return text->data ? LAYAC_OK : ly_fail_memory();
 }
 
+/* As in `label`, a name that the table has gets "layac_" before it, or "layac2_", and so on. */
+static void name_column(const layac_table *table, const char *wanted, char *name, size_t name_bytes) {
+    size_t column = 0;
+    snprintf(name, name_bytes, "%s", wanted);
+    for (int tries = 1; layac_table_find(table, name, &column) == LAYAC_OK; tries++) {
+        snprintf(name, name_bytes, "layac%.0d_%s", tries > 1 ? tries : 0, wanted);
+    }
+    if (strcmp(name, wanted) != 0) {
+        cli_say("the column name \"%s\" is taken, so the new one is \"%s\"", wanted, name);
+    }
+}
+
 layac_status cli_ranked_begin(cli_ranked_output *output, const cli_rows *rows, const char *column) {
-    *output = (cli_ranked_output){.names = {column, "status"}};
+    *output = (cli_ranked_output){.names = {output->spellings[0], output->spellings[1]}};
+    name_column(rows->table, column, output->spellings[0], sizeof output->spellings[0]);
+    name_column(rows->table, "status", output->spellings[1], sizeof output->spellings[1]);
     LY_TRY(layac_table_writer_create(rows->table, false, &output->writer));
     if (isatty(STDOUT_FILENO)) {
         layac_table_writer_escape(output->writer);

@@ -7,11 +7,12 @@
 typedef struct cli_ranked_output {
     layac_table_writer *writer;
     const char *names[2]; /* The command's column, and "status". */
-    size_t unread;        /* Rows that could not be read. */
+    char spellings[2][48];
+    size_t unread; /* Rows that could not be read. */
 } cli_ranked_output;
 
-/* The text columns of a row that is not blank, a line each, in the arena. If it has none, `text->data` is NULL
- * and `problem` says why. */
+/* The text columns of a row that is not blank, a line each, in the arena. If it has none, `text->data` is
+ * NULL and `problem` says why. */
 layac_status cli_ranked_read(const cli_rows *rows, const layac_table_row *row, ly_arena *arena, ly_span *text,
                              const char **problem);
 
