@@ -2,7 +2,7 @@
  * lines of src/backend/cuda/measured.inc. Every tiling that it tries is checked against the portable kernels.
  *
  * A search improves one product at a time. Kernels that overlap divide a processor's shared memory, so it
- * starts from several divisions. */
+ * starts from several divisions, and from what was last measured. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,16 +91,22 @@ class Search {
                 best = layer;
             }
         }
-        layer = best;
-        record = least;
+        double known = INFINITY;
+        if (const MeasuredLayer *old =
+                find_measured_layer(layer.width, layer.inner_width, layer.rows, program.device.processors)) {
+            layer = *old;
+            known = microseconds(20);
+        }
+        layer = known < least ? layer : best;
+        record = std::min(known, least);
         for (int i = 0; i < PRODUCTS; i++) {
             for (const int kilobytes : {74, 90, 112, 136, 160, 190}) {
                 improve(i, kilobytes);
             }
         }
         improve_overlap();
-        fprintf(stderr, "%d rows: %.1f microseconds a layer, from %.1f\n", layer.rows,
-                microseconds(20) / LAYERS, before / LAYERS);
+        fprintf(stderr, "%d rows: %.1f microseconds a layer; estimated %.1f, and as last measured %.1f\n",
+                layer.rows, microseconds(20) / LAYERS, before / LAYERS, known / LAYERS);
         return layer;
     }
 

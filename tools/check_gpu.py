@@ -68,6 +68,7 @@ STEP_CASES = (
     ("--width 704 --heads 11 --inner-width 72 --layers 1 --head-layers 0", "37x97"),
     ("--width 704 --heads 22 --inner-width 648 --layers 1 --head-layers 0", "17x91"),
     ("--width 704 --heads 11 --inner-width 72 --layers 1 --head-layers 1", "11x93"),
+    ("--heads 2 --local-attention 128 --layers 2 --head-layers 0", "300x97 150x33,700,65,1300,90x193"),
     (f"--width 256 --heads 4 --inner-width 4200 {ONE_LAYER}", "93"),
 )
 
@@ -258,6 +259,11 @@ class Checks:
             change = largest_change(expected, actual[1])
             require(change <= INT8_CHANGE_MOST, f"a probability changed by {change}")
             yield f"outliers of {outlier}: int8 but for {sorted(steps)}; largest change {change:.4f}"
+        with memory_taken(spared_bytes=self.memory_used(folder) * 9 // 10):
+            auto = Model(self.library, folder, cache=self.scratch / "cache")
+        with auto:
+            require(auto.predict(many) == actual[1], "int8 alone gave other answers")
+        yield "a GPU with no room for both forms of the weights holds int8 alone"
 
     def embedder(self) -> Iterator[str]:
         yield run(self.step_checker, turn_into_embedder(self.checkpoint()), 1, 93, "7,130,64,2", "150x13")

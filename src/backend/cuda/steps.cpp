@@ -50,7 +50,8 @@ static void queue_attention(const Pass &pass, Queue queue, size_t index, const D
                                  (int)step.head_width,
                                  step.window == LY_GLOBAL ? farthest : std::min(step.window, farthest),
                                  by_position ? batch.positions : nullptr,
-                                 step.uses_spans ? batch.spans : nullptr};
+                                 step.uses_spans ? batch.spans : nullptr,
+                                 !pass.uses_integers() /* Rounding would magnify the change. */};
     if (pass.program.device.hopper && step.head_width == BLOCK_COLUMNS && !by_position) {
         attention_hopper(queue, attention, pass.measured != nullptr ? pass.measured->attention : Placement{});
     } else {

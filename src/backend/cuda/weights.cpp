@@ -223,7 +223,14 @@ layac_status load_weights(ly_program *program, const ly_backend_options &options
     Loader loader = {*program->plan, program->operands, options.precision == LY_PRECISION_INT8,
                      options.may_use_floats, (const float *)image};
     loader.pass();
-    LY_TRY(check(cudaMalloc(&program->memory, loader.kept.bytes), "hold the model's weights"));
+    const cudaError_t allocated = cudaMalloc(&program->memory, loader.kept.bytes);
+    if (allocated == cudaErrorMemoryAllocation && loader.integers && loader.may_use_floats) {
+        ly_backend_options integers_alone = options;
+        integers_alone.may_use_floats = false;
+        LY_TRY(device_enter(program->device));
+        return load_weights(program, integers_alone, image);
+    }
+    LY_TRY(check(allocated, "hold the model's weights"));
     LY_TRY(check(cudaStreamCreateWithFlags(&loader.stream, cudaStreamNonBlocking), "create a stream"));
     loader.kept = {program->memory, 0};
     loader.error = cudaMalloc(&loader.staged.base, loader.staged_most);

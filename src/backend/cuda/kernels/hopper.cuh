@@ -38,6 +38,11 @@ __device__ inline void store_shared(uint32_t address, uint4 v) {
                  : "memory");
 }
 
+__device__ inline void store_shared(uint32_t address, float4 v) {
+    store_shared(address, uint4{__float_as_uint(v.x), __float_as_uint(v.y), __float_as_uint(v.z),
+                                __float_as_uint(v.w)});
+}
+
 /* Shows this thread's stores and new barriers to the copy engine and the tensor cores. */
 __device__ inline void publish_shared() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

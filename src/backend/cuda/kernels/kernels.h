@@ -191,6 +191,7 @@ struct Attention {
     int window;                /* The greatest distance seen. */
     const uint32_t *positions; /* NULL if distances are those between rows. */
     const uint32_t *spans;     /* NULL if they hide nothing. */
+    bool may_halve; /* A small batch may sum its keys in two halves, which changes its last digits. */
 };
 
 struct Placement {

@@ -22,7 +22,7 @@ template <int WIDTH, bool PARALLEL> struct Queries {
     int first;
     int end; /* Of the sequence. */
     float sums[WIDTH / 2] = {};
-    float peaks[2] = {-1e30F, -1e30F}; /* Finite, so that a tile with no visible key gives zeros. */
+    float peaks[2] = {-1e30F, -1e30F}; /* Scaled. Finite, so that a tile with no visible key gives zeros. */
     float totals[2] = {};
 
     __device__ bool sees_by_position(int query, int key) const {
@@ -65,20 +65,21 @@ template <int WIDTH, bool PARALLEL> struct Queries {
         mask(scores, first_key);
 #pragma unroll
         for (int h = 0; h < 2; h++) {
-            float peak = peaks[h];
+            float peak = -INFINITY;
 #pragma unroll
             for (int i = 2 * h; i < COUNT; i += 4) {
                 peak = fmaxf(peak, fmaxf(scores[i], scores[i + 1]));
             }
             peak = fmaxf(peak, __shfl_xor_sync(ALL_LANES, peak, 1));
             peak = fmaxf(peak, __shfl_xor_sync(ALL_LANES, peak, 2));
-            const float decay = power_of_two((peaks[h] - peak) * scale);
+            peak = fmaxf(peaks[h], peak * scale);
+            const float decay = power_of_two(peaks[h] - peak);
             peaks[h] = peak;
             totals[h] *= decay;
 #pragma unroll
             for (int i = 2 * h; i < COUNT; i += 4) {
-                const float even = power_of_two((scores[i] - peak) * scale);
-                const float odd = power_of_two((scores[i + 1] - peak) * scale);
+                const float even = power_of_two(fmaf(scores[i], scale, -peak));
+                const float odd = power_of_two(fmaf(scores[i + 1], scale, -peak));
                 totals[h] += even + odd;
                 weights[i / 2] = bits_of(__floats2half2_rn(even, odd));
             }
@@ -88,6 +89,15 @@ template <int WIDTH, bool PARALLEL> struct Queries {
                 sums[i + 1] *= decay;
             }
         }
+    }
+
+    /* Takes in a query's peak and total over other keys. Returns what to multiply its own sums by, and the
+     * other's. */
+    __device__ float2 join(int query, float other_peak, float other_total) {
+        const float peak = fmaxf(peaks[query], other_peak);
+        const float2 decays = {power_of_two(peaks[query] - peak), power_of_two(other_peak - peak)};
+        totals[query] = totals[query] * decays.x + other_total * decays.y;
+        return decays;
     }
 
     /* Through 16 * WIDTH halves of shared memory, so that each store is sixteen bytes. */
