@@ -131,10 +131,11 @@ bench: python tests ## Time each feature through each interface, against the mod
 	    $(call flag,rows,$(ROWS))
 
 gpu-check: ## Check and time the CUDA back end; MODEL adds trained weights, and PEERS a script that times peers
-	@$(call cmake,$(BUILD)/gpu,-DLAYAC_BUILD_APPS=OFF -DLAYAC_BUILD_TESTS=ON -DLAYAC_DRIVERS_ONLY=ON \
-	    -DLAYAC_MLX=OFF $(CMAKE_FLAGS),layac_shared make_checkpoint check_gpu_steps)
+	@tools/setup.sh build python
+	@$(call cmake,$(BUILD)/gpu,-DLAYAC_BUILD_APPS=ON -DLAYAC_BUILD_TESTS=ON -DLAYAC_DRIVERS_ONLY=ON -DLAYAC_MLX=OFF $(CMAKE_FLAGS))
 	$(PYTHON) tools/check_gpu.py --build $(BUILD)/gpu $(call flag,model,$(MODEL))
 	$(PYTHON) bench/gpu.py --build $(BUILD)/gpu $(call flag,model,$(MODEL)) $(call flag,peers,$(PEERS))
+	LAYAC_BUILD=$(BUILD)/gpu $(PYTHON) bench/gpu_interfaces.py $(call flag,model,$(MODEL))
 
 # The packages come first, since the build looks for MLX among them.
 mac-check: $(VENV)/installed ## Check and time the CPU, MLX and Core ML on a Mac; MODEL is the model to time
