@@ -244,7 +244,7 @@ class Bench:
     def stall(self) -> Json:
         noul = {"type": "noul", "instructions": "Is a refund requested?"}
         word = "".join(random.Random(1).choices("abcdefghijklmnopqrstuvwxyz", k=8_000_000))
-        heavy = {
+        heavy: dict[str, Json] = {
             "long_rows": {"state": "word " * 8100, "questions": dict.fromkeys("abc", noul), "max_len": 8192},
             "huge_word": {"state": word, "questions": {"q": noul}, "long_input": "truncate"},
         }

@@ -43,7 +43,7 @@ static uint32_t *kept_ids(const encoder *state) {
 static void emit(encoder *state, uint32_t id, ly_piece piece, size_t at) {
     if (state->total < state->most) {
         ly_buffer_append(state->ids, &id, sizeof id);
-    } else if (state->keep_end && !state->ids->failed) {
+    } else if (state->keep_end && state->most > 0 && !state->ids->failed) {
         kept_ids(state)[state->total % state->most] = id;
     }
     if (piece.origins) {
@@ -181,10 +181,10 @@ layac_status ly_tokenizer_encode_part(const ly_tokenizer *tokenizer, ly_span tex
     encoder state = {.tokenizer = tokenizer,
                      .ids = ids,
                      .most = most,
-                     .keep_end = keep_end && most > 0,
+                     .keep_end = keep_end,
                      .counts_all = total || keep_end};
     LY_TRY(encode(&state, text));
-    if (state.keep_end && state.total > most) { /* Three reversals bring the oldest id to the front. */
+    if (keep_end && most > 0 && state.total > most) { /* Three reversals bring the oldest id to the front. */
         size_t oldest = state.total % most;
         reverse(kept_ids(&state), oldest);
         reverse(kept_ids(&state) + oldest, most - oldest);
