@@ -115,7 +115,7 @@ static bool read_state(PyObject *value, layac_state *state) {
 
 layac_state *py_to_states(PyObject *list) {
     layac_state *states = calloc((size_t)PyList_Size(list) + 1, sizeof *states);
-    bool ok = states || PyErr_NoMemory();
+    bool ok = py_allocated(states);
     for (Py_ssize_t i = 0; ok && i < PyList_Size(list); i++) {
         ok = PyList_GetItem(list, i) == Py_None || read_state(PyList_GetItem(list, i), &states[i]);
     }
@@ -269,7 +269,7 @@ static PY_FUNCTION(embed) {
     const char **texts = calloc(count, sizeof *texts);
     size_t *sizes = calloc(count, sizeof *sizes), *dropped = calloc(count, sizeof *dropped), cut = 0;
     float *vectors = malloc(bytes);
-    bool ok = (texts && sizes && dropped && vectors) || PyErr_NoMemory();
+    bool ok = py_allocated(texts && sizes && dropped && vectors);
     for (size_t i = 0; ok && i < count; i++) {
         ok = (texts[i] =
                   PyUnicode_AsUTF8AndSize(PyList_GetItem(list, (Py_ssize_t)i), (Py_ssize_t *)&sizes[i]));

@@ -23,13 +23,21 @@ extern PyObject *py_messages;
 /* Whether any kernel or back end has been written in Python. */
 extern bool py_has_plugins;
 
+/* Raises MemoryError unless the condition holds, and gives that. */
+static inline bool py_allocated(bool holds) {
+    if (!holds) {
+        PyErr_NoMemory();
+    }
+    return holds;
+}
+
 /* A handle releases its object, and then `owner`, which may be NULL. */
 typedef enum py_kind { PY_ENGINE, PY_QUERY, PY_JOB, PY_TAUGHT, PY_EVAL, PY_PLAN } py_kind;
 PyObject *py_own(py_kind kind, void *object, PyObject *owner);
-void *py_object(PyObject *handle);
+void *py_object(PyObject *capsule);
 
 /* Converters for "O&": a handle's object, and the text of bytes. None gives NULL. */
-int py_to_object(PyObject *handle, void *object);
+int py_to_object(PyObject *capsule, void *object);
 int py_to_text(PyObject *bytes, void *text);
 
 /* Each frees its argument. */

@@ -130,13 +130,12 @@ static void release(void *state) {
     free(own);
 }
 
-static layac_status prepare(PyObject *maker, const layac_step *step, const layac_plan *plan, void **state,
-                            size_t *longest) {
-    const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *made = PyObject_CallMethod(maker, "prepare", "(N)", step ? from_step(step) : from_plan(plan));
+static layac_status prepare(PyGILState_STATE gil, PyObject *maker, PyObject *description,
+                            const layac_plan *plan, void **state, size_t *longest) {
+    PyObject *made = PyObject_CallMethod(maker, "prepare", "(N)", description);
     prepared value = {.plan = plan};
     if (made && PyArg_ParseTuple(made, "OnO", &value.run, longest, &value.lease) &&
-        ((*state = malloc(sizeof value)) || PyErr_NoMemory())) {
+        py_allocated((*state = malloc(sizeof value)) != NULL)) {
         *(prepared *)*state = (prepared){Py_NewRef(value.run), Py_NewRef(value.lease), plan};
     }
     Py_XDECREF(made);
@@ -155,7 +154,8 @@ static bool accepts_step(void *maker, const layac_step *step) {
 
 static layac_status prepare_step(void *maker, const layac_step *step, void **state) {
     size_t longest = 0;
-    return prepare(maker, step, NULL, state, &longest);
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    return prepare(gil, maker, from_step(step), NULL, state, &longest);
 }
 
 static layac_status run_step(void *state, const layac_step *step, const layac_batch *batch,
@@ -168,7 +168,8 @@ static layac_status run_step(void *state, const layac_step *step, const layac_ba
 }
 
 static layac_status prepare_plan(void *maker, const layac_plan *plan, void **state, size_t *longest) {
-    return prepare(maker, NULL, plan, state, longest);
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    return prepare(gil, maker, from_plan(plan), plan, state, longest);
 }
 
 static layac_status run_plan(void *state, const layac_batch *batch, float *const *outputs) {

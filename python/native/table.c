@@ -6,7 +6,7 @@
 /* The texts of a list of str, which point into it. Free the array. */
 static const char **to_names(PyObject *list) {
     const char **names = calloc((size_t)PyList_Size(list) + 1, sizeof *names);
-    bool ok = names || PyErr_NoMemory();
+    bool ok = py_allocated(names);
     for (Py_ssize_t i = 0; ok && i < PyList_Size(list); i++) {
         ok = PyArg_Parse(PyList_GetItem(list, i), "s", &names[i]);
     }
