@@ -107,7 +107,7 @@ def test_parquet_in_and_csv_out(agent, tiny, tmp_path):
 
 
 def test_every_answer_has_its_columns_and_a_loss_is_in_the_status(agent, tiny):
-    questions, text = {"team_score": NOUL, "team": CHOICE}, "word " * 100
+    questions, text = {"team_score": NOUL, "team": CHOICE}, "word " * 100 + "end"
     how = {"schema": {"properties": {"late": {"type": "boolean"}}}, "long_input": "truncate", "max_len": 64}
     [row] = laya.ray.label([text], questions, model=tiny, **how, **POOL | {"actors": 1}).take_all()
     result = agent.predict(text, questions, **how)
