@@ -69,7 +69,8 @@ bool ly_mixture_raise(const ly_plan *plan, const double *shares, double excess, 
     const double start = error_of(plan, shares, levels);
     const double allowance = start * MARGIN / fmax(excess, 1);
     double spent = 0;
-    for (double error = start; error > allowance; error = error_of(plan, shares, levels)) {
+    double error = start;
+    while (error > allowance) {
         const promotion next = best_promotion(plan, shares, levels, has_bf16, allowance);
         /* After a gross fault, `excess` says little of what remains. The proof measures that again before
          * steps that pay far less are raised. */
@@ -79,6 +80,7 @@ bool ly_mixture_raise(const ly_plan *plan, const double *shares, double excess, 
         }
         levels[next.step] = (uint8_t)next.level;
         spent += next.cost;
+        error = error_of(plan, shares, levels);
     }
     return spent > 0;
 }

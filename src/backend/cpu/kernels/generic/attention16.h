@@ -74,7 +74,8 @@ INLINE float scale_of_rows(const char *rows, size_t stride, size_t count, size_t
 
 /* Two neighbouring vectors of a query or a key. Both are paired alike, so the order does not matter. */
 INLINE vi round_pairs(const char *row, size_t word, vf inverse) {
-    return pair_up(round_halves(row + 4 * word, inverse), round_halves(row + 4 * word + 2 * LANES, inverse));
+    return pair_up(round_halves(row + 4 * word, inverse),
+                   round_halves(row + 4 * word + VECTOR_BYTES / 2, inverse));
 }
 
 INLINE void start_run(const ly_attention *work, const ly_query_run *run, size_t width, run_state *state) {

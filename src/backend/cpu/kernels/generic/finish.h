@@ -98,7 +98,7 @@ INLINE void finish_heads(ly_finish block, size_t half) {
     columns all;
     load_columns(&block, 0, &all);
     for (size_t row = 0; row < block.rows; row++) {
-        const float *angles = block.angles + block.positions[row] * 2 * half * LANES;
+        const float *angles = block.angles + 2 * half * LANES * block.positions[row];
         vf values[BLOCK_VECTORS];
         EACH (pair, BLOCK_VECTORS / 2) {
             const size_t v = pair / half * 2 * half + pair % half;

@@ -75,9 +75,9 @@ INLINE void multiply_rows(const ly_tile *tile, size_t rows, size_t tile_rows, si
             function(tile, 4, __VA_ARGS__);                                                                  \
         } else if (pairs == 3) {                                                                             \
             function(tile, 6, __VA_ARGS__);                                                                  \
-        } else if (pairs == 4 && (tile_rows) > 2 * 4) {                                                      \
+        } else if (pairs == 4 && (tile_rows) > 8) {                                                          \
             function(tile, 8, __VA_ARGS__);                                                                  \
-        } else if (pairs == 5 && (tile_rows) > 2 * 5) {                                                      \
+        } else if (pairs == 5 && (tile_rows) > 10) {                                                         \
             function(tile, 10, __VA_ARGS__);                                                                 \
         }                                                                                                    \
     } while (0)
