@@ -11,6 +11,7 @@ const cli_command *const cli_commands[] = {
     &cli_eval_command,
     &cli_teach_command,
     &cli_calibrate_command,
+    &cli_train_command,
     &cli_embed_command,
     &cli_rerank_command,
     &cli_serve_command,

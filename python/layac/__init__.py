@@ -72,6 +72,7 @@ if TYPE_CHECKING:
     )
     from .structured import DecisionResult as DecisionResult, decide as decide, decide_batch as decide_batch
     from .teaching import Taught as Taught, teach as teach
+    from .training import train as train
 
     __version__: str
 
@@ -95,6 +96,7 @@ _NAMES = {
     "sklearn": "",
     "structured": "DecisionResult decide decide_batch",
     "teaching": "Taught teach",
+    "training": "train",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
 

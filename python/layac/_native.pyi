@@ -60,6 +60,17 @@ def teach(
     listener: _Listener,
     /,
 ) -> tuple[Any, str]: ...
+def train(
+    how: _Opener,
+    model: bytes,
+    output: bytes,
+    examples: bytes,
+    epochs: int,
+    learning_rate: float,
+    seed: int,
+    resume: bool,
+    /,
+) -> str: ...
 def records_fit(request: bytes, calibration: bytes | None, /) -> str: ...
 def eval_create(taught: Taught | None, /) -> Evaluation: ...
 def eval_questions(name: str, golds: bytes, /) -> str: ...

@@ -1,8 +1,9 @@
-/* Teaching, calibrating, evaluating and quantizing. Their reports are JSON in the library too. */
+/* Teaching, calibrating, training, evaluating and quantizing. Their reports are JSON in the library too. */
 #include "native.h"
 
 #include "base/output.h"
 #include "layac_eval.h"
+#include "layac_train.h"
 
 static PY_FUNCTION(taught_open) {
     const char *path = NULL;
@@ -140,6 +141,25 @@ static PY_FUNCTION(quantize) {
     return ok ? py_take_text(report) : NULL;
 }
 
+static PY_FUNCTION(train) {
+    py_opener how;
+    const char *model = NULL, *output = NULL, *examples = NULL;
+    layac_train_options options = {.size = sizeof options, .model = &how.model};
+    unsigned long long seed = 0;
+    int resume = 0;
+    if (!PyArg_ParseTuple(args, "O&yyyidKp", py_to_opener, &how, &model, &output, &examples, &options.epochs,
+                          &options.learning_rate, &seed, &resume)) {
+        return NULL;
+    }
+    options.seed = seed;
+    options.resume = resume;
+    char *path = NULL, *report = NULL;
+    const bool ok = PY_CALL(layac_hub_resolve(model, &how.hub, &path, NULL)) &&
+                    PY_CALL(layac_train(path, examples, strlen(examples), output, &options, &report));
+    layac_free(path);
+    return ok ? py_take_text(report) : NULL;
+}
+
 PyMethodDef py_learning_functions[] = {{"taught_open", taught_open, METH_VARARGS},
                                        {"taught_info", taught_info, METH_O},
                                        {"taught_save", taught_save, METH_VARARGS},
@@ -153,4 +173,5 @@ PyMethodDef py_learning_functions[] = {{"taught_open", taught_open, METH_VARARGS
                                        {"eval_page", eval_page, METH_VARARGS},
                                        {"write_output", write_output, METH_VARARGS},
                                        {"quantize", quantize, METH_VARARGS},
+                                       {"train", train, METH_VARARGS},
                                        {NULL}};

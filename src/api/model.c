@@ -1,5 +1,5 @@
 /* The public functions of models, and the choice of a device. */
-#include "model/model.h"
+#include "api/model.h"
 
 #include <stdio.h>
 
@@ -150,6 +150,20 @@ layac_status layac_model_open(const char *path, const layac_model_options *optio
     return drop_on_failure(ly_custom_attach(custom_device, known.kernels, *model), model);
 }
 
+layac_status ly_model_read_for(const char *work, const char *path, const layac_model_options *given,
+                               layac_model_options *options, layac_model **model) {
+    ly_device_name unused;
+    LY_TRY(read_options(given, options, &unused));
+    options->device = options->device == unused.text ? NULL : options->device;
+    if (!is_auto(options->device) && strcmp(options->device, "cpu") != 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s runs on the CPU, not on %.40s", work, options->device);
+    }
+    ly_model_setup setup = setup_of(options);
+    setup.backend = &ly_backend_cpu;
+    setup.keeping = LY_KEEP_NOTHING; /* A tensor is known by its place in the file. */
+    return ly_model_read(path, &setup, model);
+}
+
 layac_status layac_quantize(const char *path, const char *output_path, const layac_quantize_options *options,
                             char **report) {
     if (report) {
@@ -158,22 +172,17 @@ layac_status layac_quantize(const char *path, const char *output_path, const lay
     LY_REQUIRE(path);
     LY_REQUIRE(output_path);
     layac_quantize_options settings = LAYAC_QUANTIZE_OPTIONS_INIT;
-    layac_model_options known;
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
-    ly_device_name unused;
-    LY_TRY(read_options(settings.model, &known, &unused));
-    known.device = known.device == unused.text ? NULL : known.device;
     if (settings.bits != 0 && settings.bits != 8 && settings.bits != 4) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "the bits must be 8 or 4, not %d", settings.bits);
     }
-    if (!is_auto(known.precision) || !(is_auto(known.device) || strcmp(known.device, "cpu") == 0)) {
+    layac_model_options known;
+    layac_model *model = NULL;
+    LY_TRY(ly_model_read_for("quantizing", path, settings.model, &known, &model));
+    if (!is_auto(known.precision)) {
+        layac_model_release(model);
         return ly_fail(LAYAC_ERROR_ARGUMENT, "quantizing runs on the CPU, and the bits set its precision");
     }
-    ly_model_setup setup = setup_of(&known);
-    setup.backend = &ly_backend_cpu;
-    setup.keeping = LY_KEEP_NOTHING; /* A tensor is known by its place in the file. */
-    layac_model *model = NULL;
-    LY_TRY(ly_model_read(path, &setup, &model));
     ly_buffer out = {0};
     layac_status status =
         ly_quantize(model, settings.bits ? settings.bits : 8,

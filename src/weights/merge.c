@@ -1,16 +1,18 @@
-/* Merging an adapter into an encoder: layac_adapter_merge. */
+/* Merging an adapter into an encoder: layac_adapter_merge. It also merges what training has learned. */
+#include "weights/merge.h"
+
 #include <math.h>
 #include <stdio.h>
 
 #include "base/arguments.h"
 #include "base/half.h"
-#include "weights/safetensors.h"
 
 /* Where one tensor of the result comes from: base + up @ down, or the base alone if `up` is absent. */
 typedef struct recipe {
     ly_tensor base;
     ly_tensor up;
     ly_tensor down;
+    ly_dtype dtype; /* Of the result. */
 } recipe;
 
 typedef struct merger {
@@ -64,6 +66,7 @@ static layac_status add_result(merger *merge, const char *name, const ly_safeten
     *result = *base;
     result->name = name;
     result->type = ly_safetensors_type(LY_F16);
+    from->dtype = LY_F16;
     LY_TRY(ly_safetensor_view(base, &from->base));
     if (!up && !down) {
         return LAYAC_OK;
@@ -94,6 +97,7 @@ static layac_status plan_results(merger *merge) {
         "temperature", "F32", 1, {3}, {(const char *)unused_temperature, sizeof unused_temperature}};
     LY_TRY(add_result(merge, temperature.name, &temperature));
     merge->results[0].type = temperature.type;
+    merge->recipes[0].dtype = LY_F32;
     for (size_t i = 0; i < merge->encoder.count; i++) {
         const char *name = merge->encoder.tensors[i].name;
         name += starts_with(name, "model.") ? strlen("model.") : 0;
@@ -140,8 +144,7 @@ static void add_update(float *row, const float *up, const float *down, size_t ra
     }
 }
 
-static layac_status write_result(ly_arena *scratch, const recipe *from, ly_dtype dtype,
-                                 ly_safetensors_writer *writer) {
+static layac_status write_result(ly_arena *scratch, const recipe *from, ly_safetensors_writer *writer) {
     size_t columns = from->base.columns;
     size_t rank = from->down.rows;
     size_t block_rows = ly_max(1, 65536 / ly_max(columns, 1));
@@ -164,7 +167,10 @@ static layac_status write_result(ly_arena *scratch, const recipe *from, ly_dtype
                 add_update(block + i * columns, up, down, rank, columns, sums);
             }
         }
-        LY_TRY(ly_safetensors_append_floats(writer, dtype, block, rows * columns));
+        LY_TRY(ly_safetensors_append_floats(writer, from->dtype, block, rows * columns));
+    }
+    if (from->base.mapped) {
+        ly_mapping_evict(from->base.data, from->base.rows * from->base.row_bytes);
     }
     return LAYAC_OK;
 }
@@ -176,10 +182,46 @@ static layac_status write_results(const merger *merge, const char *path) {
     layac_status status = LAYAC_OK;
     for (size_t i = 0; status == LAYAC_OK && i < merge->count; i++) {
         ly_arena scratch = {0};
-        status = write_result(&scratch, &merge->recipes[i], i == 0 ? LY_F32 : LY_F16, &writer);
+        status = write_result(&scratch, &merge->recipes[i], &writer);
         ly_arena_free(&scratch);
     }
     return ly_safetensors_finish(&writer, status);
+}
+
+static layac_status plan_updates(merger *merge, const ly_safetensors *base, const ly_low_rank *updates,
+                                 size_t count) {
+    merge->count = base->count;
+    merge->results = ly_arena_duplicate(&merge->arena, base->tensors, base->count, sizeof *merge->results);
+    merge->recipes = ly_arena_alloc(&merge->arena, base->count, sizeof *merge->recipes);
+    if (!merge->results || !merge->recipes) {
+        return ly_fail_memory();
+    }
+    for (size_t i = 0; i < base->count; i++) {
+        recipe *from = &merge->recipes[i];
+        LY_TRY(ly_safetensor_view(&base->tensors[i], &from->base));
+        from->base.mapped = true;
+        from->dtype = from->base.dtype;
+        for (const ly_low_rank *update = updates; update < updates + count; update++) {
+            if (update->data == from->base.data) {
+                from->up = update->up;
+                from->down = update->down;
+                from->dtype = from->dtype == LY_BF16 ? LY_F16 : from->dtype;
+            }
+        }
+        merge->results[i].type = ly_safetensors_type(from->dtype);
+    }
+    return LAYAC_OK;
+}
+
+layac_status ly_merge_updates(const ly_safetensors *base, const ly_low_rank *updates, size_t count,
+                              const char *path) {
+    merger merge = {{0}};
+    layac_status status = plan_updates(&merge, base, updates, count);
+    if (status == LAYAC_OK) {
+        status = write_results(&merge, path);
+    }
+    ly_arena_free(&merge.arena);
+    return status;
 }
 
 static layac_status read_weights(ly_arena *arena, const char *path, ly_mapping *mapping,

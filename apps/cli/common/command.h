@@ -98,6 +98,7 @@ extern const cli_command cli_label_command;
 extern const cli_command cli_eval_command;
 extern const cli_command cli_teach_command;
 extern const cli_command cli_calibrate_command;
+extern const cli_command cli_train_command;
 extern const cli_command cli_pull_command;
 extern const cli_command cli_info_command;
 extern const cli_command cli_lint_command;

@@ -258,11 +258,10 @@ static layac_status read_file(loader *in, cli_operands operand) {
     return status;
 }
 
-static layac_status read_files(cli_examples *examples, cli_operands operands) {
+layac_status cli_examples_start(cli_examples *examples) {
     cli_questions *questions = &examples->questions;
     LY_TRY(cli_questions_load_any(questions));
     LY_TRY(cli_golds_pair(&examples->golds, questions->all));
-    loader in = {examples, .names_files = operands.count > 1};
     ly_buffer *out = &examples->text;
     ly_buffer_puts(out, "{\"questions\": ");
     ly_json_write(out, questions->all);
@@ -270,6 +269,13 @@ static layac_status read_files(cli_examples *examples, cli_operands operands) {
     cli_questions_put_settings(questions, out);
     ly_buffer_printf(out, ", \"min_recall\": {%s}, \"examples\": [",
                      examples->min_recall.bytes > 0 ? examples->min_recall.data + 1 : "");
+    return LAYAC_OK;
+}
+
+layac_status cli_examples_read(cli_examples *examples, cli_operands operands) {
+    loader in = {examples, .names_files = operands.count > 1};
+    ly_buffer *out = &examples->text;
+    LY_TRY(cli_examples_start(examples));
     for (size_t i = 0; i < ly_max(operands.count, 1); i++) {
         LY_TRY(read_file(&in, (cli_operands){operands.items + i, ly_min(operands.count, 1)}));
     }
@@ -285,7 +291,7 @@ layac_status cli_examples_open(cli_examples *examples, cli_operands operands, ly
                                      .progress_user = &examples->progress};
     LY_TRY(check_flags(examples, operands, kind));
     LY_TRY(cli_taught_read(&pipeline->taught, NULL));
-    LY_TRY(read_files(examples, operands));
+    LY_TRY(cli_examples_read(examples, operands));
     pipeline->lang = NULL; /* It picks the embedder here, and does not route. */
     pipeline->loading = examples->model.name ? LAYAC_LOAD_AT_ONCE : LAYAC_LOAD_ON_DEMAND;
     LY_TRY(cli_pipeline_open(pipeline, &examples->model));

@@ -1,4 +1,4 @@
-/* What teach and calibrate share: their flags, and turning tables into the library's examples. */
+/* What teach, calibrate and train share: their flags, and turning tables into the library's examples. */
 #ifndef CLI_EXAMPLES_H
 #define CLI_EXAMPLES_H
 
@@ -39,6 +39,10 @@ extern const cli_group cli_examples_group;
 /* Checks the flags, reads every operand as a table of examples or a review file, and gets ready to learn. It
  * loads a model only if --model names one. */
 layac_status cli_examples_open(cli_examples *examples, cli_operands operands, ly_output_kind kind);
+
+/* Only the reading, into `text`; and only its start, up to the open list of "examples". */
+layac_status cli_examples_read(cli_examples *examples, cli_operands operands);
+layac_status cli_examples_start(cli_examples *examples);
 
 /* Reads a share such as 0.05 or 5%. */
 layac_status cli_examples_read_share(const char *flag, const char *text, double *share);

@@ -1,0 +1,220 @@
+/* layac train: fine-tunes a decision model on labelled examples, and writes a checkpoint. */
+#include "base/error.h"
+#include "cli/common/input.h"
+#include "cli/teach/examples.h"
+#include "layac_train.h"
+
+enum { QUESTIONS_SHOWN = 20, ID_COLUMNS = 24 };
+
+typedef struct train_settings {
+    cli_examples examples;
+    int epochs;
+    int seed;
+    const char *rate;
+    bool resume;
+} train_settings;
+
+static const cli_flag flags[] = {
+    {"--output", "FOLDER", "Write the tuned model here. It must be new or empty", CLI_TEXT,
+     offsetof(train_settings, examples.output), .letter = "-o"},
+    {"--resume", NULL, "Go on with a run that was stopped", CLI_SWITCH, offsetof(train_settings, resume)},
+    {"--epochs", "N", "Passes over the examples. Default: 3, and up to 10 for few examples", CLI_COUNT,
+     offsetof(train_settings, epochs)},
+    {"--learning-rate", "RATE", "The rate at its peak. Default: 0.001", CLI_TEXT,
+     offsetof(train_settings, rate)},
+    {"--seed", "N", "Another number gives another run", CLI_COUNT, offsetof(train_settings, seed)},
+    {"--json", NULL, "Write the whole report as JSON, not as a summary", CLI_SWITCH,
+     offsetof(train_settings, examples.json)},
+    {NULL},
+};
+
+static void release(void *settings) {
+    cli_examples_group.release(&((train_settings *)settings)->examples);
+}
+
+static const cli_group group = {"Training", flags, release};
+
+/* ---- JSON Lines of whole examples ---- */
+
+static layac_status add_line(const char *source, ly_span line, ly_buffer *out) {
+    ly_arena arena = {0};
+    const ly_json *example = NULL;
+    layac_status status = ly_json_parse(&arena, line, &example);
+    if (status == LAYAC_OK && example->type == LY_JSON_OBJECT) {
+        ly_json_write_comma(out);
+        ly_buffer_putc(out, '{');
+        ly_json_put_bytes(out, "source", ly_span_of(source));
+        ly_json_copy_members(out, example);
+        ly_buffer_putc(out, '}');
+    } else if (status != LAYAC_ERROR_MEMORY) {
+        status =
+            ly_fail(LAYAC_ERROR_REQUEST, "%s is no JSON object; for a table, give --text and --gold", source);
+    }
+    ly_arena_free(&arena);
+    return status;
+}
+
+static layac_status add_lines(cli_input *input, ly_buffer *out) {
+    for (size_t number = 1;; number++) {
+        cli_line_kind kind = CLI_LINE;
+        ly_span line;
+        ly_path source;
+        LY_TRY(cli_input_line(input, true, &kind, &line));
+        LY_TRY(ly_path_format(&source, "%s, line %zu", input->name, number));
+        if (kind == CLI_LINE_END) {
+            return LAYAC_OK;
+        }
+        if (kind == CLI_LINE_TOO_LONG) {
+            return ly_fail(LAYAC_ERROR_REQUEST, "%s is longer than %d MiB", source.text, CLI_INPUT_MOST_MIB);
+        }
+        line = ly_span_trim(line);
+        if (line.bytes > 0 && line.data[0] != '#') {
+            LY_TRY(add_line(source.text, line, out));
+        }
+    }
+}
+
+static layac_status read_lines(cli_examples *examples, cli_operands operands) {
+    ly_buffer *out = &examples->text;
+    LY_TRY(cli_examples_start(examples));
+    for (size_t i = 0; i < ly_max(operands.count, 1); i++) {
+        cli_input input;
+        layac_status status = cli_input_open(operands.count > 0 ? operands.items[i] : "-", &input);
+        if (status == LAYAC_OK) {
+            status = add_lines(&input, out);
+        }
+        cli_input_close(&input);
+        LY_TRY(status);
+    }
+    ly_buffer_puts(out, "]}");
+    return ly_buffer_status(out);
+}
+
+/* ---- The summary ---- */
+
+static void write_row(ly_span name, const ly_json *figures, ly_buffer *out) {
+    const size_t columns = cli_append_text(out, name, ID_COLUMNS);
+    ly_buffer_printf(out, "%*s %8.0f %8.1f%% -> %5.1f%% %8.3f -> %5.3f\n", (int)(ID_COLUMNS - columns), "",
+                     ly_json_get_double(figures, "answers"),
+                     100 * ly_json_get_double(figures, "accuracy_before"),
+                     100 * ly_json_get_double(figures, "accuracy"),
+                     ly_json_get_double(figures, "log_loss_before"), ly_json_get_double(figures, "log_loss"));
+}
+
+static void write_summary(const ly_json *report, ly_buffer *out) {
+    const cli_style style = cli_style_of(stdout);
+    const ly_json *questions = ly_json_get(report, "questions");
+    const ly_json *unrelated = ly_json_get(report, "unrelated");
+    ly_buffer_printf(out, "%s%-*s %8s %19s %17s%s\n", style.dim, ID_COLUMNS, "Question", "Held out",
+                     "Accuracy", "Log loss", style.plain);
+    for (size_t i = 0; questions->count <= QUESTIONS_SHOWN && i < questions->count; i++) {
+        write_row(questions->members[i].key, &questions->members[i].value, out);
+    }
+    if (questions->count > 1) {
+        write_row(ly_span_of("All"), ly_json_get(report, "held_out"), out);
+    }
+    ly_buffer_printf(out,
+                     "\nOf %.0f answers to unrelated questions, %.0f changed. On average, %.0f%% of the "
+                     "probability moved.\n",
+                     ly_json_get_double(unrelated, "answers"), ly_json_get_double(unrelated, "changed"),
+                     100 * ly_json_get_double(unrelated, "probability_moved"));
+}
+
+static layac_status tell(cli_examples *examples) {
+    const ly_json *report = examples->parsed;
+    ly_buffer out = {0};
+    if (examples->json) {
+        ly_buffer_printf(&out, "%s\n", examples->report);
+    } else {
+        write_summary(report, &out);
+    }
+    const layac_status status = cli_write_buffer(LAYAC_OK, &out);
+    const ly_json *notes = ly_json_get(report, "notes");
+    for (size_t i = 0; i < notes->count; i++) {
+        cli_say("note: %s", notes->items[i].text.data);
+    }
+    if (ly_json_get_bool(report, "improved")) {
+        cli_say("wrote %s, as it was after step %.0f of %.0f", examples->output,
+                ly_json_get_double(report, "best_step"), ly_json_get_double(report, "steps"));
+        if (examples->golds.count > 0) {
+            cli_say("ask it with --model %s --questions %s/questions.json", examples->output,
+                    examples->output);
+        }
+    } else {
+        cli_say(
+            "training did not beat the base on the held-out examples, so %s was not written; add examples, "
+            "check their labels, or try a lower --learning-rate",
+            examples->output);
+    }
+    if (status == LAYAC_OK && examples->unreadable_rows > 0) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "the examples leave out %zu row%s that could not be read",
+                       examples->unreadable_rows, examples->unreadable_rows == 1 ? "" : "s");
+    }
+    return status;
+}
+
+/* ---- The command ---- */
+
+static bool names_a_table(const cli_examples *examples) {
+    const cli_rows *rows = &examples->rows;
+    return examples->golds.count > 0 || examples->golds.first_level || examples->golds.separator ||
+           rows->text_count > 0 || rows->format || rows->encoding || rows->delimiter || rows->quotes ||
+           rows->header;
+}
+
+static layac_status train(train_settings *settings, cli_operands operands) {
+    cli_examples *examples = &settings->examples;
+    const layac_model_options model = cli_model_options(&examples->model);
+    layac_train_options options = {.size = sizeof options,
+                                   .model = &model,
+                                   .epochs = settings->epochs,
+                                   .seed = (uint64_t)settings->seed,
+                                   .resume = settings->resume};
+    if (!examples->output) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "name a new folder for the tuned model with -o");
+    }
+    if (examples->questions.min_confidence || examples->model.kernels[0]) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "%s does not apply to training",
+                       examples->model.kernels[0] ? "--plugin" : "--min-confidence");
+    }
+    LY_TRY(cli_flag_read_number("--learning-rate", settings->rate, 1, &options.learning_rate));
+    if (settings->rate && options.learning_rate == 0) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--learning-rate must be above 0");
+    }
+    LY_TRY(names_a_table(examples) ? cli_examples_read(examples, operands) : read_lines(examples, operands));
+    LY_TRY(cli_model_find(&examples->model, false));
+    LY_TRY(layac_train(examples->model.path, examples->text.data, examples->text.bytes, examples->output,
+                       &options, &examples->report));
+    LY_TRY(ly_json_parse(&examples->arena, ly_span_of(examples->report), &examples->parsed));
+    cli_status_line("");
+    return tell(examples);
+}
+
+static cli_exit run(void *user, cli_operands operands) {
+    train_settings *settings = user;
+    const cli_exit code = cli_finish(train(settings, operands));
+    return code == CLI_EXIT_OK && !ly_json_get_bool(settings->examples.parsed, "improved") ? CLI_EXIT_NO
+                                                                                           : code;
+}
+
+const cli_command cli_train_command = {
+    .name = "train",
+    .summary = "Fine-tune a decision model on your own examples",
+    .usage = "FILE... --text COLUMN --gold COLUMN [QUESTIONS] --model MODEL -o FOLDER [FLAGS]\n"
+             "EXAMPLES.jsonl... --model MODEL -o FOLDER [FLAGS]",
+    .description =
+        "Tunes the model on the CPU, and writes an ordinary Laya checkpoint for --model. It exits with "
+        "1, and writes nothing, unless that beats the base on held-out examples. Without --text and "
+        "--gold, each line is an example with \"state\", \"questions\", and \"expected\" or \"gold\".",
+    .examples = "layac train tickets.csv --text body --gold refund --noul \"Is this about a refund?\" \\\n"
+                "    --model starter -o refunds\n"
+                "layac predict \"I was billed twice.\" --noul \"Is this about a refund?\" --model ./refunds",
+    .most_operands = CLI_EXAMPLE_FILES_MAX,
+    .settings_bytes = sizeof(train_settings),
+    .groups = {{&cli_golds_group, offsetof(train_settings, examples.golds)},
+               {&group, 0},
+               {&cli_rows_group, offsetof(train_settings, examples.rows)},
+               {&cli_questions_group, offsetof(train_settings, examples.questions)},
+               {&cli_model_group, offsetof(train_settings, examples.model)}},
+    .run = run,
+};

@@ -1,0 +1,169 @@
+/* Products by a frozen matrix. */
+#include "train/frozen.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "backend/cpu/fetch.h"
+#include "base/error.h"
+#include "weights/rotation.h"
+
+/* The band's last tile has room for all its rows. */
+enum { ROWS_ROOM = LY_BAND_ROWS_MAX + LY_TILE_ROWS_MAX, TRANSPOSED_AT_ONCE = 16 };
+
+typedef struct band_work {
+    float sums[ROWS_ROOM][LY_BLOCK_COLUMNS];
+    ly_row_scale scales[ROWS_ROOM];
+    float rest[]; /* A rotated row, then the packed input. */
+} band_work;
+
+/* `values` has room for the matrix, and then for TRANSPOSED_AT_ONCE of its rows. */
+static ly_tensor widen(const ly_tensor *weight, bool transposed, float *values) {
+    const size_t rows = weight->rows;
+    const size_t columns = weight->columns;
+    for (size_t first = 0; first < rows; first += TRANSPOSED_AT_ONCE) {
+        const size_t count = ly_min(TRANSPOSED_AT_ONCE, rows - first);
+        float *read = values + (transposed ? rows : first) * columns;
+        for (size_t i = 0; i < count; i++) {
+            ly_tensor_read_row(weight, first + i, read + i * columns);
+        }
+        for (size_t column = 0; transposed && column < columns; column++) {
+            for (size_t i = 0; i < count; i++) {
+                values[column * rows + first + i] = read[i * columns + column];
+            }
+        }
+    }
+    const size_t width = transposed ? rows : columns;
+    return (ly_tensor){LY_F32, transposed ? columns : rows, width, width * sizeof *values, values};
+}
+
+static layac_status prepare_integers(ly_frozen *frozen) {
+    const size_t block = ly_rotation_block(frozen->inputs);
+    frozen->factors = malloc(2 * block * sizeof *frozen->factors);
+    if (!frozen->factors) {
+        return ly_fail_memory();
+    }
+    ly_rotation_factors(block, frozen->factors);
+    const float *norms = (const float *)(frozen->image + frozen->layout.group_norms);
+    for (size_t i = 0; i < frozen->layout.blocks; i++) {
+        frozen->group_norm = fmaxf(frozen->group_norm, norms[i]);
+    }
+    return LAYAC_OK;
+}
+
+static layac_status pack(const ly_step *plain, const ly_kernels *kernels, ly_precision precision,
+                         size_t threads, ly_frozen *frozen) {
+    size_t bytes = 0;
+    frozen->layout = ly_layout_step(plain, kernels, precision, &bytes);
+    frozen->inputs = plain->weight.columns;
+    frozen->image = aligned_alloc(LY_CHUNK_BYTES, bytes);
+    if (!frozen->image) {
+        return ly_fail_memory();
+    }
+    memset(frozen->image, 0, bytes);
+    LY_TRY(ly_image_pack_weight(plain, &frozen->layout, kernels, NULL, threads, frozen->image));
+    return ly_dtype_is_quantized(frozen->layout.stored) ? prepare_integers(frozen) : LAYAC_OK;
+}
+
+layac_status ly_frozen_pack(const ly_step *step, bool transposed, const ly_kernels *kernels,
+                            ly_precision precision, size_t threads, ly_frozen *frozen) {
+    *frozen = (ly_frozen){0};
+    float *values = malloc((step->weight.rows + TRANSPOSED_AT_ONCE) * step->weight.columns * sizeof *values);
+    if (!values) {
+        return ly_fail_memory();
+    }
+    const ly_step plain = {.kind = LY_STEP_LINEAR,
+                           .weight = widen(&step->weight, transposed, values),
+                           .bias = transposed ? (ly_tensor){0} : step->bias,
+                           .keep_float = step->keep_float};
+    const layac_status status = pack(&plain, kernels, precision, threads, frozen);
+    free(values);
+    return status;
+}
+
+void ly_frozen_free(ly_frozen *frozen) {
+    free(frozen->image);
+    free(frozen->factors);
+    *frozen = (ly_frozen){0};
+}
+
+size_t ly_frozen_work_bytes(const ly_frozen *frozen) {
+    if (!frozen->image) {
+        return 0;
+    }
+    return sizeof(band_work) + ly_padded_width(frozen->inputs) * sizeof(float) +
+           ROWS_ROOM * frozen->layout.chunks * frozen->layout.gemm->input_chunk_bytes;
+}
+
+/* Kernels work on pairs of rows, so an odd last row is packed twice. */
+static const char *pack_band(const ly_frozen *frozen, const ly_kernels *kernels, const float *input,
+                             size_t rows, band_work *work) {
+    const ly_gemm *gemm = frozen->layout.gemm;
+    const size_t width = ly_padded_width(frozen->inputs);
+    const size_t stride = gemm->tile_rows * gemm->input_chunk_bytes;
+    char *packed = (char *)(work->rest + width);
+    for (size_t row = 0; row < ly_round_up(rows, 2); row++) {
+        const float *values = input + ly_min(row, rows - 1) * width;
+        if (frozen->factors) {
+            kernels->read_row(
+                &(ly_row_reading){.row = values, .width = frozen->inputs, .factors = frozen->factors},
+                work->rest);
+            values = work->rest;
+        }
+        char *out = packed + row / gemm->tile_rows * frozen->layout.chunks * stride +
+                    (row - row % 2) % gemm->tile_rows * gemm->input_chunk_bytes +
+                    row % 2 * (gemm->paired_rows ? gemm->word_bytes : gemm->input_chunk_bytes);
+        work->scales[row] = gemm->pack_input(values, frozen->layout.chunks, frozen->group_norm, out, stride);
+    }
+    return packed;
+}
+
+/* The tiles fetch the next panel from memory between them. */
+static void multiply_panel(const ly_step_layout *layout, const char *packed, const char *panel, size_t rows,
+                           float *sums) {
+    const ly_gemm *gemm = layout->gemm;
+    const size_t tiles = ly_ceil_div(rows, gemm->tile_rows);
+    const size_t share = ly_round_up(ly_ceil_div(layout->panel_bytes, tiles * layout->chunks), LY_LINE_BYTES);
+    for (size_t i = 0; i < tiles; i++) {
+        const size_t row = i * gemm->tile_rows;
+        const size_t fetched = ly_min(i * share * layout->chunks, layout->panel_bytes);
+        ly_tile tile = {.input = packed + row * layout->chunks * gemm->input_chunk_bytes,
+                        .panel = panel,
+                        .chunks = layout->chunks,
+                        .rows = ly_min(gemm->tile_rows, rows - row),
+                        .sums = sums + row * LY_BLOCK_COLUMNS};
+        tile.upcoming[0].start = panel + layout->panel_bytes + fetched;
+        tile.upcoming[0].chunk_bytes = fetched < layout->panel_bytes ? share : 0;
+        gemm->multiply(&tile);
+    }
+}
+
+void ly_frozen_multiply(const ly_frozen *frozen, const ly_kernels *kernels, const ly_train_kernels *own,
+                        const float *input, const ly_product *update, void *work) {
+    const ly_step_layout *layout = &frozen->layout;
+    band_work *band = work;
+    const char *packed = pack_band(frozen, kernels, input, update->rows, band);
+    const char *panel = frozen->image + layout->panels;
+    ly_gemm_begin(layout->gemm);
+    for (size_t first = 0; first < update->columns; first += LY_BLOCK_COLUMNS) {
+        for (size_t column = 0; column < LY_BLOCK_COLUMNS; column += layout->gemm->panel_columns) {
+            multiply_panel(layout, packed, panel, update->rows, band->sums[0] + column);
+            panel += layout->panel_bytes;
+        }
+        ly_product block = *update;
+        block.b += first;
+        block.start = update->start ? update->start + first : NULL;
+        block.c += first;
+        block.columns = LY_BLOCK_COLUMNS;
+        own->multiply(&block);
+        kernels->finish(&(ly_finish){.sums = band->sums,
+                                     .rows = update->rows,
+                                     .row_scales = frozen->factors ? band->scales : NULL,
+                                     .column_scales = (const float *)(frozen->image + layout->scales) + first,
+                                     .bias = (const float *)(frozen->image + layout->bias) + first,
+                                     .epilogue = LY_EPILOGUE_ADD,
+                                     .output = (char *)block.c,
+                                     .output_stride = block.c_row * sizeof(float)});
+    }
+    ly_gemm_end(layout->gemm);
+}

@@ -1,0 +1,57 @@
+/* The kernels that only training needs, all in f32. The products by frozen matrices are the CPU back end's.
+ */
+#ifndef LY_TRAIN_KERNELS_H
+#define LY_TRAIN_KERNELS_H
+
+#include "compute/plan.h"
+
+enum { LY_PRODUCT_COLUMNS = 16 };
+
+/* c = start + a b, with no packing. Each sum starts from `start` and takes its terms in order, so a product
+ * that is cut anywhere along its depth gives the same bits. Strides are in floats. */
+typedef struct ly_product {
+    const float *a; /* a[i * a_row + k * a_step] */
+    size_t a_row;
+    size_t a_step;
+    const float *b; /* b[k * b_row + j] */
+    size_t b_row;
+    const float *start; /* NULL for zeros, or laid out as c. It may be c. */
+    float *c;           /* c[i * c_row + j] */
+    size_t c_row;
+    size_t rows;
+    size_t columns; /* A multiple of LY_PRODUCT_COLUMNS. */
+    size_t depth;
+} ly_product;
+
+/* One row's way back through a layer norm. */
+typedef struct ly_norm_gradient {
+    const float *input;
+    const float *weight;
+    const float *output_gradient;
+    float *input_gradient; /* It may be the output's. */
+    bool adds;             /* To what the input's gradient holds. */
+    size_t width;
+    float epsilon;
+} ly_norm_gradient;
+
+typedef struct ly_train_kernels {
+    void (*multiply)(const ly_product *product);
+
+    /* GEGLU, GELU or RELU, to `width` outputs. The way back replaces `before` with its gradient. */
+    void (*activate)(ly_epilogue epilogue, const float *before, size_t width, float *output);
+    void (*activate_back)(ly_epilogue epilogue, float *before, size_t width, const float *output_gradient);
+
+    /* Of scale * scores, in place. `count` is a multiple of LY_PRODUCT_COLUMNS. The way back turns the
+     * weights' gradient into that of the scores. */
+    void (*softmax)(float *scores, size_t count, float scale);
+    void (*softmax_back)(const float *weights, size_t count, float scale, float *gradient);
+
+    void (*norm_back)(const ly_norm_gradient *row);
+} ly_train_kernels;
+
+/* Each is in a file that is compiled for its instruction set. */
+extern const ly_train_kernels ly_train_kernels_portable;
+extern const ly_train_kernels ly_train_kernels_avx2;
+extern const ly_train_kernels ly_train_kernels_avx512;
+
+#endif

@@ -1,0 +1,8 @@
+/* Training's kernels for AVX-512. */
+#include "backend/cpu/kernels/avx512/vector.h"
+
+enum { PRODUCT_ROWS = 8 };
+
+#include "train/kernels/generic.h"
+
+const ly_train_kernels ly_train_kernels_avx512 = TRAIN_KERNELS;

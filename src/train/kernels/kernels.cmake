@@ -1,0 +1,13 @@
+# Adds to kernel_sources, with the macro and the flags of backend/cpu/kernels/kernels.cmake.
+if(LAYAC_SANITIZE)
+  set(tuning_of_others ${tuning})
+  set(tuning)
+  add_kernels(portable.c -DLY_SANITIZED)
+  set(tuning ${tuning_of_others})
+else()
+  add_kernels(portable.c)
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2.c ${avx2})
+  add_kernels(avx512.c ${avx512})
+endif()

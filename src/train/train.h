@@ -1,0 +1,26 @@
+/* Fine-tuning a decision model.
+ *
+ *     items.c, unrelated.c    make the items: to train on, to hold out, and to keep other answers in place
+ *     answers.c               runs them through the network, with their loss, and fits temperatures
+ *     folder.c, report.c      save the state, and write the checkpoint and the report
+ *
+ * network.h and optimizer.h know no decision model, and serve any plan. */
+#ifndef LY_TRAIN_TRAIN_H
+#define LY_TRAIN_TRAIN_H
+
+#include "layac_train.h"
+#include "model/model.h"
+
+typedef struct ly_training_order {
+    layac_model *model; /* It is still being opened, and its plan points into its file. */
+    ly_span examples;
+    const char *output;
+    const layac_train_options *options;
+    ly_precision precision;
+    const char *isa;
+} ly_training_order;
+
+/* See layac_train. It appends to an empty buffer, which the caller checks. */
+layac_status ly_train(const ly_training_order *order, ly_buffer *report);
+
+#endif
