@@ -22,7 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tools"))
 
-from gpu_library import Library, Model  # noqa: E402
+from gpu_library import Library, Model, in_one_row  # noqa: E402
 
 QUESTION = {"type": "choice", "instructions": "Which team?", "criteria": ["bills", "bugs", "sales", "other"]}
 SENTENCE = "my card shows two payments for one invoice so please send the money back to me this week or I go"
@@ -31,7 +31,7 @@ WORKLOADS = (("one", 1, 92), ("three", 3, 84), ("long", 1, 512), ("bulk", 50, 94
 
 
 def request_of(states: list[str]) -> bytes:
-    return json.dumps({"states": states, "questions": {"team": QUESTION}}).encode()
+    return in_one_row(json.dumps({"states": states, "questions": {"team": QUESTION}}).encode())
 
 
 def token_counts(model: Model, request: bytes) -> list[int]:
@@ -75,7 +75,7 @@ def time_workloads(model: Model, written: dict[str, bytes]) -> None:
 def read_workloads() -> dict[str, bytes]:
     requests = map(json.loads, (ROOT / "bench/workloads.jsonl").read_bytes().splitlines())
     named = {request.pop("name"): request for request in requests}
-    return {name: json.dumps(request).encode() for name, request in named.items()}
+    return {name: in_one_row(json.dumps(request).encode()) for name, request in named.items()}
 
 
 def time_new_lengths(model: Model) -> None:

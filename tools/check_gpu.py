@@ -24,7 +24,7 @@ from pathlib import Path
 
 from compare_answers import compare
 from conformance import RECORDINGS, ROOT, read_requests
-from gpu_library import Json, LayacError, Library, Model
+from gpu_library import Json, LayacError, Library, Model, in_one_row
 
 MEAN_CHANGE_MOST = 0.001
 CHANGE_MOST = 0.005
@@ -294,7 +294,7 @@ class Checks:
         with Model(self.library, folder, device, isa, precision=precision) as model:
             for request in requests.values():
                 try:
-                    lines.append(model.predict(request))
+                    lines.append(model.predict(in_one_row(request)))
                 except LayacError as error:
                     lines.append(json.dumps({"error": str(error)}).encode())
         return lines

@@ -34,6 +34,12 @@ class LayacError(Exception):
         self.status = status
 
 
+def in_one_row(request: bytes) -> bytes:
+    """Makes each question one row, as upstream does. The later rounds of a scan or a tournament would depend
+    on how near ties are rounded."""
+    return request.replace(b"{", b'{"long_input": "truncate", "many_options": "fit", ', 1)
+
+
 class Library:
     """The library and the test drivers of a build folder."""
 
