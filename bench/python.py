@@ -7,8 +7,8 @@
     python.py ray CHECKPOINT [--rows N] [--actors 1,2]
 
 import  The time until `load` can be called, in a new process, against laya's. The best of 5.
-call    agent.predict against layac_ask on a query that is ready, and predict_batch against layac_submit, in
-        turns. The figure is the median of the differences in the calling thread's CPU time.
+call    agent.predict against C on the same engine, in turns: from JSON to JSON, and typed with a query that is
+        ready. Also predict_batch. The figure is the median of the differences in the caller's CPU time.
 label   layac.label on a pandas frame against layac label on its CSV, each with its loading. The median of 5.
 ray     Rows a second with one thread an actor, on a local cluster of two nodes, against one process. The time
         runs from the first batch's start to the last one's end; starting the actors is given apart.
@@ -67,9 +67,16 @@ def open_c_caller(work: str) -> Any:
 
     flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/include", f"-L{layac._NATIVE_FOLDER}", "-llayac"]
     subprocess.run(["cc", ROOT / "bench/python_call.c", *flags, "-o", f"{work}/call.so"], check=True)
-    ask = ctypes.CDLL(f"{work}/call.so").time_ask
-    ask.argtypes, ask.restype = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t], ctypes.c_double
-    return ask
+    caller = ctypes.CDLL(f"{work}/call.so")
+    caller.time_ask.restype = caller.time_json.restype = ctypes.c_double
+    return caller
+
+
+def address_of(handle: object) -> ctypes.c_void_p:
+    """A handle of the extension is a capsule of a struct whose second member is the library's object."""
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    struct = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(handle, b"layac")
+    return ctypes.c_void_p((ctypes.c_void_p * 2).from_address(struct)[1])
 
 
 def measure_call(arguments: argparse.Namespace) -> None:
@@ -77,33 +84,35 @@ def measure_call(arguments: argparse.Namespace) -> None:
 
     agent = layac.load(arguments.path, threads=1, precision=arguments.precision)
     with tempfile.TemporaryDirectory() as work:
-        time_ask = open_c_caller(work)
-    # The same engine and query, so that only Python differs. A handle is a capsule of (kind, object, ...).
-    query, _ = agent._setup.prepare(QUESTIONS, None, {})
-    handle = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )(query, b"layac")
-    address = (ctypes.c_void_p * 2).from_address(handle)[1]
-    predict, clock, pairs = agent.predict, time.thread_time_ns, []
+        caller = open_c_caller(work)
+    # The same engine and query, so that only Python differs.
+    prepared, _ = agent._setup.prepare(QUESTIONS, None, {})
+    engine, query = address_of(agent._setup.engine), address_of(prepared)
+    request = json.dumps({"state": STATE, "questions": QUESTIONS}).encode()
+    predict, clock, times = agent.predict, time.thread_time_ns, []
     for _ in range(arguments.calls):
-        in_c = time_ask(address, STATE.encode(), 1)
+        as_json, typed = (
+            caller.time_json(engine, request),
+            caller.time_ask(query, STATE.encode(), ctypes.c_size_t(1)),
+        )
         start = clock()
         predict(STATE, QUESTIONS)
-        pairs.append((in_c, (clock() - start) / 1000))
-    added = statistics.median(python - c for c, python in pairs)
-    print(
-        f"a call: C {statistics.median(c for c, _ in pairs):.0f} us of CPU time; Python adds {added:.1f} us"
-    )
+        times.append((as_json, typed, (clock() - start) / 1000))
+    for place, name in enumerate(("JSON", "typed")):
+        in_c, added = (
+            statistics.median(each)
+            for each in zip(*((it[place], it[2] - it[place]) for it in times), strict=True)
+        )
+        print(f"a {name} call in C: {in_c:.0f} us of CPU time; Python adds {added:.1f} us")
 
-    # The engine's thread runs a batch, so the caller's time is Python's part, with the routing and
-    # tokenizing that a caller in C does too.
-    pairs = []
+    # The engine's thread runs a batch, so the caller's time is Python's part and what a C caller does too.
+    rows = []
     for _ in range(5):
-        in_c = time_ask(address, STATE.encode(), ROWS)
+        typed = caller.time_ask(query, STATE.encode(), ctypes.c_size_t(ROWS))
         start = clock()
         agent.predict_batch([STATE] * ROWS, QUESTIONS)
-        pairs.append((in_c / ROWS, (clock() - start) / 1000 / ROWS))
-    print(f"a row of a batch: Python adds {statistics.median(python - c for c, python in pairs):.1f} us")
+        rows.append(((clock() - start) / 1000 - typed) / ROWS)
+    print(f"a row of a typed batch: Python adds {statistics.median(rows):.1f} us")
 
 
 def measure_label(arguments: argparse.Namespace) -> None:

@@ -38,3 +38,23 @@ double time_ask(layac_query *query, const char *text, size_t count) {
     }
     return thread_us() - start;
 }
+
+/* The same for a program that has a request as JSON and wants the response, as with layac_predict. */
+double time_json(layac_engine *engine, const char *request);
+double time_json(layac_engine *engine, const char *request) {
+    const double start = thread_us();
+    layac_query *query = NULL;
+    const layac_state *states = NULL;
+    size_t count = 0;
+    layac_job *job = NULL;
+    const char *response = NULL;
+    if (layac_query_parse(engine, request, strlen(request), NULL, &query) != LAYAC_OK ||
+        layac_query_states(query, &states, &count, NULL) != LAYAC_OK ||
+        layac_ask(query, states, count, NULL, &job) != LAYAC_OK ||
+        layac_job_result(job, &response, NULL) != LAYAC_OK) {
+        abort();
+    }
+    layac_job_free(job);
+    layac_query_release(query);
+    return thread_us() - start;
+}

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Se
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _native, structured
+from . import _native
 from ._codec import BUDGET_KEYS, Json, Questions, Settings, check_count, check_many
 from .hooks import Functions, HookRegistry, PredictContext
 
@@ -102,8 +102,17 @@ class Predictor(HookRegistry, ABC):
         scan = {"method": "scan", "rule": "upstream", "window": window, "stride": stride}
         return self.predict(state, questions, **dict(long_input=scan, **options))
 
-    decide = structured.decide
-    decide_batch = structured.decide_batch
+    def decide(self, state: Any, schema: Any = None, **options: Any) -> Any:
+        """`layac.decide` on this."""
+        from .structured import decide  # It brings dataclasses, which is slow to import.
+
+        return decide(self, state, schema, **options)
+
+    def decide_batch(self, states: Iterable[Any], schema: Any = None, **options: Any) -> list[Any]:
+        """`layac.decide_batch` on this."""
+        from .structured import decide_batch
+
+        return decide_batch(self, states, schema, **options)
 
     def stream(
         self,
@@ -130,7 +139,9 @@ class Predictor(HookRegistry, ABC):
 def open_context(states: list[Any], questions: Any, options: Json, **members: Any) -> PredictContext:
     """What hooks see of a call. The questions of a schema are among its own."""
     if options.get("schema") is not None and (questions is None or isinstance(questions, dict)):
-        questions = structured.questions_from_json_schema(options["schema"]) | (questions or {})
+        from .structured import questions_from_json_schema
+
+        questions = questions_from_json_schema(options["schema"]) | (questions or {})
     budgets = {key: options.get(key) for key in BUDGET_KEYS}
     return PredictContext(states, questions, **budgets, **members)
 
@@ -139,7 +150,9 @@ def read_context(ctx: PredictContext, options: Json) -> tuple[Any, Json]:
     """The questions and options of a call, as its start hooks left them."""
     questions = ctx.questions
     if options.get("schema") is not None and isinstance(questions, dict):
-        implied = structured.questions_from_json_schema(options["schema"])
+        from .structured import questions_from_json_schema
+
+        implied = questions_from_json_schema(options["schema"])
         if any(questions.get(name) != question for name, question in implied.items()):
             raise ValueError("a hook may add to the questions of a schema, but not change or remove them")
         questions = {name: question for name, question in questions.items() if name not in implied}
