@@ -7,8 +7,8 @@
     python.py ray CHECKPOINT [--rows N] [--actors 1,2]
 
 import  The time until `load` can be called, in a new process, against laya's. The best of 5.
-call    agent.predict against C on the same engine, in turns: from JSON to JSON, and typed with a query that is
-        ready. Also predict_batch. The figure is the median of the differences in the caller's CPU time.
+call    agent.predict against C on the same engine, in turns: from JSON to JSON, and typed with a ready query.
+        Also predict_batch. The figure is the median of the differences in the caller's CPU time.
 label   layac.label on a pandas frame against layac label on its CSV, each with its loading. The median of 5.
 ray     Rows a second with one thread an actor, on a local cluster of two nodes, against one process. The time
         runs from the first batch's start to the last one's end; starting the actors is given apart.
