@@ -159,6 +159,7 @@ def test_the_breaker_on_a_service_that_is_slow_down_wrong_then_well(serve, servi
     assert {(row["text"], row["question_id"], row["model_answer"]) for row in rows} == {
         (STATE, "team", local["choice"])
     }
+    assert len(server.events("fallback_failed")) == len(set(errors) - {"breaker_open"})
     assert {row["source"] for row in rows} < {event["id"] for event in server.events("request")}
 
 
