@@ -87,7 +87,7 @@ struct LayerVectors {
  * instructions interleave.
  *
  * A sum of integers becomes its value through its row's scale, and its feature's scale and bias. Its norm was
- * applied when the row was rounded. For RoPE, GeGLU's gate and the residual, that value is already over
+ * applied when the row was rounded. For RoPE, GeGLU's gate and the residual, that value is already divided by
  * HALF_SCALE. */
 template <Ending ENDING, typename Sum, int GROUPS, int ROWS = 2> struct Epilogue {
     enum { PARTS = GROUPS * ROWS, SUMS = PARTS * PIECE_COLUMNS };

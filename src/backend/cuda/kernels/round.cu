@@ -3,7 +3,7 @@
  *
  * It has only as long as memory takes to deliver the row, so it works on pairs of halves, whose rounding is a
  * tenth of the integers', and tensor cores do eight levels of the Walsh-Hadamard transform. A lane holds a
- * piece of each chunk. Values stay over HALF_SCALE throughout. */
+ * piece of each chunk. Values stay divided by HALF_SCALE until the row's scale is found. */
 #include "backend/cuda/kernels/ampere.cuh"
 #include "backend/cuda/kernels/hopper.cuh"
 #include "backend/cuda/kernels/launch.cuh"
@@ -152,7 +152,7 @@ struct Quantizer {
     }
 };
 
-/* Each block takes a share of the product's weights. */
+/* Each block brings a share of the product's weights into the L2 cache. */
 __device__ void prefetch_weights(const Linear &linear) {
     const unsigned lines = linear.layer.features * linear.input.blocks;
     const unsigned share = (lines + gridDim.x - 1) / gridDim.x;
@@ -291,8 +291,7 @@ constexpr int resident_blocks(int chunks) {
     return chunks <= 4 ? 4 : 2;
 }
 
-/* Shared memory has the constants, and then two rows for each warp: one arrives while the other is rounded.
- */
+/* Shared memory has the constants, then two rows a warp: one arrives while the other is rounded. */
 template <int CHUNKS, bool WIDER, int WARPS = warps_of(CHUNKS), int BLOCKS = resident_blocks(CHUNKS)>
 __global__ void __launch_bounds__(WARPS *WARP_LANES, BLOCKS)
     round_kernel(const __grid_constant__ Buffer input, const __grid_constant__ Rounding rounding,
