@@ -46,9 +46,12 @@ static layac_status add_line(const char *source, ly_span line, ly_buffer *out) {
         ly_json_put_bytes(out, "source", ly_span_of(source));
         ly_json_copy_members(out, example);
         ly_buffer_putc(out, '}');
-    } else if (status != LAYAC_ERROR_MEMORY) {
-        status =
-            ly_fail(LAYAC_ERROR_REQUEST, "%s is no JSON object; for a table, give --text and --gold", source);
+    } else if (status == LAYAC_OK) {
+        status = ly_fail(LAYAC_ERROR_REQUEST, "%s is %s; give one object a line", source,
+                         ly_json_type_name(example));
+    } else if (status == LAYAC_ERROR_REQUEST) {
+        status = ly_fail(status, "%s: %s; give one JSON object a line or, for a table, --text and --gold",
+                         source, layac_error_message());
     }
     ly_arena_free(&arena);
     return status;

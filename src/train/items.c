@@ -28,7 +28,7 @@ typedef struct reader {
     size_t *starts;  /* Of each example's items, and then their end. */
     size_t *rooms;   /* For each shared question. */
     size_t cut;      /* The examples that are longer than a row. */
-    size_t unlabelled;
+    size_t unused;
 } reader;
 
 void ly_shuffle(uint32_t *order, size_t count, uint64_t seed) {
@@ -260,6 +260,11 @@ static layac_status read_example(reader *in, size_t index) {
         return refuse("needs a \"state\"");
     }
     in->states[index] = *state;
+    if (state->type == LY_JSON_STRING && ly_span_trim(state->text).bytes == 0) {
+        in->starts[index + 1] = in->starts[index];
+        in->unused++;
+        return LAYAC_OK;
+    }
     ly_mail mail = {0};
     LY_TRY(ly_state_prepare(&set->arena, &in->states[index], in->request.clean_mail ? &mail : NULL,
                             in->request.state_key));
@@ -275,7 +280,7 @@ static layac_status read_example(reader *in, size_t index) {
     }
     in->starts[index + 1] = in->items.bytes / sizeof(ly_item);
     in->cut += ly_body_length(&body) > room;
-    in->unlabelled += in->starts[index + 1] == in->starts[index];
+    in->unused += in->starts[index + 1] == in->starts[index];
     return LAYAC_OK;
 }
 
@@ -312,7 +317,7 @@ static layac_status group_examples(reader *in, ly_example *examples, size_t *cou
     LY_TRY(ly_buffer_status(&in->text));
     qsort(examples, *count, sizeof *examples, by_hashes);
     return *count > 0 ? ly_copies_group(in->states, examples, *count)
-                      : refuse("examples: none has a gold answer");
+                      : refuse("examples: none has both a text and a gold answer");
 }
 
 /* Sets `fold` to 1 in the first example of each group that is held out. Reviewed examples were picked for
@@ -387,8 +392,9 @@ static layac_status read_all(reader *in, ly_span text) {
             return ly_fail_within(status, "%s", source_of(in, i).text);
         }
     }
-    if (in->unlabelled > 0) {
-        ly_warn(&set->notes, "%zu of the examples have no gold answer, and were left out", in->unlabelled);
+    if (in->unused > 0) {
+        ly_warn(&set->notes, "%zu of the examples have no text or no gold answer, and were left out",
+                in->unused);
     }
     if (in->cut > 0) {
         ly_warn(&set->notes, "%zu of the examples were cut to fit a row of %zu tokens; max_len raises that",

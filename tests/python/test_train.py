@@ -271,6 +271,18 @@ def test_lines_may_share_the_questions_of_the_flags(layac, base, tmp_path):
     assert json.loads(done.stdout)["questions"]["a"]["accuracy"] == 1
 
 
+def test_what_is_left_out_or_cut_is_told(layac, base, tmp_path):
+    rows = [*texts(60), (" ", True), ("no answer", None), ("long " * 200, True)]
+    examples = ({"state": text, "questions": {"a": NOUL}, "expected": {"a": gold}} for text, gold in rows)
+    lines = write_lines(tmp_path / "a.jsonl", examples)
+    report = json.loads(
+        layac("train", lines, "--model", base, *QUICK, "--json", "-o", tmp_path / "out").stdout
+    )
+    assert report["trained_on"] + report["held_out"]["answers"] == 61
+    assert "2 of the examples have no text or no gold" in report["notes"][0]
+    assert "1 of the examples were cut" in report["notes"][1]
+
+
 def test_copies_count_once(layac, usual, tmp_path):
     table = write_table(tmp_path / "few.csv", list(texts(30)) * 4)
     assert "these have 30" in layac("train", table, *usual[2:], "-o", tmp_path / "out", status=4).stderr
