@@ -153,7 +153,7 @@ class Contest:
         long, short = WORKLOADS["long"], WORKLOADS["short"]
         for tokens in (self.args.most_tokens // part for part in (8, 4, 2, 1)):
             text = " ".join(long["states"] * (tokens // 900 + 1))  # layac warns that it cuts this.
-            process = self.predict(long | {"states": [text], "max_len": tokens})
+            process = self.predict(long | {"states": [text], "max_len": tokens, "long_input": "truncate"})
             read = json.loads(process.output)["total_usage"]["input_tokens"]
             rows.append(show({"tokens": read, "peak_mib": process.peak_mib, "process_ms": process.time_ms}))
         for count in (self.args.most_rows // part for part in (64, 16, 4, 1)):
