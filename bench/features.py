@@ -123,9 +123,11 @@ def write_table(path: Path, examples: list[Example]) -> Path:
     return path
 
 
-def through_command(feature: Feature, _: ExitStack) -> Call | None:
+def through_command(feature: Feature, _: ExitStack) -> Call:
+    table = feature.folder / "in.csv"
     if feature.action == "embed":
-        return None
+        embedding = ["--text", "text", "--model", feature.embedder, "--device", "cpu"]
+        return lambda examples: run(LAYAC, "embed", write_table(table, examples), *embedding)
     flags = feature.flags()
     for name, value in feature.members.items():
         if isinstance(value, dict):
@@ -144,20 +146,23 @@ def through_command(feature: Feature, _: ExitStack) -> Call | None:
     def call(examples: list[Example]) -> object:
         if len(examples) == 1 and feature.action == "ask" and not feature.fallback:
             return run(LAYAC, "predict", examples[0][0], "--json", *flags)
-        return run(LAYAC, *words, write_table(feature.folder / "in.csv", examples), "--text", "text", *flags)
+        return run(LAYAC, *words, write_table(table, examples), "--text", "text", *flags)
 
     return call
 
 
 def through_http(feature: Feature, stack: ExitStack) -> Call | None:
-    if feature.action != "ask":
+    if feature.action not in ("ask", "embed"):
         return None
+    path, member = (
+        ("/v1/systemone/batch", "states") if feature.action == "ask" else ("/v1/embeddings", "input")
+    )
     port, _ = stack.enter_context(serving([LAYAC, "serve", "--log", "events", *feature.flags()]))
     clients = stack.enter_context(ThreadPoolExecutor(CLIENTS))
 
     def post(states: list[str]) -> None:
         connection = HTTPConnection("127.0.0.1", port)
-        connection.request("POST", "/v1/systemone/batch", json.dumps(feature.members | {"states": states}))
+        connection.request("POST", path, json.dumps(feature.members | {member: states}))
         reply = connection.getresponse()
         body = reply.read()
         connection.close()

@@ -89,6 +89,6 @@ def test_every_feature_is_timed_through_its_interfaces(starter):
     command = [sys.executable, ROOT / "bench/features.py", "--model", starter, "--rows", "40", "--turns", "1"]
     rows = [line.split() for line in subprocess.check_output(command, text=True).splitlines()[1:-1]]
     counts = dict.fromkeys(("plain", "long", "options", "schema", "routing", "taught"), 5)
-    counts |= {"embedding": 2, "teaching": 3, "evaluating": 3, "fallback": 3}
+    counts |= {"embedding": 4, "teaching": 3, "evaluating": 3, "fallback": 3}
     assert {row[0]: len(row) - 3 for row in rows if row[1] == "large"} == counts
     assert all(float(cell) > 0 for row in rows for cell in row[2:])
