@@ -6,6 +6,7 @@
 
 #include "backend/cpu/fetch.h"
 #include "base/error.h"
+#include "base/pages.h"
 #include "weights/rotation.h"
 
 /* The band's last tile has room for all its rows. */
@@ -53,14 +54,12 @@ static layac_status prepare_integers(ly_frozen *frozen) {
 
 static layac_status pack(const ly_step *plain, const ly_kernels *kernels, ly_precision precision,
                          size_t threads, ly_frozen *frozen) {
-    size_t bytes = 0;
-    frozen->layout = ly_layout_step(plain, kernels, precision, &bytes);
+    frozen->layout = ly_layout_step(plain, kernels, precision, &frozen->image_bytes);
     frozen->inputs = plain->weight.columns;
-    frozen->image = aligned_alloc(LY_CHUNK_BYTES, bytes);
+    frozen->image = ly_pages_alloc(frozen->image_bytes);
     if (!frozen->image) {
         return ly_fail_memory();
     }
-    memset(frozen->image, 0, bytes);
     LY_TRY(ly_image_pack_weight(plain, &frozen->layout, kernels, NULL, threads, frozen->image));
     return ly_dtype_is_quantized(frozen->layout.stored) ? prepare_integers(frozen) : LAYAC_OK;
 }
@@ -68,7 +67,9 @@ static layac_status pack(const ly_step *plain, const ly_kernels *kernels, ly_pre
 layac_status ly_frozen_pack(const ly_step *step, bool transposed, const ly_kernels *kernels,
                             ly_precision precision, size_t threads, ly_frozen *frozen) {
     *frozen = (ly_frozen){0};
-    float *values = malloc((step->weight.rows + TRANSPOSED_AT_ONCE) * step->weight.columns * sizeof *values);
+    /* From malloc, it would leave holes in the heap that are never given back. */
+    const size_t bytes = (step->weight.rows + TRANSPOSED_AT_ONCE) * step->weight.columns * sizeof(float);
+    float *values = ly_pages_alloc(bytes);
     if (!values) {
         return ly_fail_memory();
     }
@@ -77,12 +78,12 @@ layac_status ly_frozen_pack(const ly_step *step, bool transposed, const ly_kerne
                            .bias = transposed ? (ly_tensor){0} : step->bias,
                            .keep_float = step->keep_float};
     const layac_status status = pack(&plain, kernels, precision, threads, frozen);
-    free(values);
+    ly_pages_free(values, bytes);
     return status;
 }
 
 void ly_frozen_free(ly_frozen *frozen) {
-    free(frozen->image);
+    ly_pages_free(frozen->image, frozen->image_bytes);
     free(frozen->factors);
     *frozen = (ly_frozen){0};
 }

@@ -12,6 +12,7 @@ typedef struct ly_frozen {
     ly_step_layout layout;
     size_t inputs;
     char *image;
+    size_t image_bytes;
     float *factors;   /* For int8: the rotation of the input, */
     float group_norm; /* and the largest ly_quantized_group_norm. */
 } ly_frozen;

@@ -24,7 +24,7 @@ enum {
     SAVED_EVERY_MS = 30000,
     ANSWERED_AT_ONCE = 32,
     THREAD_TOKENS = 128, /* A batch has so many for each thread, */
-    THREAD_KEPT_BYTES = 128 << 20,
+    THREAD_KEPT_BYTES = 112 << 20,
     BATCH_THREADS_MAX = 16
 };
 

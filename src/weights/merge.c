@@ -168,9 +168,9 @@ static layac_status write_result(ly_arena *scratch, const recipe *from, ly_safet
             }
         }
         LY_TRY(ly_safetensors_append_floats(writer, from->dtype, block, rows * columns));
-    }
-    if (from->base.mapped) {
-        ly_mapping_evict(from->base.data, from->base.rows * from->base.row_bytes);
+        if (from->base.mapped) {
+            ly_mapping_evict(from->base.data, (first + rows) * from->base.row_bytes);
+        }
     }
     return LAYAC_OK;
 }
