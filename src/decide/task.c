@@ -62,18 +62,16 @@ layac_status ly_task_start_pass(ly_task *task) {
 }
 
 /* A scan keeps the pass of its deciding window. Reading as a whole keeps only what each said. */
-static layac_status take_window(ly_task *task, ly_pass *pass) {
-    layac_status status = LAYAC_OK;
+static void take_window(ly_task *task, ly_pass *pass) {
     ly_list_remove(&pass->link);
     if (task->reads == LY_AS_A_WHOLE) {
-        status = ly_whole_weigh(&task->whole, pass);
+        ly_whole_weigh(&task->whole, pass);
     } else if (ly_scan_weigh(&task->scan, pass)) {
         ly_pass *beaten = task->best;
         task->best = pass;
         pass = beaten;
     }
     ly_pass_free(pass);
-    return status;
 }
 
 static layac_status conclude_windows(ly_task *task) {
@@ -94,7 +92,7 @@ layac_status ly_task_take(ly_task *task, ly_pass *pass) {
     pass->input_tokens = 0;
     pass->embedder_tokens = 0;
     if (task->stage == LY_STAGE_WINDOWS) {
-        LY_TRY(take_window(task, pass));
+        take_window(task, pass);
         if (ly_task_has_more(task) || !ly_list_is_empty(&task->passes)) {
             return LAYAC_OK;
         }
@@ -106,6 +104,9 @@ layac_status ly_task_take(ly_task *task, ly_pass *pass) {
         task->stage = LY_STAGE_STABILITY;
     }
     if (task->stage == LY_STAGE_STABILITY && task->best->rows_out == 0) {
+        if (task->reads == LY_AS_A_WHOLE) {
+            ly_whole_conclude(&task->whole, &task->best->answer);
+        }
         task->stage = LY_STAGE_DONE;
     }
     return LAYAC_OK;

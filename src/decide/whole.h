@@ -1,25 +1,34 @@
-/* Reading a long state as a whole: the question is asked of each window, and then once more, of a single row
- * that holds the opening and the windows that matter. That row gives the answer, and its confidence. */
+/* Reading a long state as a whole.
+ *
+ * No pooling of windows serves both a question about all of a text and one about any part of it. So the
+ * question is asked of each window, and then once more, of a single row that holds the opening and the
+ * windows that said most. That row gives the answer, tempered by what all the windows said. */
 #ifndef LY_DECIDE_WHOLE_H
 #define LY_DECIDE_WHOLE_H
 
 #include "decide/pass.h"
 
 /* With less room than this, a row could not hold a sentence beside the opening. */
-enum { LY_WHOLE_ROOM_LEAST = 16 };
-
-typedef struct ly_window ly_window;
+enum { LY_WHOLE_ROOM_LEAST = 16, LY_WHOLE_PASSAGES_MOST = 5 };
 
 /* Start from {0}. */
 typedef struct ly_whole {
     const ly_question_plan *plan;
     const ly_document *document;
     ly_arena arena;
-    ly_window *windows;
+    struct ly_whole_window *windows;
     size_t count;
+    struct ly_whole_window *
+        *voters; /* Those that may decide: from the opening on, and in the end by merit. */
+    size_t voter_count;
 
-    /* The passages of the last row, in the state's order. */
-    ly_range *chosen;
+    /* The windows' probabilities, weighted and summed. NULL for a narrowed choice, whose windows differ in
+     * their options. */
+    double *pooled;
+    double pooled_weight;
+
+    /* The passages of the last row, in its order. */
+    ly_range chosen[LY_WHOLE_PASSAGES_MOST];
     size_t chosen_count;
 } ly_whole;
 
@@ -29,12 +38,15 @@ layac_status ly_whole_start(ly_whole *whole, const ly_question_plan *plan, ly_do
 /* Gives the pass the window of its index: its range, text and body, which always fits. */
 layac_status ly_whole_next(const ly_whole *whole, ly_pass *pass);
 
-/* Takes in a window's answer, in any order. */
-layac_status ly_whole_weigh(ly_whole *whole, const ly_pass *pass);
+/* Takes in a window's answer. */
+void ly_whole_weigh(ly_whole *whole, const ly_pass *pass);
 
 /* After the last: gives a new pass the chosen passages as its text, and the window that says most as its own.
  */
 layac_status ly_whole_gather(ly_whole *whole, ly_pass *pass);
+
+/* Turns that pass's answer into the state's. */
+void ly_whole_conclude(const ly_whole *whole, ly_answer *answer);
 
 void ly_whole_close(ly_whole *whole);
 
