@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Ask about texts that do not fit one row, by each method of `long_input`.
 
-    long_input.py DATA [--split test] [--methods whole,truncate,scan] [--sample N] [--long N] [FLAGS OF LAYAC...]
+    long_input.py DATA [--split test] [--methods whole,truncate,scan] [--sample N] [--long N] [FLAGS...]
 
-DATA holds long/SPLIT/bbc_news.csv and github_issues.csv, and banking77/. The tasks are an article's topic, an
-issue's kind, whether an article is about sport, and whether it holds a refund request, which is a Banking77 query
-planted at a random sentence. `--long N` adds N texts of about 10,000 tokens with such a plant, and N without.
-Cost is the tokens that the model read, over the state's. LAYAC_BUILD names the build folder.
+DATA holds long/SPLIT/bbc_news.csv and github_issues.csv, and banking77/. The tasks are an article's topic,
+an issue's kind, whether an article is about sport, and whether it holds a refund request, which is a
+Banking77 query planted at a random sentence. `--long N` adds N texts of about 10,000 tokens with such a
+plant, and N without. Cost is the tokens that the model read, over the state's. Other flags go to layac, and
+LAYAC_BUILD names its folder.
 """
 
 import argparse
@@ -67,13 +68,20 @@ def tasks(args: argparse.Namespace) -> Iterator[Task]:
 
 
 def measure(task: Task, method: str, flags: list[str]) -> str:
-    requests = [{"state": text, "questions": {"q": task.question}, "long_input": method} for text in task.texts]
+    requests = [
+        {"state": text, "questions": {"q": task.question}, "long_input": method} for text in task.texts
+    ]
     responses, _ = ask(requests, flags)
     answers = [response["answers"]["q"] for response in responses]
     picks = [answer.get("choice") or ("yes" if answer["noul"] >= 0.5 else "no") for answer in answers]
-    right = {gold: [pick == gold for pick, its in zip(picks, task.golds, strict=True) if its == gold] for gold in task.golds}
+    right = {
+        gold: [pick == gold for pick, its in zip(picks, task.golds, strict=True) if its == gold]
+        for gold in task.golds
+    }
     recalls = {gold: sum(each) / len(each) for gold, each in right.items()}
-    cost = sum(r["usage"]["input_tokens"] for r in responses) / sum(r["usage"]["state_tokens"] for r in responses)
+    cost = sum(r["usage"]["input_tokens"] for r in responses) / sum(
+        r["usage"]["state_tokens"] for r in responses
+    )
     line = f"{task.name:13}{method:10}cost {cost:.2f}  "
     if task.question["type"] == "choice":
         accuracy = sum(map(sum, right.values())) / len(picks)
@@ -82,13 +90,18 @@ def measure(task: Task, method: str, flags: list[str]) -> str:
     line += f"balanced {sum(recalls.values()) / 2:.3f}  false yeses {1 - recalls['no']:.3f}"
     if task.plants:
         passages = [answer.get("passage", {}).get("text", "") for answer in answers]
-        found = [plant.strip()[:20] in text or plant.strip()[-20:] in text for plant, text in zip(task.plants, passages, strict=False)]
+        found = [
+            plant.strip()[:20] in text or plant.strip()[-20:] in text
+            for plant, text in zip(task.plants, passages, strict=False)
+        ]
         line += f"  passage found {sum(found) / len(found):.2f}"
     return line
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--methods", default="whole,truncate,scan")

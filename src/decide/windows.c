@@ -13,25 +13,28 @@ enum {
 };
 
 /* A word is a run of letters that touches no digit. Beyond ASCII any letter counts, since some scripts have
- * no spaces. */
-static bool has_words(ly_span text) {
+ * no spaces. The short last line of base64 may lack a digit, so `after_noise` a word also has no capital
+ * after a small letter. */
+static bool has_words(ly_span text, bool after_noise) {
     size_t visible = 0;
     size_t in_words = 0;
     size_t run = 0;
-    bool run_has_digit = false;
+    bool is_code = false; /* The run is. */
+    bool was_small = false;
     for (size_t at = 0; at <= text.bytes;) {
         const uint32_t point = at < text.bytes ? ly_character_next(text, &at) : (at++, ' ');
         const ly_kind kind = (ly_kind)ly_character_of(point).kind;
         visible += kind != LY_KIND_SPACE;
         if (point < 0x80 && (kind == LY_KIND_LETTER || kind == LY_KIND_NUMBER)) {
             run++;
-            run_has_digit |= kind == LY_KIND_NUMBER;
+            is_code |= kind == LY_KIND_NUMBER || (after_noise && was_small && point <= 'Z');
+            was_small = point >= 'a';
             continue;
         }
-        in_words +=
-            (kind == LY_KIND_LETTER) + (run >= WORD_LEAST && run <= WORD_MOST && !run_has_digit ? run : 0);
+        in_words += (kind == LY_KIND_LETTER) + (run >= WORD_LEAST && run <= WORD_MOST && !is_code ? run : 0);
         run = 0;
-        run_has_digit = false;
+        is_code = false;
+        was_small = false;
     }
     return in_words > 0 && in_words * WORDS_ONE_IN >= visible;
 }
@@ -79,9 +82,9 @@ void ly_windows_cut(const ly_document *document, size_t size, ly_buffer *windows
     ly_window open = {0};
     while (work.next < document->body.tokens.count) {
         const ly_range piece = next_piece(&work);
-        const bool is_prose = has_words(ly_document_text_of(document, piece));
-        const bool is_slight = !is_prose && piece.end - piece.start < NOISE_LEAST;
         const bool is_empty = open.range.end == 0;
+        const bool is_prose = has_words(ly_document_text_of(document, piece), !is_empty && !open.is_prose);
+        const bool is_slight = !is_prose && piece.end - piece.start < NOISE_LEAST;
         if (!is_empty && piece.end - open.range.start <= size &&
             (is_prose == open.is_prose || is_slight ||
              (is_prose && open.range.end - open.range.start < NOISE_LEAST))) {
