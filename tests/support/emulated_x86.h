@@ -13,15 +13,26 @@
 #undef _mm512_cvtph_ps
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #undef _mm256_dpbusd_avx_epi32
-#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpbusd_avx_epi32 emulated_dpbusd
 #undef _mm256_dpwssd_avx_epi32
-#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
+#define _mm256_dpwssd_avx_epi32 emulated_dpwssd
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(x, rounding) emulated_cvtps_ph(x)
 #define __m512bh simde__m512bh
 
 #define emulated_accumulate_narrow(sums, weights, inputs)                                                    \
     (vi) _mm512_add_epi16((__m512i)(sums), _mm512_maddubs_epi16((__m512i)(weights), (__m512i)(inputs)))
+
+/* SIMDe has these two, but works a value at a time, which is too slow for the tests of whole models. */
+static inline __m256i emulated_dpwssd(__m256i sums, __m256i a, __m256i b) {
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+}
+
+static inline __m256i emulated_dpbusd(__m256i sums, __m256i unsigned_bytes, __m256i signed_bytes) {
+    sums = emulated_dpwssd(sums, _mm256_srli_epi16(unsigned_bytes, 8), _mm256_srai_epi16(signed_bytes, 8));
+    return emulated_dpwssd(sums, _mm256_srli_epi16(_mm256_slli_epi16(unsigned_bytes, 8), 8),
+                           _mm256_srai_epi16(_mm256_slli_epi16(signed_bytes, 8), 8));
+}
 
 static inline simde__m512 emulated_cvtph_ps(__m256i halves) {
     float values[16];
