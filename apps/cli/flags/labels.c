@@ -81,14 +81,3 @@ layac_status cli_labels_write(const char *labels, ly_buffer *out) {
     }
     return LAYAC_OK;
 }
-
-bool cli_label_reads_as(const ly_json *value, const char *text) {
-    if (value->type == LY_JSON_STRING) {
-        return ly_span_is(value->text, text);
-    }
-    ly_buffer json = {0};
-    ly_json_write(&json, value);
-    const bool is_same = ly_span_is(ly_buffer_span(&json), text);
-    ly_buffer_free(&json);
-    return is_same;
-}

@@ -10,7 +10,4 @@ layac_status cli_labels_write(const char *labels, ly_buffer *out);
 /* Without the white space around it, no-break spaces included. */
 ly_span cli_label_trim(ly_span text);
 
-/* Whether a typed text names an option: a string as it is, and anything else as JSON. */
-bool cli_label_reads_as(const ly_json *value, const char *text);
-
 #endif

@@ -75,37 +75,11 @@ void cli_pipeline_setup(const cli_pipeline *pipeline, const cli_model *model, cl
         .engine = &setup->engine};
 }
 
-layac_status cli_pipeline_open(cli_pipeline *pipeline, cli_model *model) {
+layac_status cli_pipeline_open(cli_pipeline *pipeline, const cli_model *model) {
     LY_TRY(cli_taught_read(&pipeline->taught, NULL));
     cli_setup setup;
     cli_pipeline_setup(pipeline, model, &setup);
     const layac_status status = layac_engine_open(&setup.setup, &pipeline->engine);
     cli_status_line("");
-    LY_TRY(status);
-    /* TRANSITIONAL */
-    if (layac_engine_model(pipeline->engine)) {
-        char *text = NULL;
-        const ly_json *info = NULL;
-        ly_arena *arena = &pipeline->taught.arena;
-        layac_free(model->chosen);
-        layac_free(model->path);
-        model->chosen = model->path = NULL;
-        LY_TRY(ly_json_parse_result(
-            arena, layac_registry_info(layac_engine_registry(pipeline->engine), &text), &text, &info));
-        model->chosen = strdup(ly_json_get_text(ly_json_get(info, "models")->items, "source").data);
-        LY_TRY(ly_json_parse_result(arena, layac_model_info(layac_engine_model(pipeline->engine), &text),
-                                    &text, &info));
-        model->path = strdup(ly_json_get_text(info, "path").data);
-    }
-    model->model = layac_model_retain(layac_engine_model(pipeline->engine));
-    pipeline->options = (layac_job_options){.size = sizeof pipeline->options,
-                                            .rows = pipeline->rows,
-                                            .registry = layac_engine_registry(pipeline->engine),
-                                            .long_input = pipeline->long_input,
-                                            .many_options = pipeline->many_options,
-                                            .stability = pipeline->stability,
-                                            .lang = pipeline->lang,
-                                            .taught = pipeline->taught.file,
-                                            .calibration = pipeline->taught.calibration};
     return status;
 }

@@ -23,8 +23,7 @@ typedef struct cli_pipeline {
     bool rows;
     layac_loading loading;
 
-    layac_engine *engine;      /* Set by cli_pipeline_open, and released with the group. */
-    layac_job_options options; /* TRANSITIONAL: goes once no command creates jobs itself. */
+    layac_engine *engine; /* Set by cli_pipeline_open, and released with the group. */
 } cli_pipeline;
 
 extern const cli_group cli_pipeline_group;
@@ -43,6 +42,6 @@ typedef struct cli_setup {
 void cli_pipeline_setup(const cli_pipeline *pipeline, const cli_model *model, cli_setup *setup);
 
 /* Reads those files, and opens `engine`. */
-layac_status cli_pipeline_open(cli_pipeline *pipeline, cli_model *model);
+layac_status cli_pipeline_open(cli_pipeline *pipeline, const cli_model *model);
 
 #endif
