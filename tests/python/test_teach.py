@@ -450,6 +450,24 @@ def tagged(count, seed):
     return [{"body": " ".join([*tags, sentence(generator)[:11]]), "team": ";".join(tags)} for tags in sets]
 
 
+def test_predict_lists_the_tags_that_apply_or_are_in_doubt(teach, run, tmp_path):
+    teach(tagged(200, 0), "--tag-separator", ";")
+
+    def shown(text, *flags):
+        heading, *lines = run("predict", text, "--taught", tmp_path / "taught", *flags).stdout.splitlines()
+        assert heading == "Which tags apply, of 3?  [team]"
+        return [line.split() for line in lines]
+
+    texts = {row["team"]: row["body"] for row in tagged(200, 0)}
+    assert sorted(words[:2] for words in shown(texts["card;pin"])) == [[">", "card"], [">", "pin"]]
+    assert shown(texts[""]) == [["none"]]
+    doubted = shown(texts["loan"], "--min-confidence", 1)
+    assert doubted[0][:2] == [">", "loan"] and {words[0] for words in doubted[1:]} == {"card", "pin"}
+    assert {words[-1] for words in doubted} == {"abstained"}
+    strange = shown("!" * 12)
+    assert [words[0] for words in strange if words[0] not in (">", "none")] == ["Abstained:"]
+
+
 def test_tags_are_learned_from_words_and_promised_as_whole_sets(teach, ask, tmp_path):
     report = teach(tagged(200, 0), "--tag-separator", ";", "--max-error", 0.1)["questions"]["team"]
     assert (report["type"], list(report["labels"])) == ("tags", ["card", "loan", "pin"])

@@ -43,7 +43,7 @@ static void write_stability(const layac_answer *answer, const cli_style *style, 
     }
 }
 
-static void write_abstention(const layac_answer *answer, const cli_style *style, ly_buffer *out) {
+void cli_notes_write_abstention(const layac_answer *answer, const cli_style *style, ly_buffer *out) {
     begin_note(out, "    ", style->warning, "Abstained", style);
     if (answer->doubt == LAYAC_DOUBT_UNFAMILIAR) {
         ly_buffer_puts(out, "the text is unlike every example that was taught");
@@ -75,7 +75,7 @@ void cli_notes_write_answer(const layac_answer *answer, const cli_style *style, 
         write_stability(answer, style, out);
     }
     if (answer->doubt >= LAYAC_DOUBT_ABSTAINED) {
-        write_abstention(answer, style, out);
+        cli_notes_write_abstention(answer, style, out);
     }
 }
 
