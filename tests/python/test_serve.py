@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import re
 
 import pytest
 from backports import zstd
@@ -475,6 +476,16 @@ def test_every_reply_has_its_own_id(server):
 def whole_server(serve, tiny_embedder):
     with serve("--embedder", tiny_embedder) as running:
         yield running
+
+
+@pytest.mark.parametrize("setting", ["long_input", "many_options"])
+def test_the_description_lists_every_method(server, setting):
+    schemas = server.get("/openapi.json").json["components"]["schemas"].values()
+    (described,) = (each["properties"][setting] for each in schemas if setting in each.get("properties", {}))
+    word, record = described["anyOf"]
+    message = server.post({**GOOD, setting: "unknown"}).json["error"]["message"]
+    offered = set(re.findall(r'"(\w+)"', message)) - {"unknown"}
+    assert set(word["enum"]) - {None} == set(record["properties"]["method"]["enum"]) == offered
 
 
 def test_the_description_lists_routes_that_exist(whole_server):

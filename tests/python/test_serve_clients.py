@@ -129,6 +129,7 @@ def test_the_playground(serve, page):
             ["sh", "-c", command], env=environment, capture_output=True, cwd=server.log_path.parent
         )
         assert json.loads(pasted.stdout)["answers"] == shown
+        assert "long_input" not in command  # The server's own default applies.
         assert list(json.loads(pasted.stdout)["answers"]["team"]["probabilities"]) == [hostile, "2", "1"]
     assert not problems and all(url.startswith(server.url) for url in requested)
 

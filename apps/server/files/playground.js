@@ -52,7 +52,7 @@ const questionFields = () => [...byId("questions").children].map((card) => card.
 function requestJson() {
   const questions = questionFields().map((fields) => [fields.id.value, questionJson(fields)]);
   refuseRepeats(questions.map(([id]) => id), "id");
-  return objectOf([["state", stateJson()], ["questions", objectOf(questions)], ["long_input", '"scan"']]);
+  return objectOf([["state", stateJson()], ["questions", objectOf(questions)]]);
 }
 
 function addQuestion(id, type, instructions, criteria = "") {
