@@ -35,9 +35,10 @@ typedef struct layac_remote_options {
  *
  *     /chat/completions   an OpenAI-compatible chat: a language model, held to the options
  *     /systemone          Jev's protocol, which laya-serve and layac serve speak too
- *     /v1                 Jev's at TypeSafe's host or for a model such as typesafe/jev-latest, else a chat;
- * and the other of the two if that is not found anything else       the base of a Jev service: /v1/systemone
- * is added */
+ *     /v1                 Jev's at TypeSafe's host or for a model such as typesafe/jev-latest, else a chat
+ *     anything else       the base of a Jev service: /v1/systemone is added
+ *
+ * If the protocol chosen for /v1 is not found there, the other is tried. */
 LAYAC_API layac_status layac_remote_open(const char *url, const layac_remote_options *options,
                                          layac_remote **remote);
 
@@ -57,11 +58,11 @@ typedef struct layac_remote_call {
 #define LAYAC_REMOTE_CALL_INIT                                                                               \
     { .size = sizeof(layac_remote_call) }
 
-/* Asks the service every question about one state of an ended job, such as one that skipped the model, waits, and
- * amends the job with its answers. A chat gives no probabilities, so its answers put 1 on one option.
+/* Asks the service every question about one state of an ended job, such as one that skipped the model, waits,
+ * and amends the job with its answers. A chat gives no probabilities, so its answers put 1 on one option.
  *
- * It follows no redirect. Within the timeout it tries again after HTTP 429, and three times after a 5xx. A chat
- * that refuses a JSON Schema is asked without one.
+ * It follows no redirect. Within the timeout it tries again after HTTP 429, and three times after a 5xx. A
+ * chat that refuses a JSON Schema is asked without one.
  *
  * A request that cannot be sent fails with LAYAC_ERROR_REQUEST, and a cancelled call with
  * LAYAC_ERROR_CANCELLED. The service's failures are LAYAC_ERROR_NETWORK, with one of these codes:

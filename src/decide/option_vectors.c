@@ -12,6 +12,9 @@
 
 enum { OPTION_ROW_MOST = 512 };
 
+/* A process keeps only its first lists on disk, which serves a command and spares a server the writes. */
+enum { SAVED_LISTS_MOST = 4, SAVED_BYTES_MOST = 16 << 20 };
+
 struct ly_option_vectors {
     ly_link link; /* In the cache, or in no list. */
     size_t references;
@@ -42,6 +45,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ly_link cache = {&cache, &cache}; /* The most recently used is last. It holds a reference to each. */
 static size_t cached_lists;
 static size_t cached_bytes;
+static size_t saved_lists;
 
 static void hold(void) {
     pthread_mutex_lock(&lock);
@@ -80,6 +84,32 @@ void ly_option_vectors_release(ly_option_vectors *vectors) {
     }
 }
 
+static size_t value_bytes(const ly_option_vectors *list) {
+    return list->count * list->width * sizeof *list->values;
+}
+
+static float *vector_of(const ly_option_vectors *list, size_t option) {
+    return list->values + option * list->wordings * list->width;
+}
+
+/* Once every text has its vector. */
+static void complete(ly_option_vectors *list) {
+    const size_t options = list->count / list->wordings;
+    for (size_t option = 0; option < options; option++) {
+        float *vector = vector_of(list, option);
+        for (size_t i = 0; i < list->width; i++) {
+            for (size_t other = 1; other < list->wordings; other++) {
+                vector[i] += vector[other * list->width + i];
+            }
+            vector[i] /= (float)list->wordings;
+            list->mean[i] += vector[i] / (float)options;
+        }
+    }
+    for (size_t option = 0; option < options; option++) {
+        list->centralities[option] = ly_option_vectors_cosine(list, option, list->mean);
+    }
+}
+
 /* ---- Finding and starting ---- */
 
 static layac_status tokenize(ly_option_vectors *list, const layac_model *embedder) {
@@ -113,6 +143,10 @@ static layac_status start(ly_option_vectors *list, const layac_model *embedder) 
     LY_TRY(tokenize(list, embedder));
     list->bytes =
         list->texts.bytes + list->ids.capacity + (list->count + 1) * (list->width + 4) * sizeof(float);
+    if (ly_model_find_outputs(embedder, list->hash, list->values, value_bytes(list))) {
+        list->missing = 0;
+        complete(list);
+    }
     return LAYAC_OK;
 }
 
@@ -222,34 +256,18 @@ bool ly_option_vectors_claim(ly_option_vectors *vectors, bool *claimed, size_t *
     return found;
 }
 
-static float *vector_of(const ly_option_vectors *list, size_t option) {
-    return list->values + option * list->wordings * list->width;
-}
-
-static void complete(ly_option_vectors *list) {
-    const size_t options = list->count / list->wordings;
-    for (size_t option = 0; option < options; option++) {
-        float *vector = vector_of(list, option);
-        for (size_t i = 0; i < list->width; i++) {
-            for (size_t other = 1; other < list->wordings; other++) {
-                vector[i] += vector[other * list->width + i];
-            }
-            vector[i] /= (float)list->wordings;
-            list->mean[i] += vector[i] / (float)options;
-        }
-    }
-    for (size_t option = 0; option < options; option++) {
-        list->centralities[option] = ly_option_vectors_cosine(list, option, list->mean);
-    }
-}
-
-layac_status ly_option_vectors_fill(ly_option_vectors *vectors, size_t text, const ly_row_outputs *outputs) {
+layac_status ly_option_vectors_fill(ly_option_vectors *vectors, const layac_model *embedder, size_t text,
+                                    const ly_row_outputs *outputs) {
     layac_status status = LAYAC_OK;
     take_lock();
     if (!vectors->filled[text]) {
         status = ly_embedding_read(outputs, vectors->values + text * vectors->width);
         vectors->filled[text] = status == LAYAC_OK;
         if (status == LAYAC_OK && --vectors->missing == 0) {
+            if (value_bytes(vectors) <= SAVED_BYTES_MOST && saved_lists++ < SAVED_LISTS_MOST) {
+                ly_model_keep_outputs(embedder, vectors->hash,
+                                      (ly_span){(const char *)vectors->values, value_bytes(vectors)});
+            }
             complete(vectors);
         }
     }

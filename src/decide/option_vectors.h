@@ -30,7 +30,8 @@ size_t ly_option_vectors_cut(const ly_option_vectors *vectors);
 bool ly_option_vectors_claim(ly_option_vectors *vectors, bool *claimed, size_t *text, ly_tokens *tokens);
 
 /* Delivers the outputs of a claimed text's row. */
-layac_status ly_option_vectors_fill(ly_option_vectors *vectors, size_t text, const ly_row_outputs *outputs);
+layac_status ly_option_vectors_fill(ly_option_vectors *vectors, const layac_model *embedder, size_t text,
+                                    const ly_row_outputs *outputs);
 
 /* These two may be called once a claim has failed and all of the caller's claims are delivered. */
 

@@ -157,7 +157,7 @@ static layac_status feed(void *state, layac_job *job, const ly_row *row, const l
     ly_prediction *self = state;
     ly_reading *reading = row->owner;
     if (!reading) {
-        return ly_option_vectors_fill(row->part, row->index, outputs);
+        return ly_option_vectors_fill(row->part, row->model, row->index, outputs);
     }
     const size_t index = (size_t)(reading->result - self->results);
     reading->sender.rows_out--;

@@ -203,9 +203,20 @@ static layac_status find_or_make(lookup *search, ly_cache_entry *entry) {
     return make(search, problem, entry);
 }
 
-layac_status ly_cache_get(const ly_cache *cache, const ly_cache_recipe *recipe, ly_cache_entry *entry) {
+static lookup start_lookup(const ly_cache *cache, const ly_cache_recipe *recipe) {
     const uint64_t parts[] = {LY_CODE_FINGERPRINT, recipe->source->mapping.identity, recipe->key};
-    lookup search = {cache, recipe, ly_hash(parts, sizeof parts, 0), {.lock_fd = -1}};
+    return (lookup){cache, recipe, ly_hash(parts, sizeof parts, 0), {.lock_fd = -1}};
+}
+
+bool ly_cache_find(const ly_cache *cache, const ly_cache_recipe *recipe, ly_cache_entry *entry) {
+    lookup search = start_lookup(cache, recipe);
+    *entry = (ly_cache_entry){0};
+    return cache->folder.text[0] && name_slot(&search) == LAYAC_OK &&
+           ly_cache_slot_load(&search.slot, search.key, entry);
+}
+
+layac_status ly_cache_get(const ly_cache *cache, const ly_cache_recipe *recipe, ly_cache_entry *entry) {
+    lookup search = start_lookup(cache, recipe);
     *entry = (ly_cache_entry){0};
     layac_status status = find_or_make(&search, entry);
     ly_cache_slot_unlock(&search.slot);

@@ -65,6 +65,9 @@ typedef struct ly_cache_recipe {
  * `make` does, the source is overwritten meanwhile, or the progress callback cancels. */
 layac_status ly_cache_get(const ly_cache *cache, const ly_cache_recipe *recipe, ly_cache_entry *entry);
 
+/* Like ly_cache_get, but it makes nothing and does not wait. False if there is no such entry. */
+bool ly_cache_find(const ly_cache *cache, const ly_cache_recipe *recipe, ly_cache_entry *entry);
+
 /* For `make`, once: zeroed memory to fill, or a copy of what is at hand. */
 layac_status ly_cache_entry_allocate(ly_cache_entry *entry, size_t bytes, void **memory);
 layac_status ly_cache_entry_copy(ly_cache_entry *entry, ly_span contents);

@@ -96,12 +96,19 @@ static layac_status pack(void *user, ly_cache_entry *entry) {
     return backend->pack(plan, &options, image);
 }
 
-static layac_status get_image(layac_model *model, bool kept) {
+enum { KIND_BYTES = 96 };
+
+/* The name says all that decides how the checkpoint is computed. */
+static void name_image(const layac_model *model, char kind[KIND_BYTES]) {
     const ly_model_traits *traits = &model->traits;
-    const ly_cache nowhere = {.progress = model->cache.progress, .progress_user = model->cache.progress_user};
-    char kind[96];
-    snprintf(kind, sizeof kind, "%s-%s-%s", traits->backend->name, traits->facts.kernels,
+    snprintf(kind, KIND_BYTES, "%s-%s-%s", traits->backend->name, traits->facts.kernels,
              model->checkpoint.mixture[0] ? model->checkpoint.mixture : ly_precision_name(traits->precision));
+}
+
+static layac_status get_image(layac_model *model, bool kept) {
+    const ly_cache nowhere = {.progress = model->cache.progress, .progress_user = model->cache.progress_user};
+    char kind[KIND_BYTES];
+    name_image(model, kind);
     const ly_cache_recipe recipe = {
         .kind = kind, .task = "Packing the weights", .read_whole = true, .make = pack, .user = model};
     return derive(model, kept ? &model->cache : &nowhere, recipe, &model->image);
@@ -216,6 +223,55 @@ void ly_model_adopt(layac_model *model, const ly_backend *backend, ly_program *p
     ly_scratch_forget(model);
     model->traits.backend = backend;
     model->traits.program = model->program = program;
+}
+
+/* ---- Outputs that are kept for later processes ---- */
+
+/* Outputs share this many entries, so that they cannot fill the disk. */
+enum { OUTPUT_SLOTS = 32 };
+
+/* False for a back end that does not pack: a GPU's outputs depend on the batch, and a plug-in's on its code.
+ */
+static bool name_outputs(const layac_model *model, uint64_t inputs, char kind[KIND_BYTES],
+                         ly_cache_recipe *recipe) {
+    name_image(model, kind);
+    const uint64_t parts[] = {model->checkpoint.key, inputs};
+    *recipe = (ly_cache_recipe){.source = &model->checkpoint.weights,
+                                .kind = kind,
+                                .key = ly_hash(kind, strlen(kind), ly_hash(parts, sizeof parts, 0)),
+                                .only_to_save = true};
+    snprintf(kind, KIND_BYTES, "outputs-%u", (unsigned)(inputs % OUTPUT_SLOTS));
+    return model->traits.backend->pack != NULL;
+}
+
+bool ly_model_find_outputs(const layac_model *model, uint64_t inputs, void *outputs, size_t bytes) {
+    char kind[KIND_BYTES];
+    ly_cache_recipe recipe;
+    ly_cache_entry entry = {0};
+    const bool found = name_outputs(model, inputs, kind, &recipe) &&
+                       ly_cache_find(&model->cache, &recipe, &entry) && entry.contents.bytes == bytes;
+    if (found) {
+        memcpy(outputs, entry.contents.data, bytes);
+    }
+    ly_cache_entry_close(&entry);
+    return found;
+}
+
+static layac_status copy_outputs(void *outputs, ly_cache_entry *entry) {
+    return ly_cache_entry_copy(entry, *(const ly_span *)outputs);
+}
+
+void ly_model_keep_outputs(const layac_model *model, uint64_t inputs, ly_span outputs) {
+    char kind[KIND_BYTES];
+    ly_cache_recipe recipe;
+    ly_cache_entry entry;
+    if (name_outputs(model, inputs, kind, &recipe)) {
+        recipe.make = copy_outputs;
+        recipe.user = &outputs;
+        if (ly_cache_get(&model->cache, &recipe, &entry) == LAYAC_OK) {
+            ly_cache_entry_close(&entry);
+        }
+    }
 }
 
 layac_model *layac_model_retain(layac_model *model) {

@@ -67,6 +67,11 @@ const char *ly_precision_name(ly_precision precision);
 /* Before the model is shared: replaces its back end and program with a pair that owns the old program. */
 void ly_model_adopt(layac_model *model, const ly_backend *backend, ly_program *program);
 
+/* These keep what the model computed in the cache on disk, under a hash of the inputs. It is only an aid:
+ * outputs may not be kept, or be replaced by others. */
+void ly_model_keep_outputs(const layac_model *model, uint64_t inputs, ly_span outputs);
+bool ly_model_find_outputs(const layac_model *model, uint64_t inputs, void *outputs, size_t bytes);
+
 /* Writes the members of layac_model_info into an object that the caller has opened. */
 void ly_model_describe(const layac_model *model, ly_buffer *out);
 

@@ -8,7 +8,18 @@ import subprocess
 
 import pytest
 
-from engine import EXACT, change_config, logits, model_info, read_tensors, write_tensors
+from engine import (
+    CHOICE,
+    EXACT,
+    ON_CPU,
+    REQUEST,
+    change_config,
+    logits,
+    model_info,
+    read_tensors,
+    send,
+    write_tensors,
+)
 
 
 @pytest.fixture
@@ -131,3 +142,20 @@ def test_leftovers_are_swept_and_other_files_are_not(layac, tiny, model, cache):
     info(layac, tiny)
     assert not any(path.exists() for path in leftovers)
     assert (cache / "packed/notes.entry").exists()
+
+
+def test_the_vectors_of_options_are_kept_and_change_no_answer(layac, tiny, tiny_embedder, cache):
+    def ask(labels, precision, **options):
+        request = REQUEST | {"questions": {"q": CHOICE | {"criteria": labels}}, "many_options": {"k": 2}}
+        flags = (*ON_CPU, "--precision", precision, "--embedder", tiny_embedder)
+        return send(layac, tiny, request, flags=flags, **options).responses
+
+    def kept():
+        return sorted((path.name, path.stat().st_ino) for path in cache.rglob("*outputs*.entry"))
+
+    for labels, precision in [("abcde", "f32"), ("abcde", "int8"), ("abcdf", "int8")]:
+        before, fresh = kept(), ask(list(labels), precision, env={"LAYAC_CACHE": ""})
+        assert ask(list(labels), precision) == fresh
+        saved = kept()
+        assert ask(list(labels), precision) == fresh
+        assert before != saved == kept()
