@@ -6,7 +6,7 @@
  *     const layac_state state = {.text = "I was billed twice.", .bytes = 19};
  *
  *     layac_engine_create(model, NULL, &engine);         or layac_engine_open, which finds models by name
- *     layac_query_create(engine, &team, 1, NULL, &query);                    checked and tokenized once
+ *     layac_query_create(engine, &team, 1, NULL, &query);                    checked once
  *     layac_ask(query, &state, 1, NULL, &job);                               from any thread
  *     const layac_answer *answer = layac_result_answer(layac_job_result_at(job, 0), 0);
  *     puts(teams[answer->pick]);

@@ -1,4 +1,4 @@
-/* The registry. One lock guards it, and is never held while a model loads or is released. */
+/* The registry. One lock guards all registries, and is never held while a model loads or is released. */
 #include "engine/registry.h"
 
 #include <pthread.h>
@@ -19,7 +19,7 @@ typedef struct entry {
     ly_model_name name;
     char *source;
     layac_model *model;
-    bool loading;
+    unsigned loading_in; /* The generation in which it is being loaded, or 0. */
 
     /* Of the latest load. */
     layac_status status;
@@ -30,10 +30,31 @@ typedef struct entry {
 struct layac_registry {
     atomic_size_t references;
     layac_registry_options options;
-    pthread_mutex_t lock;
-    pthread_cond_t load_ended;
     entry *entries;
 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t load_ended = PTHREAD_COND_INITIALIZER;
+static unsigned generation = 1; /* A child of a fork has a later one than its parent. */
+
+static void hold(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void let_go(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+/* The child has none of the threads that were loading, or waiting for a load. */
+static void forget_loads(void) {
+    generation++;
+    pthread_cond_init(&load_ended, NULL);
+    let_go();
+}
+
+static void guard_fork(void) {
+    pthread_atfork(hold, let_go, forget_loads);
+}
 
 /* ---- Names ---- */
 
@@ -107,8 +128,9 @@ layac_status ly_registry_create(const layac_registry_options *options, layac_reg
     if (!self) {
         return ly_fail_memory();
     }
-    *self = (layac_registry){
-        .options = *options, .lock = PTHREAD_MUTEX_INITIALIZER, .load_ended = PTHREAD_COND_INITIALIZER};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, guard_fork);
+    *self = (layac_registry){.options = *options};
     atomic_init(&self->references, 1);
     *registry = self;
     return LAYAC_OK;
@@ -126,8 +148,6 @@ void ly_registry_release(layac_registry *registry) {
     if (registry->options.release) {
         registry->options.release(registry->options.user);
     }
-    pthread_cond_destroy(&registry->load_ended);
-    pthread_mutex_destroy(&registry->lock);
     free(registry);
 }
 
@@ -143,41 +163,41 @@ layac_status ly_registry_set(layac_registry *registry, layac_model_kind kind, co
     added->name = *name;
     added->model = layac_model_retain(model);
 
-    pthread_mutex_lock(&registry->lock);
+    hold();
     entry **link = find(registry, kind, name->text);
     entry *replaced = *link;
     added->next = replaced ? replaced->next : NULL;
     *link = added;
-    pthread_mutex_unlock(&registry->lock);
+    let_go();
     release_entry(replaced);
     return LAYAC_OK;
 }
 
 void ly_registry_drop(layac_registry *registry, layac_model_kind kind, const ly_model_name *name) {
     entry *dropped = NULL;
-    pthread_mutex_lock(&registry->lock);
+    hold();
     for (entry **link = NULL; *(link = find(registry, kind, name ? name->text : NULL));) {
         entry *each = *link;
         *link = each->next;
         each->next = dropped;
         dropped = each;
     }
-    pthread_mutex_unlock(&registry->lock);
+    let_go();
     release_entries(dropped);
 }
 
 /* ---- Loading. The lock is held on entry to and on return from each of these. ---- */
 
 static void load(layac_registry *registry, entry *self) {
-    self->loading = true;
-    pthread_mutex_unlock(&registry->lock);
+    self->loading_in = generation;
+    let_go();
     layac_model *model = NULL;
     layac_status status = registry->options.resolve(registry->options.user, self->kind, self->source, &model);
     if (status == LAYAC_OK && !model) {
         status = ly_fail(LAYAC_ERROR_ARGUMENT, "the resolver gave no model for %s", self->source);
     }
-    pthread_mutex_lock(&registry->lock);
-    self->loading = false;
+    hold();
+    self->loading_in = 0;
     self->status = status;
     free(self->failure);
     self->failure = NULL;
@@ -187,7 +207,7 @@ static void load(layac_registry *registry, entry *self) {
         self->failure = ly_error_save();
         self->failed_ms = ly_clock_ms();
     }
-    pthread_cond_broadcast(&registry->load_ended);
+    pthread_cond_broadcast(&load_ended);
 }
 
 static bool failed_lately(const entry *self) {
@@ -197,11 +217,11 @@ static bool failed_lately(const entry *self) {
 
 /* Threads that wait for a load share its outcome, good or bad. */
 static layac_status model_of(layac_registry *registry, entry *self, bool insist, layac_model **model) {
-    if (!self->model && !self->loading && (insist || !failed_lately(self))) {
+    if (!self->model && self->loading_in != generation && (insist || !failed_lately(self))) {
         load(registry, self);
     }
-    while (self->loading) {
-        pthread_cond_wait(&registry->load_ended, &registry->lock);
+    while (self->loading_in == generation) {
+        pthread_cond_wait(&load_ended, &lock);
     }
     if (self->model) {
         *model = layac_model_retain(self->model);
@@ -215,7 +235,7 @@ static layac_status model_of(layac_registry *registry, entry *self, bool insist,
 layac_status ly_registry_get(layac_registry *registry, layac_model_kind kind, const char *name, bool insist,
                              layac_model **model) {
     *model = NULL;
-    pthread_mutex_lock(&registry->lock);
+    hold();
     entry *found = *find(registry, kind, name);
     layac_status status = LAYAC_ERROR_NOT_FOUND;
     if (found) {
@@ -226,7 +246,7 @@ layac_status ly_registry_get(layac_registry *registry, layac_model_kind kind, co
                          kind == LAYAC_MODEL_EMBEDDER ? "embedder" : "model", name ? " named " : "",
                          name ? name : "");
     }
-    pthread_mutex_unlock(&registry->lock);
+    let_go();
     release_entry(found);
     return status;
 }
@@ -237,15 +257,15 @@ layac_status ly_registry_embedder(layac_registry *registry, bool english, layac_
         return ly_fail_as(LAYAC_ERROR_NOT_FOUND, "unknown_model", "no embedder is registered");
     }
     const char *name = english ? LY_NAME_ENGLISH : LY_NAME_MULTILINGUAL;
-    pthread_mutex_lock(&registry->lock);
+    hold();
     bool has_it = *find(registry, LAYAC_MODEL_EMBEDDER, name) != NULL;
-    pthread_mutex_unlock(&registry->lock);
+    let_go();
     return ly_registry_get(registry, LAYAC_MODEL_EMBEDDER, has_it ? name : NULL, false, model);
 }
 
 layac_status ly_registry_list(layac_registry *registry, layac_model_kind kind, ly_arena *arena,
                               const ly_registry_listing **entries, size_t *count) {
-    pthread_mutex_lock(&registry->lock);
+    hold();
     size_t most = 1;
     for (const entry *each = registry->entries; each; each = each->next) {
         most++;
@@ -262,7 +282,7 @@ layac_status ly_registry_list(layac_registry *registry, layac_model_kind kind, l
             ok = item->name && (item->source || !each->source);
         }
     }
-    pthread_mutex_unlock(&registry->lock);
+    let_go();
     *entries = listed;
     return ok ? LAYAC_OK : ly_fail_memory();
 }

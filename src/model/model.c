@@ -23,6 +23,7 @@ struct layac_model {
     ly_buffer remarks;
     ly_cache_entry image;
     ly_program *program;
+    bool has_plugin;
 };
 
 const char *ly_precision_name(ly_precision precision) {
@@ -223,6 +224,7 @@ void ly_model_adopt(layac_model *model, const ly_backend *backend, ly_program *p
     ly_scratch_forget(model);
     model->traits.backend = backend;
     model->traits.program = model->program = program;
+    model->has_plugin = true;
 }
 
 /* ---- Outputs that are kept for later processes ---- */
@@ -230,8 +232,7 @@ void ly_model_adopt(layac_model *model, const ly_backend *backend, ly_program *p
 /* Outputs share this many entries, so that they cannot fill the disk. */
 enum { OUTPUT_SLOTS = 32 };
 
-/* False for a back end that does not pack: a GPU's outputs depend on the batch, and a plug-in's on its code.
- */
+/* False but on the CPU's own kernels: a GPU's outputs depend on the batch, and a plug-in's on its code. */
 static bool name_outputs(const layac_model *model, uint64_t inputs, char kind[KIND_BYTES],
                          ly_cache_recipe *recipe) {
     name_image(model, kind);
@@ -241,7 +242,7 @@ static bool name_outputs(const layac_model *model, uint64_t inputs, char kind[KI
                                 .key = ly_hash(kind, strlen(kind), ly_hash(parts, sizeof parts, 0)),
                                 .only_to_save = true};
     snprintf(kind, KIND_BYTES, "outputs-%u", (unsigned)(inputs % OUTPUT_SLOTS));
-    return model->traits.backend->pack != NULL;
+    return model->traits.backend->pack && !model->has_plugin;
 }
 
 bool ly_model_find_outputs(const layac_model *model, uint64_t inputs, void *outputs, size_t bytes) {

@@ -146,7 +146,10 @@ def test_leftovers_are_swept_and_other_files_are_not(layac, tiny, model, cache):
 
 def test_the_vectors_of_options_are_kept_and_change_no_answer(layac, tiny, tiny_embedder, cache):
     def ask(labels, precision, **options):
-        request = REQUEST | {"questions": {"q": CHOICE | {"criteria": labels}}, "many_options": {"k": 2}}
+        request = REQUEST | {
+            "questions": {"q": CHOICE | {"criteria": labels}},
+            "many_options": {"method": "shortlist", "k": 2},
+        }
         flags = (*ON_CPU, "--precision", precision, "--embedder", tiny_embedder)
         return send(layac, tiny, request, flags=flags, **options).responses
 

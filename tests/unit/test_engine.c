@@ -1,6 +1,7 @@
 /* The typed API: answers as data, states that fail alone, and one runner for any number of threads. */
 #include <math.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -267,6 +268,56 @@ static void test_the_child_of_a_fork_goes_on_asking(void **unused) {
     layac_query_release(query);
 }
 
+typedef struct slow_load {
+    pid_t parent;
+    atomic_bool has_begun;
+    atomic_bool may_end;
+} slow_load;
+
+static layac_status load_slowly(void *user, layac_model_kind kind, const char *source, layac_model **loaded) {
+    (void)kind;
+    (void)source;
+    slow_load *load = user;
+    load->has_begun = true;
+    while (getpid() == load->parent && !load->may_end) {
+        sched_yield();
+    }
+    *loaded = layac_model_retain(model);
+    return LAYAC_OK;
+}
+
+static void *get_english(void *registry) {
+    layac_model *found = NULL;
+    layac_registry_get(registry, LAYAC_MODEL_DECISION, "english", &found);
+    layac_model_release(found);
+    return found;
+}
+
+static void test_the_child_of_a_fork_loads_what_its_parent_was_loading(void **unused) {
+    (void)unused;
+    slow_load load = {.parent = getpid()};
+    const layac_registry_options options = {.size = sizeof options, .resolve = load_slowly, .user = &load};
+    layac_registry *registry = NULL;
+    assert_ok(layac_registry_create(&options, &registry));
+    assert_ok(layac_registry_set(registry, LAYAC_MODEL_DECISION, "english", "slow", NULL));
+    pthread_t loader;
+    assert_int_equal(pthread_create(&loader, NULL, get_english, registry), 0);
+    while (!load.has_begun) {
+        sched_yield();
+    }
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(get_english(registry) == model ? 0 : 1);
+    }
+    int outcome = -1;
+    waitpid(child, &outcome, 0);
+    load.may_end = true;
+    pthread_join(loader, NULL);
+    assert_int_equal(outcome, 0);
+    layac_registry_release(registry);
+}
+
 /* ---- A very long row ---- */
 
 static layac_job *submit_tildes(layac_context *context, size_t count) {
@@ -307,6 +358,7 @@ int main(void) {
         cmocka_unit_test(test_an_error_gives_its_path_as_data),
         cmocka_unit_test(test_a_fallbacks_answer_follows_the_same_rules),
         cmocka_unit_test(test_the_child_of_a_fork_goes_on_asking),
+        cmocka_unit_test(test_the_child_of_a_fork_loads_what_its_parent_was_loading),
         cmocka_unit_test(test_a_callback_may_free_the_last_reference_to_the_engine),
         cmocka_unit_test(test_threads_share_an_engine),
         cmocka_unit_test(test_threads_share_an_engine_whose_batches_overlap),
