@@ -191,13 +191,6 @@ layac_status ly_file_write(const char *path, ly_span contents) {
     return ly_new_file_finish(&file, ly_new_file_write(&file, contents.data, contents.bytes));
 }
 
-layac_status ly_file_check_writable(const char *path) {
-    ly_new_file trial;
-    LY_TRY(ly_new_file_create(path, &trial));
-    ly_new_file_finish(&trial, LAYAC_ERROR_CANCELLED);
-    return LAYAC_OK;
-}
-
 ly_span ly_path_last_part(const char *path) {
     size_t end = strlen(path);
     while (end > 0 && path[end - 1] == '/') {

@@ -80,7 +80,4 @@ layac_status ly_new_file_finish(ly_new_file *file, layac_status status);
 /* All three of the above, for contents that are at hand. */
 layac_status ly_file_write(const char *path, ly_span contents);
 
-/* Finds out early whether a new file could be made there. It leaves nothing. */
-layac_status ly_file_check_writable(const char *path);
-
 #endif

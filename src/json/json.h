@@ -101,9 +101,6 @@ ly_span ly_json_get_text(const ly_json *object, const char *key);
 /* A member that is a number, or NaN. */
 double ly_json_get_number(const ly_json *object, const char *key);
 
-/* The index of the first largest number among an object's members. */
-size_t ly_json_find_largest(const ly_json *object);
-
 /* For messages: "null", "a string", "a list", ... */
 const char *ly_json_type_name(const ly_json *value);
 

@@ -96,19 +96,6 @@ ly_span ly_json_get_text(const ly_json *object, const char *key) {
     return ly_json_is(value, LY_JSON_STRING) ? value->text : ly_span_of("");
 }
 
-size_t ly_json_find_largest(const ly_json *object) {
-    size_t index = 0;
-    double largest = -HUGE_VAL;
-    for (size_t i = 0; ly_json_is(object, LY_JSON_OBJECT) && i < object->count; i++) {
-        double number = 0;
-        if (ly_json_to_double(&object->members[i].value, &number) && number > largest) {
-            largest = number;
-            index = i;
-        }
-    }
-    return index;
-}
-
 const char *ly_json_type_name(const ly_json *value) {
     static const char *const names[] = {
         [LY_JSON_NULL] = "null",          [LY_JSON_BOOL] = "a boolean",
