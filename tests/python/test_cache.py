@@ -154,7 +154,7 @@ def test_the_vectors_of_options_are_kept_and_change_no_answer(layac, tiny, tiny_
         return send(layac, tiny, request, flags=flags, **options).responses
 
     def kept():
-        return sorted((path.name, path.stat().st_ino) for path in cache.rglob("*outputs*.entry"))
+        return sorted((path.stat().st_ctime_ns, path.read_bytes()) for path in cache.rglob("*outputs*.entry"))
 
     for labels, precision in [("abcde", "f32"), ("abcde", "int8"), ("abcdf", "int8")]:
         before, fresh = kept(), ask(list(labels), precision, env={"LAYAC_CACHE": ""})
