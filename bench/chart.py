@@ -25,7 +25,7 @@ PEERS = {
     "openvino-bf16": "OpenVINO bf16",
     "openvino-int8": "OpenVINO int8",
 }
-WIDTH, NAMES_END, BAR_MOST, ROW, GAP, TOP = 760, 250, 320, 20, 14, 62
+WIDTH, NAMES_END, BAR_MAX, ROW, GAP, TOP = 760, 250, 320, 20, 14, 62
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .strong { font-weight: 600 } .quiet { fill: #59636e }
@@ -59,7 +59,7 @@ def group(duels: list[Json], top: int) -> Iterator[str]:
     yield text(12, top + ROW, f"{duels[0]['tokens']:,} tokens", "quiet")
     rows = bars(duels)
     for index, (name, time_ms, label) in enumerate(rows):
-        y, length = top + index * ROW, BAR_MOST * min(row[1] for row in rows) / time_ms
+        y, length = top + index * ROW, BAR_MAX * min(row[1] for row in rows) / time_ms
         fill, style = ("ours", "strong") if index == 0 else ("peer", "quiet")
         yield text(NAMES_END - 8, y, name, style, "end")
         yield f'<rect x="{NAMES_END}" y="{y}" width="{length:.1f}" height="{ROW - 4}" rx="2" class="{fill}"/>'

@@ -40,7 +40,7 @@ void run_in_turn(size_t threads, size_t count, ly_task_fn run, void *user) {
     ly_buffer_append(&recording.loops, &(loop){recording.tasks, count}, sizeof(loop));
     for (size_t task = 0; task < count; task++) {
         const double before_ms = ly_clock_ms();
-        run(user, task, task * ly_min(threads, LY_POOL_THREADS_MOST) / count);
+        run(user, task, task * ly_min(threads, LY_POOL_THREADS_MAX) / count);
         const double time_ms = ly_clock_ms() - before_ms;
         if (recording.tasks * sizeof time_ms == recording.task_ms.bytes) {
             ly_buffer_append(&recording.task_ms, &time_ms, sizeof time_ms);
@@ -55,8 +55,8 @@ void run_in_turn(size_t threads, size_t count, ly_task_fn run, void *user) {
 
 /* As in base/pool.c, a thread does its own share, then what is left of the following ones. */
 static double replay(const double *task_ms, size_t count, size_t threads) {
-    double clocks_ms[LY_POOL_THREADS_MOST] = {0};
-    size_t next[LY_POOL_THREADS_MOST];
+    double clocks_ms[LY_POOL_THREADS_MAX] = {0};
+    size_t next[LY_POOL_THREADS_MAX];
     for (size_t i = 0; i < threads; i++) {
         next[i] = ly_ceil_div(count * i, threads);
     }

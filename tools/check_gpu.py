@@ -26,9 +26,9 @@ from compare_answers import compare
 from conformance import RECORDINGS, ROOT, read_requests
 from gpu_library import Json, LayacError, Library, Model, in_one_row
 
-MEAN_CHANGE_MOST = 0.001
-CHANGE_MOST = 0.005
-INT8_CHANGE_MOST = 0.05
+MEAN_CHANGE_MAX = 0.001
+CHANGE_MAX = 0.005
+INT8_CHANGE_MAX = 0.05
 ERROR_MEMORY, ERROR_DEVICE, ERROR_NUMERIC = 6, 7, 8
 QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": ["bills", "bugs", "sales"]}
@@ -216,7 +216,7 @@ class Checks:
             for precision in self.precisions:
                 with Model(self.library, folder, precision=precision) as gpu:
                     change = max(map(largest_change, expected, map(gpu.predict, requests)))
-                limit = INT8_CHANGE_MOST if precision == "int8" else CHANGE_MOST
+                limit = INT8_CHANGE_MAX if precision == "int8" else CHANGE_MAX
                 require(change <= limit, f"{shapes}, {precision}: a probability changed by {change}")
                 yield f"{shapes}, {precision}: in {len(requests)} sizes, the largest change is {change:.4f}"
 
@@ -257,7 +257,7 @@ class Checks:
                 actual[0] == in_f16[0] and actual[1] != in_f16[1], "int8 did not take the large batch alone"
             )
             change = largest_change(expected, actual[1])
-            require(change <= INT8_CHANGE_MOST, f"a probability changed by {change}")
+            require(change <= INT8_CHANGE_MAX, f"a probability changed by {change}")
             yield f"outliers of {outlier}: int8 but for {sorted(steps)}; largest change {change:.4f}"
         with memory_taken(spared_bytes=self.memory_used(folder) * 9 // 10):
             auto = Model(self.library, folder, cache=self.scratch / "cache")
@@ -283,7 +283,7 @@ class Checks:
                 lines = self.answer_all(folder, requests, "cuda", isa, precision)
                 found = compare(cases, lines, "fast", with_rows=False)
                 mean = statistics.fmean(value for value, _ in found.differences)
-                is_close = precision == "int8" or mean <= MEAN_CHANGE_MOST
+                is_close = precision == "int8" or mean <= MEAN_CHANGE_MAX
                 require(found.passed and is_close, f"{name}, {isa or precision}:\n{found.report()}")
                 yield f"{name}, {isa or precision}: {found.verdict()[1]}"
 
@@ -338,7 +338,7 @@ class Checks:
             with memory_taken(spared_bytes=32 << 20):
                 change = largest_change(expected, model.predict(request))
                 tokens = model.last_batch_tokens()
-        require(change <= CHANGE_MOST, f"answers changed by {change} for want of memory")
+        require(change <= CHANGE_MAX, f"answers changed by {change} for want of memory")
         require(tokens > 50_000, f"a batch of {tokens} tokens may have fitted")
         yield f"a batch of {tokens} tokens is split to fit 32 MB"
         large = self.checkpoint("--width 512 --heads 8")

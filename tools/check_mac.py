@@ -25,7 +25,7 @@ from layac import _native
 CHECKED = {"cpu": ("f32", "int8"), "mlx": ("f32", "f16"), "coreml": ("auto",)}
 POWERMETRICS = ["sudo", "-n", "powermetrics", "--samplers=cpu_power,gpu_power,ane_power", "-i500", "-n8"]
 POWER = re.compile(r"^Combined Power \(CPU \+ GPU \+ ANE\): ([\d.]+) mW", re.MULTILINE)
-TIMING_SECONDS, RUNS_LEAST = 3, 3
+TIMING_SECONDS, RUNS_MIN = 3, 3
 
 
 def conforms(device: str, precision: str, every: int) -> bool:
@@ -47,7 +47,7 @@ def keeps_answers(agent: layac.Agent) -> bool:
 def median_seconds(call: Callable[[], object]) -> float:
     call()
     times: list[float] = []
-    while len(times) < RUNS_LEAST or sum(times) < TIMING_SECONDS:
+    while len(times) < RUNS_MIN or sum(times) < TIMING_SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

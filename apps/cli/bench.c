@@ -11,7 +11,7 @@
 
 LY_EMBED(ly_workloads, LY_WORKLOADS);
 
-enum { WARM_MS = 3000, RUNS_LEAST = 3, RUNS_MOST = 1000, NAME_COLUMNS = 12 };
+enum { WARM_MS = 3000, RUNS_MIN = 3, RUNS_MAX = 1000, NAME_COLUMNS = 12 };
 
 typedef struct bench_settings {
     const char *workloads;
@@ -151,7 +151,7 @@ static size_t run_count(const workload *work) {
 static bool wants_more(const bench *self, const workload *work, double spent_ms) {
     const size_t runs = run_count(work);
     return self->settings->runs ? runs < (size_t)self->settings->runs
-                                : runs < RUNS_LEAST || (runs < RUNS_MOST && spent_ms < WARM_MS);
+                                : runs < RUNS_MIN || (runs < RUNS_MAX && spent_ms < WARM_MS);
 }
 
 /* Each workload has a new context, so that its first call and its memory owe nothing to the one before. */

@@ -68,7 +68,7 @@ static layac_status add_lines(cli_input *input, ly_buffer *out) {
             return LAYAC_OK;
         }
         if (kind == CLI_LINE_TOO_LONG) {
-            return ly_fail(LAYAC_ERROR_REQUEST, "%s is longer than %d MiB", source.text, CLI_INPUT_MOST_MIB);
+            return ly_fail(LAYAC_ERROR_REQUEST, "%s is longer than %d MiB", source.text, CLI_INPUT_MIB_MAX);
         }
         line = ly_span_trim(line);
         if (line.bytes > 0 && line.data[0] != '#') {

@@ -10,7 +10,8 @@ static layac_status parse(ly_row_questions *questions, const ly_label_job *job, 
     LY_TRY(layac_query_parse(job->engine, request.data, request.bytes, &job->query_options, query));
     const char *warning = NULL;
     for (size_t i = 0;
-         questions->warning_count < LY_WARNINGS_MAX && (warning = layac_query_warning(*query, i)); i++) {
+         questions->warning_count < LY_LABEL_WARNINGS_MAX && (warning = layac_query_warning(*query, i));
+         i++) {
         const uint64_t hash = ly_hash(warning, strlen(warning), 0);
         size_t known = 0;
         while (known < questions->warning_count && questions->warnings[known] != hash) {

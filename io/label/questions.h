@@ -4,7 +4,7 @@
 
 #include "label/job.h"
 
-enum { LY_WARNINGS_MAX = 10 };
+enum { LY_LABEL_WARNINGS_MAX = 10 };
 
 /* Start from {0}. */
 typedef struct ly_row_questions {
@@ -13,7 +13,7 @@ typedef struct ly_row_questions {
     ly_buffer own;          /* The request of the row at hand; empty if it brings none. */
     ly_buffer last;         /* The last such request, since neighbours often ask the same. */
     layac_query *last_query;
-    uint64_t warnings[LY_WARNINGS_MAX]; /* Hashes of those that have been told. */
+    uint64_t warnings[LY_LABEL_WARNINGS_MAX]; /* Hashes of those that have been told. */
     size_t warning_count;
 } ly_row_questions;
 

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "net/handle.h"
 
-enum { REPLY_MIB_MOST = 16, TICK_MS = 20, FIRST_PAUSE_MS = 100, PAUSE_MS_MAX = 2000, FAILED_TRIES_MAX = 4 };
+enum { REPLY_MIB_MAX = 16, TICK_MS = 20, FIRST_PAUSE_MS = 100, PAUSE_MS_MAX = 2000, FAILED_TRIES_MAX = 4 };
 
 typedef struct connection {
     struct connection *next;
@@ -29,7 +29,7 @@ struct ly_poster {
 // NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the signature.
 static size_t on_body(char *data, size_t one, size_t bytes, void *user) {
     ly_buffer *reply = user;
-    if (reply->bytes + one * bytes > (size_t)REPLY_MIB_MOST << 20) {
+    if (reply->bytes + one * bytes > (size_t)REPLY_MIB_MAX << 20) {
         return 0;
     }
     ly_buffer_append(reply, data, one * bytes);
@@ -102,7 +102,7 @@ static layac_status judge_transfer(connection *link, ly_post *post) {
     LY_TRY(ly_buffer_status(&post->reply));
     if (result == CURLE_WRITE_ERROR) {
         return ly_fail_as(LAYAC_ERROR_NETWORK, "invalid_reply", "%s sent more than %d MiB", post->shown,
-                          REPLY_MIB_MOST);
+                          REPLY_MIB_MAX);
     }
     if (result != CURLE_OK) {
         ly_net_explain(result == CURLE_OPERATION_TIMEDOUT ? "timeout" : "unreachable", post->shown, result,

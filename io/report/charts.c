@@ -273,7 +273,7 @@ static size_t find_class(ly_json classes, ly_span label) {
 
 void ly_chart_matrix(const ly_json *question, ly_buffer *out) {
     ly_json classes = ly_html_list(question, "classes");
-    if (classes.count == 0 || classes.count > LY_MATRIX_MOST) {
+    if (classes.count == 0 || classes.count > LY_MATRIX_MAX) {
         return;
     }
     matrix grid = lay_out(classes);

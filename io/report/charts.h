@@ -5,7 +5,7 @@
 #include "report/html.h"
 
 /* Up to here a matrix shares a row with its tables. Past the most, it is left out. */
-enum { LY_MATRIX_SMALL = 12, LY_MATRIX_MOST = 200 };
+enum { LY_MATRIX_SMALL = 12, LY_MATRIX_MAX = 200 };
 
 /* Both draw the rival too, if the report has one. */
 void ly_chart_calibration(const ly_json *report, ly_buffer *out);

@@ -7,7 +7,7 @@
 
 #define number ly_json_get_number
 
-enum { OPEN_ROWS = 12, ROWS_MOST = 300, QUESTIONS_MOST = 30 };
+enum { OPEN_ROWS = 12, ROWS_MAX = 300, QUESTIONS_MAX = 30 };
 
 static const ly_json *name_of(const ly_json *side, const char *otherwise, ly_json *room) {
     const ly_json *name = ly_json_get(ly_json_get(side, "setup"), "name");
@@ -62,7 +62,7 @@ static void write_table(const table *kind, ly_json source, ly_buffer *out) {
         rows[i].place = i;
     }
     qsort(rows, source.count, sizeof *rows, by_rank);
-    size_t count = ly_min(source.count, ROWS_MOST);
+    size_t count = ly_min(source.count, ROWS_MAX);
     ly_html(out, "<table><tr>$s</tr>\n", kind->head);
     for (size_t i = 0; i < count; i++) {
         if (i == OPEN_ROWS) {
@@ -346,7 +346,7 @@ static void write_question(const ly_json_member *member, ly_buffer *out) {
     write_card("Commonest confusions", "Better descriptions of these options would gain the most.",
                &confusions, ly_html_list(question, "confusions"), out);
     ly_html(out, "$s", small ? "</div>" : "</div><div class='row'>");
-    if (classes.count <= LY_MATRIX_MOST && !ly_json_is_text(ly_json_get(question, "type"), "tags")) {
+    if (classes.count <= LY_MATRIX_MAX && !ly_json_is_text(ly_json_get(question, "type"), "tags")) {
         ly_html(out,
                 "<div class='card'><h3>Confusion matrix</h3><p>A row holds the cases of one gold answer. "
                 "The stronger the colour, the larger its share of the row.</p>");
@@ -454,12 +454,12 @@ static void write_page(const ly_json *report, ly_buffer *out) {
         write_rival(report, rival, out);
     }
     write_confidence(report, out);
-    for (size_t i = 0; i < ly_min(questions.count, QUESTIONS_MOST); i++) {
+    for (size_t i = 0; i < ly_min(questions.count, QUESTIONS_MAX); i++) {
         write_question(&questions.members[i], out);
     }
-    if (questions.count > QUESTIONS_MOST) {
+    if (questions.count > QUESTIONS_MAX) {
         ly_html(out, "<p>The JSON report has $n more questions.</p>",
-                (double)(questions.count - QUESTIONS_MOST));
+                (double)(questions.count - QUESTIONS_MAX));
     }
     write_mistakes(report, out);
     write_slices(report, out);

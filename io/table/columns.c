@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "json/json.h"
 
-enum { LISTED_BYTES_MOST = 700 };
+enum { LISTED_BYTES_MAX = 700 };
 
 /* Latin-1, Greek and Cyrillic capitals, and full-width ASCII. */
 static uint32_t fold(uint32_t point) {
@@ -52,7 +52,7 @@ size_t ly_column_place(const char *name) {
 static layac_status fail_listing(const layac_table_facts *facts, const char *name, size_t matches) {
     ly_buffer list = {0};
     size_t listed = 0;
-    for (; listed < facts->column_count && list.bytes < LISTED_BYTES_MOST; listed++) {
+    for (; listed < facts->column_count && list.bytes < LISTED_BYTES_MAX; listed++) {
         const char *column = facts->columns[listed];
         size_t shown_bytes = ly_utf8_valid_prefix(column, ly_min(strlen(column), 60));
         ly_buffer_printf(&list, "%s\"%.*s\"", listed > 0 ? ", " : "", (int)shown_bytes, column);

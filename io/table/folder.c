@@ -87,14 +87,14 @@ layac_status ly_files_add(ly_files *files, const char *path, ly_arena *arena) {
 }
 
 static layac_status read_text(ly_source *source, ly_buffer *out) {
-    while (!source->ended && source->text.bytes <= LY_ROW_MOST_BYTES) {
+    while (!source->ended && source->text.bytes <= LY_ROW_BYTES_MAX) {
         LY_TRY(ly_source_fill(source));
     }
     const ly_span text = ly_field_trim(ly_source_text(source));
     size_t valid_bytes = 0;
     if (!source->ended) {
         return ly_fail(LAYAC_ERROR_REQUEST, "%s is longer than the limit of %d MiB", source->name,
-                       LY_ROW_MOST_MIB);
+                       LY_ROW_MIB_MAX);
     }
     if (ly_decoder_check(&source->decoder, text, &valid_bytes) != LAYAC_OK ||
         memchr(text.data, '\0', text.bytes)) {

@@ -10,7 +10,7 @@
 #include "table/objects.h"
 #include "table/table.h"
 
-enum { SAMPLE_BYTES = 1 << 20, KEYS_MOST = 1024 };
+enum { SAMPLE_BYTES = 1 << 20, KEYS_MAX = 1024 };
 
 /* ---- The format ---- */
 
@@ -101,7 +101,7 @@ static layac_status rewind_table(layac_table *table) {
 
 static layac_status add_key(layac_table *table, const char **keys, ly_span key, size_t hint) {
     size_t *count = &table->facts.column_count;
-    bool is_known = *count == KEYS_MOST || (hint < *count && strcmp(keys[hint], key.data) == 0);
+    bool is_known = *count == KEYS_MAX || (hint < *count && strcmp(keys[hint], key.data) == 0);
     for (size_t i = 0; i < *count && !is_known; i++) {
         is_known = strcmp(keys[i], key.data) == 0;
     }
@@ -150,7 +150,7 @@ static layac_status add_keys(layac_table *table, key_search *search) {
 }
 
 static layac_status open_json(layac_table *table, const layac_table_options *options) {
-    key_search search = {options, (const char **)ly_arena_alloc(&table->arena, KEYS_MOST, sizeof(char *)),
+    key_search search = {options, (const char **)ly_arena_alloc(&table->arena, KEYS_MAX, sizeof(char *)),
                          ly_arena_alloc(&table->arena, options->column_count + 1, sizeof(bool))};
     if (!search.keys || !search.found) {
         return ly_fail_memory();
@@ -262,9 +262,8 @@ static layac_status open_csv(layac_table *table, const layac_table_options *opti
     table->newline = newline_ending(ly_table_record_text(table));
     table->facts.column_count = has_header ? table->record.count : table->layout.width;
     table->named_count = has_header ? ly_record_reach(&table->record) : table->layout.width;
-    if (table->facts.column_count > LY_COLUMNS_MOST) {
-        return ly_fail(LAYAC_ERROR_REQUEST, "%s has more than %d columns", table->facts.name,
-                       LY_COLUMNS_MOST);
+    if (table->facts.column_count > LY_COLUMNS_MAX) {
+        return ly_fail(LAYAC_ERROR_REQUEST, "%s has more than %d columns", table->facts.name, LY_COLUMNS_MAX);
     }
     if (has_header) {
         LY_TRY(ly_table_take_row(table, true, &table->header));

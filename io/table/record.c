@@ -134,7 +134,7 @@ static bool finish(const splitter *in) {
 bool ly_record_split(ly_span text, bool ended, ly_dialect dialect, ly_record *record) {
     splitter in = begin(text, ended, dialect, record);
     for (;; in.at++) {
-        if (record->count == LY_COLUMNS_MOST) {
+        if (record->count == LY_COLUMNS_MAX) {
             in.dialect.delimiter = 0;
         }
         for (in.padding = 0; dialect.padded && !ends_field(&in, in.at) && text.data[in.at] == ' '; in.at++) {

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-enum { LY_COLUMNS_MOST = 65536 }; /* Past these, the rest of a record is one field. */
+enum { LY_COLUMNS_MAX = 65536 }; /* Past these, the rest of a record is one field. */
 
 /* How a field may hold a delimiter or a line end. */
 typedef enum ly_quotes {

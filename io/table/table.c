@@ -27,13 +27,13 @@ layac_status ly_table_find_record(layac_table *table, ly_reach reach) {
     ly_source *source = &table->source;
     while (!table->has_record) {
         /* Past the limit, a quote counts as unclosed. */
-        table->has_record = split(table, source->ended || ly_source_text(source).bytes > LY_ROW_MOST_BYTES);
+        table->has_record = split(table, source->ended || ly_source_text(source).bytes > LY_ROW_BYTES_MAX);
         LY_TRY(ly_record_status(&table->record));
-        if (table->has_record && table->record.bytes > LY_ROW_MOST_BYTES) {
+        if (table->has_record && table->record.bytes > LY_ROW_BYTES_MAX) {
             table->has_record = false;
             return ly_fail(LAYAC_ERROR_REQUEST,
                            "%s, line %" PRIu64 ": the row is longer than the limit of %d MiB", source->name,
-                           table->line, LY_ROW_MOST_MIB);
+                           table->line, LY_ROW_MIB_MAX);
         }
         if (!table->has_record && source->ended && table->open_lists > 0) {
             return ly_fail(LAYAC_ERROR_REQUEST, "%s is cut short: its JSON list is not closed", source->name);

@@ -7,7 +7,7 @@
 #include "table/quotes.h"
 #include "table/source.h"
 
-enum { LY_ROW_MOST_MIB = 64, LY_ROW_MOST_BYTES = LY_ROW_MOST_MIB << 20 };
+enum { LY_ROW_MIB_MAX = 64, LY_ROW_BYTES_MAX = LY_ROW_MIB_MAX << 20 };
 
 typedef enum ly_form { LY_FORM_CSV, LY_FORM_JSON_LINES, LY_FORM_JSON_OBJECTS, LY_FORM_JSON_LIST } ly_form;
 

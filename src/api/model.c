@@ -14,7 +14,7 @@
 #include "tuning/quantize.h"
 #include "tuning/trial.h"
 
-enum { THREADS_MOST = 1024 };
+enum { THREADS_MAX = 1024 };
 
 /* What the caller asked for. */
 typedef struct wishes {
@@ -112,9 +112,9 @@ static layac_status read_options(const layac_model_options *given, layac_model_o
     *options = (layac_model_options)LAYAC_MODEL_OPTIONS_INIT;
     LY_TRY(ly_options_read(given, options, sizeof *options));
     LY_TRY(ly_environment_read(options, from_variable));
-    if (options->threads < 0 || options->threads > THREADS_MOST) {
+    if (options->threads < 0 || options->threads > THREADS_MAX) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "threads must be from 1 to %d, or 0 for the default",
-                       THREADS_MOST);
+                       THREADS_MAX);
     }
     return LAYAC_OK;
 }

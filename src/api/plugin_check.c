@@ -13,17 +13,17 @@
 
 /* Odd lengths, and one that is longer than two windows of the published models. */
 static const size_t LENGTHS[] = {1, 149, 18};
-enum { SEQUENCES = LY_COUNT(LENGTHS), TOKENS_MOST = 168, OPTIONS_START = 3, OPTION_TOKENS = 4, OPTIONS = 3 };
+enum { SEQUENCES = LY_COUNT(LENGTHS), TOKENS_MAX = 168, OPTIONS_START = 3, OPTION_TOKENS = 4, OPTIONS = 3 };
 
 typedef struct checker {
     const ly_model_traits *traits;
     double tolerance;
-    uint32_t ids[TOKENS_MOST];
+    uint32_t ids[TOKENS_MAX];
     uint32_t offsets[SEQUENCES + 1];
     uint32_t types[SEQUENCES];
-    uint32_t wanted[TOKENS_MOST];
-    uint32_t positions[TOKENS_MOST];
-    uint32_t spans[TOKENS_MOST];
+    uint32_t wanted[TOKENS_MAX];
+    uint32_t positions[TOKENS_MAX];
+    uint32_t spans[TOKENS_MAX];
     ly_batch batch;
     ly_scratch *tested;
     ly_program *ref_program;
@@ -173,11 +173,11 @@ static layac_status run_checks(checker *check) {
     }
     make_batch(check, ly_min(ly_plugin_longest(traits->program), traits->plan->max_positions));
     const size_t width = ly_plan_widest(traits->plan);
-    check->got = calloc(2 * width * TOKENS_MOST, sizeof(float));
+    check->got = calloc(2 * width * TOKENS_MAX, sizeof(float));
     if (!check->got) {
         return ly_fail_memory();
     }
-    check->expected = check->got + width * TOKENS_MOST;
+    check->expected = check->got + width * TOKENS_MAX;
     LY_TRY(traits->backend->scratch_create(traits->program, &check->tested));
     LY_TRY(ly_backend_ref.load(traits->plan, &(ly_backend_options){0}, NULL, &check->ref_program));
     LY_TRY(ly_backend_ref.scratch_create(check->ref_program, &check->ref));

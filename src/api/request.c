@@ -160,9 +160,9 @@ layac_status layac_mail_clean(const char *text, size_t text_bytes, char **json) 
     LY_REQUIRE(json);
     *json = NULL;
     LY_REQUIRE(text);
-    if (text_bytes > LY_REQUEST_BYTES_MOST) {
+    if (text_bytes > LY_REQUEST_BYTES_MAX) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large", "the mail is past the limit of %d MiB",
-                          LY_REQUEST_BYTES_MOST >> 20);
+                          LY_REQUEST_BYTES_MAX >> 20);
     }
     const size_t valid_bytes = ly_utf8_valid_prefix(text, text_bytes);
     if (valid_bytes < text_bytes) {

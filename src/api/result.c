@@ -174,7 +174,7 @@ static layac_status replace_answer(ly_prediction *prediction, const ly_question 
     LY_TRY(read_probabilities(given, question->option_count, probabilities));
     const ly_answer opinion = {.question = question,
                                .probabilities = probabilities,
-                               .vetting = {.has_threshold = answer->has_threshold,
+                               .caution = {.has_threshold = answer->has_threshold,
                                            .threshold = answer->threshold,
                                            .unreachable = given->abstained}};
     *answer = (layac_answer){.question = answer->question,

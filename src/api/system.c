@@ -59,11 +59,11 @@ layac_status layac_system_info(char **json) {
     ly_json_put_string(&out, "default_device", gpu_status == LAYAC_OK ? ly_device_gpu_name() : "cpu");
 
     ly_json_open_member(&out, "limits", '{');
-    ly_json_put_integer(&out, "request_bytes", LY_REQUEST_BYTES_MOST);
-    ly_json_put_integer(&out, "json_depth", LY_REQUEST_DEPTH_MOST);
-    ly_json_put_integer(&out, "states", LY_STATES_MOST);
-    ly_json_put_integer(&out, "questions", LY_QUESTIONS_MOST);
-    ly_json_put_integer(&out, "options", LY_OPTIONS_MOST);
+    ly_json_put_integer(&out, "request_bytes", LY_REQUEST_BYTES_MAX);
+    ly_json_put_integer(&out, "json_depth", LY_REQUEST_DEPTH_MAX);
+    ly_json_put_integer(&out, "states", LY_STATES_MAX);
+    ly_json_put_integer(&out, "questions", LY_QUESTIONS_MAX);
+    ly_json_put_integer(&out, "options", LY_OPTIONS_MAX);
     ly_buffer_puts(&out, "}}");
     return ly_buffer_take(&out, json);
 }

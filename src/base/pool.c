@@ -42,7 +42,7 @@ static size_t worker_count;
 static alignas(128) _Atomic uint64_t state;
 static ly_task_fn loop_run;
 static void *loop_user;
-static share shares[LY_POOL_THREADS_MOST];
+static share shares[LY_POOL_THREADS_MAX];
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -152,7 +152,7 @@ void ly_pool_run(size_t threads, size_t count, ly_task_fn run, void *user) {
         }
         return;
     }
-    threads = ly_min(threads, LY_POOL_THREADS_MOST);
+    threads = ly_min(threads, LY_POOL_THREADS_MAX);
     pthread_once(&once, watch_forks);
     pthread_mutex_lock(&turn);
     if (worker_count < threads - 1) {

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-enum { LY_POOL_THREADS_MOST = 256 };
+enum { LY_POOL_THREADS_MAX = 256 };
 
 /* `thread` is below the loop's thread count, and no two tasks that run at once share it. */
 typedef void (*ly_task_fn)(void *user, size_t task, size_t thread);

@@ -2,7 +2,7 @@
 #include "base/slips.h"
 
 size_t ly_count_slips(ly_span a, ly_span b) {
-    size_t cost[LY_SLIPS_BYTES_MOST + 1][LY_SLIPS_BYTES_MOST + 1] = {{0}};
+    size_t cost[LY_SLIPS_BYTES_MAX + 1][LY_SLIPS_BYTES_MAX + 1] = {{0}};
     for (size_t i = 0; i <= a.bytes; i++) {
         for (size_t j = 0; j <= b.bytes; j++) {
             if (i == 0 || j == 0) {

@@ -4,7 +4,7 @@
 
 #include "base/span.h"
 
-enum { LY_SLIPS_BYTES_MOST = 32 };
+enum { LY_SLIPS_BYTES_MAX = 32 };
 
 /* The edits from `a` to `b`, neither of which is longer than that. Swapping two neighbours is one edit, and a
  * capital in `a` is none. */

@@ -65,15 +65,15 @@ typedef struct ly_plan_buffer {
     bool wanted; /* A row for each wanted token, not for each token. */
 } ly_plan_buffer;
 
-enum { LY_PLAN_BUFFERS_MOST = 16, LY_PLAN_OUTPUTS_MOST = 2 };
+enum { LY_PLAN_BUFFERS_MAX = 16, LY_PLAN_OUTPUTS_MAX = 2 };
 
 /* Its tensors are borrowed, and must outlive whatever is compiled from it. */
 typedef struct ly_plan {
     ly_step *steps;
     size_t step_count;
-    ly_plan_buffer buffers[LY_PLAN_BUFFERS_MOST];
+    ly_plan_buffer buffers[LY_PLAN_BUFFERS_MAX];
     size_t buffer_count;
-    int outputs[LY_PLAN_OUTPUTS_MOST]; /* Buffers of wanted rows, which a run hands to the host. */
+    int outputs[LY_PLAN_OUTPUTS_MAX]; /* Buffers of wanted rows, which a run hands to the host. */
     size_t output_count;
     size_t max_positions; /* No sequence is longer, and every position is below it. */
     bool parallel;        /* Its batches have positions and spans. */

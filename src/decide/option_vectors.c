@@ -10,10 +10,10 @@
 #include "base/list.h"
 #include "model/embedding.h"
 
-enum { OPTION_ROW_MOST = 512 };
+enum { OPTION_ROW_MAX = 512 };
 
 /* A process keeps only its first lists on disk, which serves a command and spares a server the writes. */
-enum { SAVED_LISTS_MOST = 4, SAVED_BYTES_MOST = 16 << 20 };
+enum { SAVED_LISTS_MAX = 4, SAVED_BYTES_MAX = 16 << 20 };
 
 struct ly_option_vectors {
     ly_link link; /* In the cache, or in no list. */
@@ -113,7 +113,7 @@ static void complete(ly_option_vectors *list) {
 /* ---- Finding and starting ---- */
 
 static layac_status tokenize(ly_option_vectors *list, const layac_model *embedder) {
-    const size_t room = ly_embedding_room(embedder, OPTION_ROW_MOST);
+    const size_t room = ly_embedding_room(embedder, OPTION_ROW_MAX);
     const char *at = list->texts.data;
     for (size_t i = 0; i < list->count; i++) {
         ly_span text = {at + sizeof text.bytes, 0};
@@ -166,11 +166,11 @@ static ly_option_vectors *find(const ly_option_vectors *wanted) {
 
 /* Under the lock. A list that is dropped while jobs use it lives on for them. */
 static void keep(ly_option_vectors *added) {
-    if (added->bytes > LY_OPTION_LIST_BYTES_MOST) {
+    if (added->bytes > LY_OPTION_LIST_BYTES_MAX) {
         return;
     }
     ly_link *oldest = cache.next;
-    while (cached_lists == LY_OPTION_LISTS_MOST || cached_bytes + added->bytes > LY_OPTION_LIST_BYTES_MOST) {
+    while (cached_lists == LY_OPTION_LISTS_MAX || cached_bytes + added->bytes > LY_OPTION_LIST_BYTES_MAX) {
         ly_option_vectors *list = (ly_option_vectors *)oldest;
         oldest = oldest->next;
         ly_list_remove(&list->link);
@@ -264,7 +264,7 @@ layac_status ly_option_vectors_fill(ly_option_vectors *vectors, const layac_mode
         status = ly_embedding_read(outputs, vectors->values + text * vectors->width);
         vectors->filled[text] = status == LAYAC_OK;
         if (status == LAYAC_OK && --vectors->missing == 0) {
-            if (value_bytes(vectors) <= SAVED_BYTES_MOST && saved_lists++ < SAVED_LISTS_MOST) {
+            if (value_bytes(vectors) <= SAVED_BYTES_MAX && saved_lists++ < SAVED_LISTS_MAX) {
                 ly_model_keep_outputs(embedder, vectors->hash,
                                       (ly_span){(const char *)vectors->values, value_bytes(vectors)});
             }

@@ -8,7 +8,7 @@
 #include "model/row.h"
 
 /* Lists that no job uses are dropped, the least recently used first, to stay within these. */
-enum { LY_OPTION_LISTS_MOST = 256, LY_OPTION_LIST_BYTES_MOST = 128 << 20 };
+enum { LY_OPTION_LISTS_MAX = 256, LY_OPTION_LIST_BYTES_MAX = 128 << 20 };
 
 typedef struct ly_option_vectors ly_option_vectors;
 

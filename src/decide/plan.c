@@ -10,7 +10,7 @@
 #include "model/embedding.h"
 
 /* "auto" narrows any choice with more options. Laya was trained on few, and upstream's shortlist keeps 20. */
-enum { AUTO_FIT_MOST = 20 };
+enum { AUTO_FIT_MAX = 20 };
 
 typedef struct planner {
     ly_query_plan *plan;
@@ -71,7 +71,7 @@ static layac_status plan_as_needed(planner *work, ly_question_plan *each) {
     const ly_many_options *many = &work->plan->request->many_options;
     const size_t count = each->question->option_count;
     const bool is_auto = many->method == LY_AUTO;
-    if (is_auto && count > (many->fit ? many->fit : ly_max(many->k, AUTO_FIT_MOST))) {
+    if (is_auto && count > (many->fit ? many->fit : ly_max(many->k, AUTO_FIT_MAX))) {
         return plan_any_narrowing(work, each);
     }
     const layac_status status = plan_one_row(work->plan, each);

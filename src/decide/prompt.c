@@ -6,10 +6,10 @@
 
 /* Upstream's constants, in tokens. The model was trained with them. */
 enum {
-    SPAN_MOST = 49, /* An option with its marker. */
-    SPAN_LEAST = 4,
+    SPAN_MAX = 49, /* An option with its marker. */
+    SPAN_MIN = 4,
     ASK_RESERVE = 16, /* Options are shortened when they leave less than this for the instructions, */
-    ASK_LEAST = 8     /* which keep this much in any case. */
+    ASK_MIN = 8       /* which keep this much in any case. */
 };
 
 layac_status ly_budget_resolve(const layac_model *model, ly_budget *budget) {
@@ -149,14 +149,14 @@ static layac_status encode_pieces(draft *work) {
     const ly_question *question = work->prefix->question;
     ly_buffer_puts(&work->text, ly_question_type_name(question->type));
     ly_buffer_puts(&work->text, " question: ");
-    LY_TRY(encode_piece(work, 0, question->instructions, ly_max(ASK_LEAST, work->budget.head_max_len),
+    LY_TRY(encode_piece(work, 0, question->instructions, ly_max(ASK_MIN, work->budget.head_max_len),
                         &work->ask));
     for (size_t slot = 0; slot < work->slots; slot++) {
         size_t start = ly_tokens_in(&work->ids).count;
         ly_buffer_append(&work->ids, &work->traits->mask_id, sizeof(uint32_t));
         ly_buffer_putc(&work->text, ' ');
         ly_span text = question->options[ly_question_option_in(question, slot)].text;
-        LY_TRY(encode_piece(work, start, text, SPAN_MOST, &work->spans[slot]));
+        LY_TRY(encode_piece(work, start, text, SPAN_MAX, &work->spans[slot]));
         work->span_total += work->spans[slot].count;
     }
     return LAYAC_OK;
@@ -167,7 +167,7 @@ static size_t subtract(size_t from, size_t amount) {
 }
 
 static size_t share_of(size_t head, size_t slots) {
-    return ly_max(SPAN_LEAST, subtract(head, ASK_RESERVE) / slots);
+    return ly_max(SPAN_MIN, subtract(head, ASK_RESERVE) / slots);
 }
 
 static void share_head_budget(draft *work) {
@@ -181,7 +181,7 @@ static void share_head_budget(draft *work) {
             work->span_total += work->spans[slot].count;
         }
     }
-    work->ask.count = ly_min(work->ask.count, ly_max(ASK_LEAST, subtract(head, work->span_total)));
+    work->ask.count = ly_min(work->ask.count, ly_max(ASK_MIN, subtract(head, work->span_total)));
     work->prefix->instruction_tokens_dropped = work->ask.whole - work->ask.count;
 }
 
@@ -202,7 +202,7 @@ static layac_status count_distinct(draft *work, size_t cap, size_t *distinct) {
 
 static layac_status find_twins(draft *work, ly_arena *arena) {
     ly_prefix *prefix = work->prefix;
-    LY_TRY(count_distinct(work, SPAN_MOST, &prefix->distinct_options));
+    LY_TRY(count_distinct(work, SPAN_MAX, &prefix->distinct_options));
     if (prefix->distinct_options == work->slots) {
         return LAYAC_OK;
     }
@@ -316,7 +316,7 @@ layac_status ly_prefix_build(ly_arena *arena, layac_model *model, const ly_quest
 static layac_status lower_slots(draft *work, size_t *slots) {
     const size_t head = work->budget.head_max_len;
     size_t cap = share_of(head, *slots);
-    for (; cap < SPAN_MOST; cap++) {
+    for (; cap < SPAN_MAX; cap++) {
         size_t distinct = 0;
         LY_TRY(count_distinct(work, cap, &distinct));
         if (distinct == work->prefix->distinct_options) {
@@ -341,8 +341,8 @@ static layac_status survey(draft *work, ly_arena *arena, bool keep_apart, size_t
         longest = ly_max(longest, work->spans[slot].count);
     }
     const size_t head = work->budget.head_max_len;
-    size_t spans = ly_min(*slots * longest, ly_max(subtract(head, ASK_RESERVE), *slots * SPAN_LEAST));
-    size_t length = ly_min(work->ask.whole + spans, ly_max(head, spans + ASK_LEAST)) + 3;
+    size_t spans = ly_min(*slots * longest, ly_max(subtract(head, ASK_RESERVE), *slots * SPAN_MIN));
+    size_t length = ly_min(work->ask.whole + spans, ly_max(head, spans + ASK_MIN)) + 3;
     prefix->room = subtract(work->budget.max_len, length + 1);
     work->slots = *slots;
     return prefix->room > 0 ? LAYAC_OK : refuse_overflow(work);

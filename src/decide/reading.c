@@ -26,7 +26,7 @@ static layac_status tokenize(ly_reading *reading) {
                           "long_input to whole",
                           tokens, ly_question_path(tightest->question->id).text, tightest->prefix.room);
     }
-    if (request->long_input.method == LY_WHOLE && tightest->prefix.room < LY_WHOLE_ROOM_LEAST) {
+    if (request->long_input.method == LY_WHOLE && tightest->prefix.room < LY_WHOLE_ROOM_MIN) {
         return ly_question_plan_refuse_room(tightest);
     }
     return LAYAC_OK;

@@ -6,12 +6,12 @@
 #include "base/error.h"
 
 enum {
-    SENTENCE_LEAST = 6,         /* A shorter one is read with the next. */
-    JSON_LEAST = 12,            /* So that {"role": "user", stays with what was said. */
-    SENTENCE_MOST = 48,         /* A request is lost in much more text than this. */
-    QUESTION_SHARE_MOST = 6,    /* Every window repeats the question, which may be this many times as long. */
-    UPSTREAM_WINDOW_LEAST = 64, /* Upstream's window is the checkpoint's budget for the state, */
-    UPSTREAM_WINDOW_SLACK = 8   /* less this. */
+    SENTENCE_MIN = 6,         /* A shorter one is read with the next. */
+    JSON_MIN = 12,            /* So that {"role": "user", stays with what was said. */
+    SENTENCE_MAX = 48,        /* A request is lost in much more text than this. */
+    QUESTION_SHARE_MAX = 6,   /* Every window repeats the question, which may be this many times as long. */
+    UPSTREAM_WINDOW_MIN = 64, /* Upstream's window is the checkpoint's budget for the state, */
+    UPSTREAM_WINDOW_SLACK = 8 /* less this. */
 };
 
 /* A noul's odds for the state are a power mean of its windows' odds. Windows that agree keep their value,
@@ -27,7 +27,7 @@ static bool screens(const ly_question_plan *plan) {
 
 static size_t least_window(const ly_question_plan *plan) {
     size_t question = screens(plan) ? 0 : plan->query->budget.max_len - plan->prefix.room;
-    return ly_max(SENTENCE_LEAST, question / QUESTION_SHARE_MOST);
+    return ly_max(SENTENCE_MIN, question / QUESTION_SHARE_MAX);
 }
 
 static size_t wanted_window(const ly_question_plan *plan) {
@@ -38,9 +38,9 @@ static size_t wanted_window(const ly_question_plan *plan) {
     }
     if (settings->upstream) {
         size_t taken = ly_min(budget->max_len, budget->head_max_len + UPSTREAM_WINDOW_SLACK);
-        return ly_max(UPSTREAM_WINDOW_LEAST, budget->max_len - taken);
+        return ly_max(UPSTREAM_WINDOW_MIN, budget->max_len - taken);
     }
-    return ly_max(ly_max(SENTENCE_MOST, settings->stride), 3 * least_window(plan));
+    return ly_max(ly_max(SENTENCE_MAX, settings->stride), 3 * least_window(plan));
 }
 
 /* Upstream cuts one list of windows for all questions. */
@@ -89,7 +89,7 @@ layac_status ly_scan_start(ly_scan *scan, const ly_question_plan *plan, ly_docum
                       .stride = settings->stride};
     scan->least = settings->window ? scan->size : least_window(plan);
     if (document->state->type != LY_JSON_STRING) {
-        scan->least = ly_max(scan->least, JSON_LEAST);
+        scan->least = ly_max(scan->least, JSON_MIN);
     }
     if (scan->stride > scan->size || (scan->upstream && scan->stride == 0)) {
         scan->stride = ly_max(1, scan->size / 2);

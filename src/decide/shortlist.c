@@ -24,7 +24,7 @@ static const wording ENGLISH[] = {{"I have a question: ", "?"}, {"I need help wi
 static const wording BARE = {"", ""};
 
 /* More options than this get only the first wording, so that the wait for their vectors stays short. */
-enum { ALL_WORDINGS_MOST = 1000 };
+enum { ALL_WORDINGS_MAX = 1000 };
 
 /* Appends the text after its length. */
 static void write_option(ly_buffer *out, const wording *as, ly_span option, bool keeps_underscores) {
@@ -43,7 +43,7 @@ static layac_status find_vectors(ly_query_plan *query, ly_question_plan *plan) {
     const bool upstream = query->request->many_options.upstream;
     const wording *wordings = query->language == LY_ENGLISH && !upstream ? ENGLISH : &BARE;
     const size_t each =
-        wordings == ENGLISH && question->option_count <= ALL_WORDINGS_MOST ? LY_COUNT(ENGLISH) : 1;
+        wordings == ENGLISH && question->option_count <= ALL_WORDINGS_MAX ? LY_COUNT(ENGLISH) : 1;
     ly_buffer texts = {0};
     for (size_t i = 0; i < question->option_count * each; i++) {
         write_option(&texts, &wordings[i % each], question->options[i / each].text, upstream);

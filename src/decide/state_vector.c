@@ -8,7 +8,7 @@
 #include "taught/head.h"
 #include "text/state.h"
 
-enum { PIECE_TOKENS_MOST = 1024 };
+enum { PIECE_TOKENS_MAX = 1024 };
 
 layac_status ly_state_vector_start(ly_state_vector *vector, layac_model *embedder, const ly_json *state,
                                    ly_sender *sender) {
@@ -23,7 +23,7 @@ layac_status ly_state_vector_start(ly_state_vector *vector, layac_model *embedde
     ly_buffer_free(&text);
     LY_TRY(status);
     const ly_tokens all = ly_tokens_in(&vector->ids);
-    const size_t pieces = ly_max(1, ly_ceil_div(all.count, ly_embedding_room(embedder, PIECE_TOKENS_MOST)));
+    const size_t pieces = ly_max(1, ly_ceil_div(all.count, ly_embedding_room(embedder, PIECE_TOKENS_MAX)));
     for (size_t i = 0; i < pieces; i++) {
         const size_t start = i * all.count / pieces;
         const size_t end = (i + 1) * all.count / pieces;

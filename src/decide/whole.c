@@ -8,7 +8,7 @@
 #include "decide/windows.h"
 
 enum {
-    WINDOW_LEAST = 64,       /* Tokens. A request is lost in much more text than this. */
+    WINDOW_MIN = 64,         /* Tokens. A request is lost in much more text than this. */
     WINDOW_PER_QUESTION = 2, /* Every window repeats the question, so it is this many times as long. */
     JOINT_TOKENS = 4         /* Allowed for each passage's separator and ends. */
 };
@@ -21,10 +21,10 @@ typedef enum wish { BEST, OPENING, TYPICAL } wish;
 /* In the order of need. A noul gets little text, since more would drown a request. A choice or a score is
  * helped by more evidence. */
 static const wish NOUL_WISHES[] = {BEST, OPENING, TYPICAL};
-static const wish OTHER_WISHES[LY_WHOLE_PASSAGES_MOST] = {BEST, OPENING, BEST, OPENING, BEST};
+static const wish OTHER_WISHES[LY_WHOLE_PASSAGES_MAX] = {BEST, OPENING, BEST, OPENING, BEST};
 
 /* So a yes of 0.9 in the last row stands, however long the state. */
-static const double CHANCE_MOST = 9;
+static const double CHANCE_MAX = 9;
 
 typedef struct ly_whole_window {
     ly_range range;
@@ -58,8 +58,7 @@ layac_status ly_whole_start(ly_whole *whole, const ly_question_plan *plan, ly_do
     const size_t question = plan->vectors ? 0 : plan->query->budget.max_len - room;
     ly_buffer cut = {0};
     ly_windows_cut(document,
-                   ly_min(ly_max(WINDOW_LEAST, WINDOW_PER_QUESTION * question), room / 2 - JOINT_TOKENS),
-                   &cut);
+                   ly_min(ly_max(WINDOW_MIN, WINDOW_PER_QUESTION * question), room / 2 - JOINT_TOKENS), &cut);
     whole->count = cut.bytes / sizeof(ly_window);
     whole->windows = ly_arena_alloc(&whole->arena, whole->count, sizeof *whole->windows);
     whole->voters =
@@ -204,7 +203,7 @@ void ly_whole_conclude(const ly_whole *whole, ly_answer *answer) {
     double *probabilities = answer->probabilities;
     if (answer->question->type == LY_NOUL) {
         const double typical = whole->voters[whole->voter_count / 2]->merit;
-        const double chance = fmin(1 + (double)(whole->voter_count - 1) * typical, CHANCE_MOST);
+        const double chance = fmin(1 + (double)(whole->voter_count - 1) * typical, CHANCE_MAX);
         const double found = probabilities[1] / (probabilities[1] + chance * probabilities[0]);
         probabilities[1] = fmax(found, whole->pooled[1] / whole->pooled_weight);
         probabilities[0] = 1 - probabilities[1];

@@ -9,7 +9,7 @@
 #include "decide/pass.h"
 
 /* With less room than this, a row could not hold a sentence beside the opening. */
-enum { LY_WHOLE_ROOM_LEAST = 16, LY_WHOLE_PASSAGES_MOST = 5 };
+enum { LY_WHOLE_ROOM_MIN = 16, LY_WHOLE_PASSAGES_MAX = 5 };
 
 /* Start from {0}. */
 typedef struct ly_whole {
@@ -28,7 +28,7 @@ typedef struct ly_whole {
     double pooled_weight;
 
     /* The passages of the last row, in its order. */
-    ly_range chosen[LY_WHOLE_PASSAGES_MOST];
+    ly_range chosen[LY_WHOLE_PASSAGES_MAX];
     size_t chosen_count;
 } ly_whole;
 

@@ -4,11 +4,11 @@
 #include "unicode/character.h"
 
 enum {
-    WORD_LEAST = 3,   /* Letters. Shorter runs are common in any encoding, */
-    WORD_MOST = 30,   /* and no word is longer. */
+    WORD_MIN = 3,     /* Letters. Shorter runs are common in any encoding, */
+    WORD_MAX = 30,    /* and no word is longer. */
     WORDS_ONE_IN = 5, /* Prose, logs and code have far more of their characters in words than this, and base64
                          far fewer. */
-    NOISE_LEAST =
+    NOISE_MIN =
         16 /* Tokens. Fewer with no word, such as an order's number, belong to the prose around them. */
 };
 
@@ -31,7 +31,7 @@ static bool has_words(ly_span text, bool after_noise) {
             was_small = point >= 'a';
             continue;
         }
-        in_words += (kind == LY_KIND_LETTER) + (run >= WORD_LEAST && run <= WORD_MOST && !is_code ? run : 0);
+        in_words += (kind == LY_KIND_LETTER) + (run >= WORD_MIN && run <= WORD_MAX && !is_code ? run : 0);
         run = 0;
         is_code = false;
         was_small = false;
@@ -84,10 +84,10 @@ void ly_windows_cut(const ly_document *document, size_t size, ly_buffer *windows
         const ly_range piece = next_piece(&work);
         const bool is_empty = open.range.end == 0;
         const bool is_prose = has_words(ly_document_text_of(document, piece), !is_empty && !open.is_prose);
-        const bool is_slight = !is_prose && piece.end - piece.start < NOISE_LEAST;
+        const bool is_slight = !is_prose && piece.end - piece.start < NOISE_MIN;
         if (!is_empty && piece.end - open.range.start <= size &&
             (is_prose == open.is_prose || is_slight ||
-             (is_prose && open.range.end - open.range.start < NOISE_LEAST))) {
+             (is_prose && open.range.end - open.range.start < NOISE_MIN))) {
             open.range.end = piece.end;
             open.is_prose |= is_prose;
             continue;

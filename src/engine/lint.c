@@ -7,8 +7,8 @@
 #include "engine/prediction.h"
 
 enum {
-    ROOM_LEAST = 32,   /* Tokens for the state: about two sentences. */
-    SAMPLES_LEAST = 4, /* Fewer may well have the same answer. */
+    ROOM_MIN = 32,   /* Tokens for the state: about two sentences. */
+    SAMPLES_MIN = 4, /* Fewer may well have the same answer. */
     FLIPS_ONE_IN = 4
 };
 
@@ -93,7 +93,7 @@ static void check_prefix(ly_buffer *out, const ly_question_plan *plan) {
              "the instructions lose their last %zu tokens; shorten them or raise head_max_len",
              prefix->instruction_tokens_dropped);
     }
-    if (prefix->room < ROOM_LEAST) {
+    if (prefix->room < ROOM_MIN) {
         find(out, "no_room", question, "it leaves %zu tokens for the state; shorten it or raise max_len",
              prefix->room);
     }
@@ -127,7 +127,7 @@ static void check_answers(ly_buffer *out, const ly_prediction *prediction, size_
         has_moved |= answers[index].answer.pick != first_pick;
         flips += answers[index].answer.pick != answers[reversed].answer.pick;
     }
-    if (!has_moved && samples >= SAMPLES_LEAST) {
+    if (!has_moved && samples >= SAMPLES_MIN) {
         find(out, "never_moves", question,
              "the answer is %s for all %zu samples; if they should differ, reword it or describe its options",
              ly_quote(question->options[first_pick].key).text, samples);

@@ -3,7 +3,7 @@
 
 #include "text/state.h"
 
-enum { NAMED_QUESTIONS_MOST = 4 };
+enum { NAMED_QUESTIONS_MAX = 4 };
 
 /* How many results pass the test, and the first that does. */
 static size_t count_results(const ly_prediction *self, bool (*test)(const ly_result *result), size_t *first) {
@@ -65,13 +65,13 @@ static void note_cuts(const ly_prediction *self, size_t count, size_t first) {
     size_t questions = 0;
     for (size_t i = 0; i < self->query->request.question_count; i++) {
         const ly_result_answer *kept = &result->answers[i];
-        if (kept->details && kept->details->dropped > 0 && questions++ < NAMED_QUESTIONS_MOST) {
+        if (kept->details && kept->details->dropped > 0 && questions++ < NAMED_QUESTIONS_MAX) {
             ly_buffer_printf(&names, "%s%s", questions > 1 ? ", " : "",
                              ly_quote(kept->answer.question->id).text);
         }
     }
-    if (questions > NAMED_QUESTIONS_MOST) {
-        ly_buffer_printf(&names, " and %zu more", questions - NAMED_QUESTIONS_MOST);
+    if (questions > NAMED_QUESTIONS_MAX) {
+        ly_buffer_printf(&names, " and %zu more", questions - NAMED_QUESTIONS_MAX);
     }
     ly_buffer which = {0};
     if (self->is_batch) {

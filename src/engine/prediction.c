@@ -12,7 +12,7 @@
 enum {
     LARGE_STATE_BYTES = 16 << 10, /* Tokenizing more would hold up the thread that runs the model. */
     EARLY_STATES = 64,            /* So many keep their tokens if those were needed at the start. */
-    CAUSE_BYTES_MOST = 1000
+    CAUSE_BYTES_MAX = 1000
 };
 
 typedef struct ly_slot {
@@ -260,7 +260,7 @@ static layac_status route_to_model(ly_prediction *self, const ly_json *state, ly
         }
         router->failed[route->model] = true;
         const char *cause = layac_error_message();
-        const size_t bytes = ly_utf8_valid_prefix(cause, ly_min(strlen(cause), CAUSE_BYTES_MOST));
+        const size_t bytes = ly_utf8_valid_prefix(cause, ly_min(strlen(cause), CAUSE_BYTES_MAX));
         ly_warn(&self->job->warnings, "the model %s was passed over: %.*s", name, (int)bytes, cause);
     }
     return status;

@@ -9,7 +9,7 @@
 
 /* A batch is shared among about this many jobs, or more if they are small. Thinner shares would keep every
  * job of a long queue half done, and its tokens in memory. */
-enum { SHARES_MOST = 8 };
+enum { SHARES_MAX = 8 };
 
 /* A longer row runs in turns of at least this time. */
 enum { LONG_ROW_TOKENS = 1024, LONG_ROW_TURN_MS = 5 };
@@ -100,7 +100,7 @@ void ly_scheduler_free(ly_scheduler *scheduler) {
     ly_buffer_free(&scheduler->entries);
     ly_buffer_free(&scheduler->held_entries);
     ly_batcher_free(&scheduler->batcher);
-    for (size_t i = 0; i < LY_PLAN_OUTPUTS_MOST; i++) {
+    for (size_t i = 0; i < LY_PLAN_OUTPUTS_MAX; i++) {
         ly_buffer_free(&scheduler->outputs[i]);
         ly_buffer_free(&scheduler->held_outputs[i]);
     }
@@ -110,7 +110,7 @@ void ly_scheduler_free(ly_scheduler *scheduler) {
 
 static size_t count_shares(const ly_scheduler *scheduler) {
     size_t shares = 1;
-    for (const ly_link *link = scheduler->queue.next->next; link != &scheduler->queue && shares < SHARES_MOST;
+    for (const ly_link *link = scheduler->queue.next->next; link != &scheduler->queue && shares < SHARES_MAX;
          link = link->next) {
         shares++;
     }
@@ -275,7 +275,7 @@ static void hold(ly_scheduler *scheduler, layac_model *model, size_t count) {
     scheduler->held_model = layac_model_retain(model);
     ly_buffer_truncate(&scheduler->entries, count * sizeof(entry));
     swap(&scheduler->entries, &scheduler->held_entries);
-    for (size_t i = 0; i < LY_PLAN_OUTPUTS_MOST; i++) {
+    for (size_t i = 0; i < LY_PLAN_OUTPUTS_MAX; i++) {
         swap(&scheduler->outputs[i], &scheduler->held_outputs[i]);
     }
 }

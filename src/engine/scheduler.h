@@ -36,12 +36,12 @@ typedef struct ly_scheduler {
     size_t last_tokens;
     ly_buffer entries;
     ly_batcher batcher;
-    ly_buffer outputs[LY_PLAN_OUTPUTS_MOST];
+    ly_buffer outputs[LY_PLAN_OUTPUTS_MAX];
 
     /* The batch before, whose rows are fed once the device has its next work. */
     layac_model *held_model; /* NULL if there is none. */
     ly_buffer held_entries;
-    ly_buffer held_outputs[LY_PLAN_OUTPUTS_MOST];
+    ly_buffer held_outputs[LY_PLAN_OUTPUTS_MAX];
 } ly_scheduler;
 
 /* It must not move afterwards. */

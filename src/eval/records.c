@@ -9,8 +9,8 @@
 
 #define refuse(...) ly_fail(LAYAC_ERROR_REQUEST, __VA_ARGS__)
 
-enum { OF_TYPE_LEAST = 10, OF_BUCKET_LEAST = 2000, BINNED_LEAST = 200, GATED_LEAST = 100 };
-enum { USUAL_BINS = 15, BINS_MOST = 10000, HELD_OUT_EVERY = 5, HALVINGS = 32 };
+enum { OF_TYPE_MIN = 10, OF_BUCKET_MIN = 2000, BINNED_MIN = 200, GATED_MIN = 100 };
+enum { USUAL_BINS = 15, BINS_MAX = 10000, HELD_OUT_EVERY = 5, HALVINGS = 32 };
 static const double LOG_MARGIN = 10; /* A fit may pass the limits by this much before it is clamped. */
 
 typedef struct record {
@@ -149,8 +149,8 @@ static double fit_temperature(const fitting *self, size_t first, size_t end, siz
     for (size_t i = 0; i < self->count; i++) {
         count += is_among(&self->records[i], first, end);
     }
-    double low = log(LY_TEMPERATURE_LEAST) - LOG_MARGIN;
-    double high = log(LY_TEMPERATURE_MOST) + LOG_MARGIN;
+    double low = log(LY_TEMPERATURE_MIN) - LOG_MARGIN;
+    double high = log(LY_TEMPERATURE_MAX) + LOG_MARGIN;
     double middle = 0;
     for (size_t step = 0; count >= least && step < HALVINGS; step++) {
         double slope = 0;
@@ -172,13 +172,13 @@ static void put_if_clamped(ly_buffer *out, const char *name, double fitted) {
         ly_json_open_member(out, name, '{');
         ly_json_put_double(out, "fitted", fitted);
         ly_json_put_double(out, "applied", ly_temperature_clamp(fitted));
-        ly_json_put_string(out, "bound", fitted < LY_TEMPERATURE_LEAST ? "min" : "max");
+        ly_json_put_string(out, "bound", fitted < LY_TEMPERATURE_MIN ? "min" : "max");
         ly_buffer_putc(out, '}');
     }
 }
 
 static bool can_hold_out(const fitting *self, size_t bucket) {
-    return self->counts[bucket] - self->counts[bucket] / HELD_OUT_EVERY >= OF_BUCKET_LEAST;
+    return self->counts[bucket] - self->counts[bucket] / HELD_OUT_EVERY >= OF_BUCKET_MIN;
 }
 
 static void put_report(const fitting *self, const double of_bucket[LY_BUCKETS]) {
@@ -220,13 +220,13 @@ static layac_status fit_temperatures(fitting *self) {
     ly_json_open_member(out, "temperature", '[');
     for (size_t type = 0; type < LY_QUESTION_TYPES; type++) {
         of_type[type] =
-            fit_temperature(self, type * LY_BUCKET_SIZES, (type + 1) * LY_BUCKET_SIZES, OF_TYPE_LEAST);
+            fit_temperature(self, type * LY_BUCKET_SIZES, (type + 1) * LY_BUCKET_SIZES, OF_TYPE_MIN);
         ly_json_write_comma(out);
         ly_json_write_double(out, ly_temperature_clamp(of_type[type]));
     }
     ly_buffer_puts(out, "], \"temperature_by_options\": {");
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
-        of_bucket[bucket] = fit_temperature(self, bucket, bucket + 1, OF_BUCKET_LEAST);
+        of_bucket[bucket] = fit_temperature(self, bucket, bucket + 1, OF_BUCKET_MIN);
         if (!isnan(of_bucket[bucket])) {
             ly_json_put_double(out, ly_bucket_name(bucket), ly_temperature_clamp(of_bucket[bucket]));
         }
@@ -288,8 +288,8 @@ static layac_status put_bins(const fitting *self, size_t bucket, size_t bin_coun
 
 static layac_status fit_bins(fitting *self) {
     size_t bin_count = USUAL_BINS;
-    size_t least = BINNED_LEAST;
-    LY_TRY(read_count(self, "bins", BINS_MOST, &bin_count));
+    size_t least = BINNED_MIN;
+    LY_TRY(read_count(self, "bins", BINS_MAX, &bin_count));
     LY_TRY(read_count(self, "min_bucket_n", INT32_MAX, &least));
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         LY_TRY(self->counts[bucket] >= least ? put_bins(self, bucket, bin_count) : LAYAC_OK);
@@ -317,7 +317,7 @@ static double find_threshold(const fitting *self, size_t bucket, double target_e
 static layac_status fit_thresholds(fitting *self) {
     const ly_json *given = ly_json_get(self->root, "target_error");
     double target_error = 0.1;
-    size_t least = GATED_LEAST;
+    size_t least = GATED_MIN;
     bool conservative = true;
     LY_TRY(read_flag(self, "conservative", &conservative));
     if (!ly_json_is_unset(given) && !ly_json_to_fraction(given, &target_error)) {

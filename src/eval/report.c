@@ -9,7 +9,7 @@
 #include "eval/promise.h"
 #include "eval/summary.h"
 
-enum { EXAMPLES_MOST = 20 };
+enum { EXAMPLES_MAX = 20 };
 
 /* For the mistakes near the threshold, when the responses name none. */
 static const double USUAL_THRESHOLD = 0.8;
@@ -73,7 +73,7 @@ static void write_example(const layac_eval *eval, const ly_eval_item *item, ly_s
 
 static void put_examples(const layac_eval *eval, ly_side side, const char *key, rank_fn rank_of,
                          ly_buffer *out) {
-    const ly_eval_item *best[EXAMPLES_MOST + 1];
+    const ly_eval_item *best[EXAMPLES_MAX + 1];
     size_t count = 0;
     for (size_t i = 0; i < ly_eval_item_count(eval); i++) {
         const ly_eval_item *item = &ly_eval_items(eval)[i];
@@ -86,7 +86,7 @@ static void put_examples(const layac_eval *eval, ly_side side, const char *key, 
             best[at] = best[at - 1];
         }
         best[at] = item;
-        count = ly_min(count + 1, EXAMPLES_MOST);
+        count = ly_min(count + 1, EXAMPLES_MAX);
     }
     ly_json_open_member(out, key, '[');
     for (size_t i = 0; i < count; i++) {
@@ -109,7 +109,7 @@ static void put_failures(const layac_eval *eval, ly_side side, ly_buffer *out) {
         const char *code = result->recorded ? result->error_code : "not_run";
         truncated += result->truncated;
         timeouts += code && strcmp(code, "timeout") == 0;
-        if (code && failures++ < EXAMPLES_MOST) {
+        if (code && failures++ < EXAMPLES_MAX) {
             ly_json_write_comma(out);
             ly_buffer_putc(out, '{');
             ly_json_put_integer(out, "line", which->line);

@@ -8,7 +8,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 
-enum { LY_JSON_DEPTH_MOST = 512 };
+enum { LY_JSON_DEPTH_MAX = 512 };
 
 typedef enum ly_json_type {
     LY_JSON_NULL,

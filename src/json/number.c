@@ -13,7 +13,7 @@
 
 /* No double, and no midpoint of two, has more significant digits than 768. Past those, it matters only
  * whether any is not zero. */
-enum { DIGITS_MOST = 770, EXACT_DIGITS = 15, EXACT_POWER = 22, ROUND_TRIP_DIGITS = 17 };
+enum { DIGITS_MAX = 770, EXACT_DIGITS = 15, EXACT_POWER = 22, ROUND_TRIP_DIGITS = 17 };
 
 static const double POWERS[EXACT_POWER + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                                1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -44,7 +44,7 @@ static int64_t read_exponent(const char *at, const char *end) {
 double ly_decimal_read(ly_span text) {
     const char *end = text.data + text.bytes;
     double sign = text.data[0] == '-' ? -1 : 1;
-    char digits[DIGITS_MOST + 32];
+    char digits[DIGITS_MAX + 32];
     size_t count = 0;
     uint64_t leading = 0;
     int64_t exponent = 0;
@@ -56,7 +56,7 @@ double ly_decimal_read(ly_span text) {
             continue;
         }
         exponent -= fraction;
-        if (count == DIGITS_MOST) {
+        if (count == DIGITS_MAX) {
             exponent++;
             digits[count - 1] = (char)(*at == '0' ? digits[count - 1] : '1');
         } else if (count > 0 || *at != '0') {

@@ -291,8 +291,8 @@ static layac_status adopt_children(reader *in, size_t base, ly_json *parent) {
 }
 
 static layac_status read_container(reader *in, bool is_object, ly_json *value) {
-    _Static_assert(LY_JSON_DEPTH_MOST == 512, "the message below states it");
-    if (in->depth == LY_JSON_DEPTH_MOST) {
+    _Static_assert(LY_JSON_DEPTH_MAX == 512, "the message below states it");
+    if (in->depth == LY_JSON_DEPTH_MAX) {
         return refuse(in, "lists and objects are nested deeper than the limit of 512 levels");
     }
     static const ly_json_member no_children; /* Not NULL, to which a loop may not even add 0. */

@@ -16,7 +16,7 @@ double ly_action_probability(const ly_action_head *head, const float *action,
         }
         hidden[i] = sum * (1 + (double)erff((float)(sum * sqrt(0.5)))) / 2;
     }
-    float bias[LY_ACTIONS_MOST];
+    float bias[LY_ACTIONS_MAX];
     ly_tensor_read_row(&head->bias, 0, bias);
     double first = 0;
     double total = 0;

@@ -16,7 +16,7 @@
 #include "model/cache_slot.h"
 
 /* The holder of a lock may have been stopped, so the wait for it has an end. */
-enum { WAIT_MOST_MS = 60000, LONG_WAIT_MOST_MS = 600000, POLL_NS = 10000000 };
+enum { WAIT_MS_MAX = 60000, LONG_WAIT_MS_MAX = 600000, POLL_NS = 10000000 };
 
 /* The units of progress. */
 enum { STARTED, MADE, SAVED };
@@ -139,7 +139,7 @@ static layac_status create_folder(const ly_path *folder) {
 static layac_status wait_for_lock(lookup *search) {
     LY_TRY(create_folder(&search->cache->folder));
     const double deadline_ms =
-        ly_clock_ms() + (search->recipe->only_to_save ? LONG_WAIT_MOST_MS : WAIT_MOST_MS);
+        ly_clock_ms() + (search->recipe->only_to_save ? LONG_WAIT_MS_MAX : WAIT_MS_MAX);
     LY_TRY(ly_cache_slot_try_lock(&search->slot));
     while (search->slot.lock_fd < 0) {
         if (ly_clock_ms() > deadline_ms) {

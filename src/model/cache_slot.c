@@ -15,7 +15,7 @@
 #include "base/hash.h"
 #include "base/lock.h"
 
-enum { DAY_SECONDS = 24 * 60 * 60, UNUSED_DAYS_MOST = 30, NAME_HASH_DIGITS = 16 };
+enum { DAY_SECONDS = 24 * 60 * 60, UNUSED_DAYS_MAX = 30, NAME_HASH_DIGITS = 16 };
 
 static const char MAGIC[8] = "layac-1";
 
@@ -206,7 +206,7 @@ layac_status ly_cache_slot_save(const ly_cache_slot *slot, uint64_t key, const l
 static bool is_worth_keeping(const ly_cache_slot *slot) {
     struct stat lock;
     if (fstat(slot->lock_fd, &lock) == 0 &&
-        lock.st_mtime < time(NULL) - (time_t)UNUSED_DAYS_MOST * DAY_SECONDS) {
+        lock.st_mtime < time(NULL) - (time_t)UNUSED_DAYS_MAX * DAY_SECONDS) {
         return false;
     }
     ly_mapping file = {0};

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "weights/bundle.h"
 
-enum { CONFIG_BYTES_MOST = 16 << 20, TOKENIZER_BYTES_MOST = 512 << 20 };
+enum { CONFIG_BYTES_MAX = 16 << 20, TOKENIZER_BYTES_MAX = 512 << 20 };
 
 static layac_status in_file(layac_status status, const ly_path *path) {
     return status == LAYAC_OK ? status : ly_fail_within(status, "%s", path->text);
@@ -52,7 +52,7 @@ static layac_status locate_part(ly_checkpoint *checkpoint, const char *name, ly_
 
 static layac_status parse_config(ly_checkpoint *checkpoint, const ly_path *path, ly_span contents,
                                  const ly_json **root) {
-    LY_TRY(in_file(check_size(contents, CONFIG_BYTES_MOST), path));
+    LY_TRY(in_file(check_size(contents, CONFIG_BYTES_MAX), path));
     checkpoint->key = ly_hash(contents.data, contents.bytes, checkpoint->key);
     layac_status status = ly_json_parse(&checkpoint->arena, contents, root);
     if (status == LAYAC_ERROR_REQUEST) {
@@ -158,7 +158,7 @@ static layac_status bind_weights(ly_checkpoint *checkpoint) {
 /* The entry is the image, and then the hash of the text. */
 static layac_status compile_tokenizer(void *user, ly_cache_entry *entry) {
     const ly_span *text = user;
-    LY_TRY(check_size(*text, TOKENIZER_BYTES_MOST));
+    LY_TRY(check_size(*text, TOKENIZER_BYTES_MAX));
     ly_buffer image = {0};
     layac_status status = ly_tokenizer_compile(*text, &image);
     const uint64_t hash = ly_hash(text->data, text->bytes, 0);

@@ -5,13 +5,13 @@
 #include "model/cache.h"
 #include "model/forward.h"
 
-enum { LY_CHECKPOINT_FILES_MOST = 4 };
+enum { LY_CHECKPOINT_FILES_MAX = 4 };
 
 typedef struct ly_checkpoint {
     ly_arena arena;
     const char *path;
-    bool is_bundle;                              /* The path names one file, which holds the others. */
-    const char *files[LY_CHECKPOINT_FILES_MOST]; /* Those that were read, but for the weights. */
+    bool is_bundle;                             /* The path names one file, which holds the others. */
+    const char *files[LY_CHECKPOINT_FILES_MAX]; /* Those that were read, but for the weights. */
     size_t file_count;
     bool is_embedder; /* A bare encoder: no decision config, action head or special tokens. */
     ly_encoder_config encoder;

@@ -80,13 +80,13 @@ static layac_status check_architecture(const ly_json *root) {
 }
 
 static layac_status read_shapes(const ly_json *root, ly_encoder_config *config) {
-    LY_TRY(read_size(root, "vocab_size", REQUIRED, 1, LY_VOCABULARY_MOST, &config->vocabulary));
-    LY_TRY(read_size(root, "hidden_size", REQUIRED, 2, LY_WIDTH_MOST / 4, &config->width));
-    LY_TRY(read_size(root, "intermediate_size", REQUIRED, 1, LY_WIDTH_MOST, &config->inner_width));
+    LY_TRY(read_size(root, "vocab_size", REQUIRED, 1, LY_VOCABULARY_MAX, &config->vocabulary));
+    LY_TRY(read_size(root, "hidden_size", REQUIRED, 2, LY_WIDTH_MAX / 4, &config->width));
+    LY_TRY(read_size(root, "intermediate_size", REQUIRED, 1, LY_WIDTH_MAX, &config->inner_width));
     LY_TRY(read_size(root, "num_attention_heads", REQUIRED, 1, config->width, &config->heads));
-    LY_TRY(read_size(root, "num_hidden_layers", REQUIRED, 1, LY_LAYERS_MOST, &config->layers));
-    LY_TRY(read_size(root, "max_position_embeddings", 8192, 1, LY_POSITIONS_MOST, &config->max_positions));
-    LY_TRY(read_size(root, "local_attention", 128, 1, (size_t)2 * LY_POSITIONS_MOST, &config->window));
+    LY_TRY(read_size(root, "num_hidden_layers", REQUIRED, 1, LY_LAYERS_MAX, &config->layers));
+    LY_TRY(read_size(root, "max_position_embeddings", 8192, 1, LY_POSITIONS_MAX, &config->max_positions));
+    LY_TRY(read_size(root, "local_attention", 128, 1, (size_t)2 * LY_POSITIONS_MAX, &config->window));
     config->window /= 2;
     if (config->width % (2 * config->heads) != 0) {
         return refuse(
@@ -269,7 +269,7 @@ static double number_of_text(ly_span text) {
 }
 
 double ly_temperature_clamp(double temperature) {
-    return isfinite(temperature) ? fmin(LY_TEMPERATURE_MOST, fmax(LY_TEMPERATURE_LEAST, temperature)) : 1;
+    return isfinite(temperature) ? fmin(LY_TEMPERATURE_MAX, fmax(LY_TEMPERATURE_MIN, temperature)) : 1;
 }
 
 layac_status ly_temperatures_read(const ly_json *root, double temperatures[LY_BUCKETS],
@@ -301,8 +301,8 @@ static layac_status read_actions(const ly_json *root, size_t *actions) {
         LY_TRY(check_type(costs, "act_costs", LY_JSON_OBJECT));
     }
     *actions = 1 + (ly_json_is_unset(costs) ? 0 : costs->count);
-    return *actions > LY_ACTIONS_MOST ? refuse("\"act_costs\" has more than %d entries", LY_ACTIONS_MOST - 1)
-                                      : LAYAC_OK;
+    return *actions > LY_ACTIONS_MAX ? refuse("\"act_costs\" has more than %d entries", LY_ACTIONS_MAX - 1)
+                                     : LAYAC_OK;
 }
 
 static const char *text_or_empty(const ly_json *value) {
@@ -324,13 +324,13 @@ layac_status ly_decision_config_read(const ly_json *root, const ly_encoder_confi
     if (layout && !config->parallel && !ly_json_is_text(layout, "sequential")) {
         return refuse("\"option_layout\" must be sequential or parallel");
     }
-    LY_TRY(read_size(root, "head_layers", REQUIRED, 0, LY_LAYERS_MOST, &config->head_layers));
+    LY_TRY(read_size(root, "head_layers", REQUIRED, 0, LY_LAYERS_MAX, &config->head_layers));
     if (config->head_layers > 0 && encoder->width % config->heads != 0) {
         return refuse("the encoder's \"hidden_size\" %zu does not split into the head's %zu attention heads",
                       encoder->width, config->heads);
     }
-    LY_TRY(read_size(root, "max_len", 512, 1, LY_POSITIONS_MOST, &config->max_len));
-    LY_TRY(read_size(root, "head_max_len", 192, 1, LY_POSITIONS_MOST, &config->head_max_len));
+    LY_TRY(read_size(root, "max_len", 512, 1, LY_POSITIONS_MAX, &config->max_len));
+    LY_TRY(read_size(root, "head_max_len", 192, 1, LY_POSITIONS_MAX, &config->head_max_len));
     if (config->max_len > encoder->max_positions) {
         return refuse("\"max_len\" %zu is above the encoder's \"max_position_embeddings\", %zu",
                       config->max_len, encoder->max_positions);

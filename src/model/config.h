@@ -6,11 +6,11 @@
 #include "json/json.h"
 
 enum {
-    LY_LAYERS_MOST = 256,
-    LY_WIDTH_MOST = 1 << 16,
-    LY_VOCABULARY_MOST = 1 << 24,
-    LY_POSITIONS_MOST = 1 << 17,
-    LY_ACTIONS_MOST = 256
+    LY_LAYERS_MAX = 256,
+    LY_WIDTH_MAX = 1 << 16,
+    LY_VOCABULARY_MAX = 1 << 24,
+    LY_POSITIONS_MAX = 1 << 17,
+    LY_ACTIONS_MAX = 256
 };
 
 /* A ModernBERT's config.json. */
@@ -22,7 +22,7 @@ typedef struct ly_encoder_config {
     size_t layers;
     size_t max_positions;
     size_t window; /* The greatest distance that a sliding layer sees. */
-    bool sliding[LY_LAYERS_MOST];
+    bool sliding[LY_LAYERS_MAX];
     double full_rope_base;
     double sliding_rope_base;
     float epsilon;
@@ -48,8 +48,8 @@ layac_status ly_decision_config_read(const ly_json *root, const ly_encoder_confi
                                      ly_decision_config *config);
 
 /* Upstream's limits. */
-#define LY_TEMPERATURE_LEAST 0.5
-#define LY_TEMPERATURE_MOST 5.0
+#define LY_TEMPERATURE_MIN 0.5
+#define LY_TEMPERATURE_MAX 5.0
 
 /* One that is not finite becomes 1. */
 double ly_temperature_clamp(double temperature);

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-enum { STEPS_A_LAYER = 5, STEPS_OUTSIDE_LAYERS_MOST = 8 };
+enum { STEPS_A_LAYER = 5, STEPS_OUTSIDE_LAYERS_MAX = 8 };
 
 static const float HEAD_EPSILON = 1e-5F;
 
@@ -176,8 +176,7 @@ static int add_action(builder *b, size_t actions, ly_action_head *head) {
 
 layac_status ly_forward_decision(ly_arena *arena, ly_binder *binder, const ly_encoder_config *encoder,
                                  const ly_decision_config *decision, ly_plan *plan, ly_action_head *action) {
-    const size_t steps =
-        STEPS_A_LAYER * (encoder->layers + decision->head_layers) + STEPS_OUTSIDE_LAYERS_MOST;
+    const size_t steps = STEPS_A_LAYER * (encoder->layers + decision->head_layers) + STEPS_OUTSIDE_LAYERS_MAX;
     *plan = (ly_plan){.steps = ly_arena_alloc(arena, steps, sizeof *plan->steps),
                       .output_count = 2,
                       .max_positions = encoder->max_positions,
@@ -201,7 +200,7 @@ layac_status ly_forward_decision(ly_arena *arena, ly_binder *binder, const ly_en
 
 layac_status ly_forward_embedder(ly_arena *arena, ly_binder *binder, const ly_encoder_config *encoder,
                                  ly_plan *plan) {
-    const size_t steps = STEPS_A_LAYER * encoder->layers + STEPS_OUTSIDE_LAYERS_MOST;
+    const size_t steps = STEPS_A_LAYER * encoder->layers + STEPS_OUTSIDE_LAYERS_MAX;
     *plan = (ly_plan){.steps = ly_arena_alloc(arena, steps, sizeof *plan->steps),
                       .output_count = 1,
                       .max_positions = encoder->max_positions};

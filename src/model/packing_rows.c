@@ -49,7 +49,7 @@ layac_status ly_packing_rows_make(const ly_checkpoint *checkpoint, ly_packing_ro
         ly_buffer ids = {0};
         status = encode(checkpoint, ROWS[row].text, &ids);
         const size_t count = ly_min(ids.bytes / sizeof(uint32_t),
-                                    ly_min(LY_PACKING_ROW_TOKENS_MOST, checkpoint->plan.max_positions));
+                                    ly_min(LY_PACKING_ROW_TOKENS_MAX, checkpoint->plan.max_positions));
         if (status == LAYAC_OK && count > 0) {
             memcpy(rows->ids + batch->token_count, ids.data, count * sizeof(uint32_t));
             batch->token_count += count;

@@ -4,12 +4,12 @@
 
 #include "model/checkpoint.h"
 
-enum { LY_PACKING_ROWS = 5, LY_PACKING_ROW_TOKENS_MOST = 56 };
+enum { LY_PACKING_ROWS = 5, LY_PACKING_ROW_TOKENS_MAX = 56 };
 
 /* It must not move, since the batch points into it. */
 typedef struct ly_packing_rows {
     ly_batch batch;
-    uint32_t ids[LY_PACKING_ROWS * LY_PACKING_ROW_TOKENS_MOST];
+    uint32_t ids[LY_PACKING_ROWS * LY_PACKING_ROW_TOKENS_MAX];
     uint32_t offsets[LY_PACKING_ROWS + 1];
     uint32_t types[LY_PACKING_ROWS];
 } ly_packing_rows;

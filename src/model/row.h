@@ -39,8 +39,8 @@ static inline size_t ly_row_length(const ly_row *row) {
 
 /* What the model made of a row: for each output of its plan, [wanted tokens, width]. */
 typedef struct ly_row_outputs {
-    const float *values[LY_PLAN_OUTPUTS_MOST];
-    size_t widths[LY_PLAN_OUTPUTS_MOST];
+    const float *values[LY_PLAN_OUTPUTS_MAX];
+    size_t widths[LY_PLAN_OUTPUTS_MAX];
 } ly_row_outputs;
 
 /* Builds a batch from rows of one model. Start from {0}. */

@@ -8,10 +8,10 @@
 #include "taught/taught.h"
 
 layac_status ly_request_parse(ly_arena *arena, ly_span text, const ly_json **root) {
-    if (text.bytes > LY_REQUEST_BYTES_MOST) {
+    if (text.bytes > LY_REQUEST_BYTES_MAX) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large",
                           "the request has %zu bytes, and the limit is %d MiB; split it", text.bytes,
-                          LY_REQUEST_BYTES_MOST >> 20);
+                          LY_REQUEST_BYTES_MAX >> 20);
     }
     return ly_json_parse(arena, text, root);
 }
@@ -121,9 +121,9 @@ layac_status ly_request_read_questions(ly_arena *arena, ly_warnings *warnings, l
         return ly_refuse_at("questions", "missing_field", "is %s; give an object of id to question",
                             ly_json_type_name(ly_json_get(request->root, "questions")));
     }
-    if (object->count > LY_QUESTIONS_MOST) {
+    if (object->count > LY_QUESTIONS_MAX) {
         return ly_refuse_at("questions", "too_many", "has %zu, and the limit is %d; send several requests",
-                            object->count, LY_QUESTIONS_MOST);
+                            object->count, LY_QUESTIONS_MAX);
     }
     ly_question *questions = ly_arena_alloc(arena, object->count, sizeof *questions);
     if (!questions) {
@@ -159,9 +159,9 @@ layac_status ly_request_read_states(const ly_json *root, const ly_json **states,
         return ly_refuse_at("states", NULL, "is %s; give a list, or put a single one in \"state\"",
                             ly_json_type_name(list));
     }
-    if (list->count > LY_STATES_MOST) {
+    if (list->count > LY_STATES_MAX) {
         return ly_refuse_at("states", "too_many", "has %zu, and the limit is %d; send several requests",
-                            list->count, LY_STATES_MOST);
+                            list->count, LY_STATES_MAX);
     }
     *states = list->items;
     *count = list->count;

@@ -377,12 +377,12 @@ layac_status ly_response_check_size(const ly_request *request, size_t state_coun
             bytes += OPTION_BYTES + (question->type == LY_SCORE ? option->text.bytes : option->key.bytes);
         }
     }
-    const size_t most = (size_t)(LY_RESPONSE_BYTES_MOST / bytes);
+    const size_t most = (size_t)(LY_RESPONSE_BYTES_MAX / bytes);
     if (state_count > most) {
         return ly_refuse_at("states", "too_many",
                             "the response would pass the limit of %d MiB; with these questions, send at most "
                             "%zu states in a request",
-                            LY_RESPONSE_BYTES_MOST >> 20, most);
+                            LY_RESPONSE_BYTES_MAX >> 20, most);
     }
     return LAYAC_OK;
 }

@@ -191,10 +191,10 @@ static layac_status read_scores(ly_request *request, const ly_json *scores) {
     if (ly_json_is_unset(scores)) {
         return LAYAC_OK;
     }
-    if (scores->type != LY_JSON_OBJECT || scores->count > LY_SCORED_QUESTIONS_MOST ||
+    if (scores->type != LY_JSON_OBJECT || scores->count > LY_SCORED_QUESTIONS_MAX ||
         !ly_json_is_unset(ly_json_get(request->root, "states"))) {
         return refuse("give an object of up to %d question ids, with a single \"state\"",
-                      LY_SCORED_QUESTIONS_MOST);
+                      LY_SCORED_QUESTIONS_MAX);
     }
     request->many_options.scores = scores;
     size_t used = 0;
@@ -250,7 +250,7 @@ static layac_status read_stability(const ly_json *root, bool usual, ly_stability
     const member in = {.key = "stability", .object = value};
     result->enabled = true;
     LY_TRY(check_keys(&in, "it", keys));
-    LY_TRY(read_count(&in, "orders", 2, LY_ORDERS_MOST, &result->orders));
+    LY_TRY(read_count(&in, "orders", 2, LY_ORDERS_MAX, &result->orders));
     return read_fraction(&in, "margin", &result->margin);
 }
 
@@ -260,7 +260,7 @@ static layac_status read_stability(const ly_json *root, bool usual, ly_stability
 static void warn_of_misspelt_settings(const ly_json *root, ly_warnings *warnings) {
     static const char *const settings[] = {"max_len",      "head_max_len", "min_confidence", "long_input",
                                            "many_options", "stability",    "clean_mail",     NULL};
-    for (size_t i = 0; i < ly_min(root->count, LY_WARNINGS_MOST); i++) {
+    for (size_t i = 0; i < ly_min(root->count, LY_WARNINGS_MAX); i++) {
         ly_span key = root->members[i].key;
         const char *likely =
             key.bytes > 0 && strchr("mMhHlLsScC", key.data[0]) ? ly_likely_word(key, settings) : NULL;
@@ -280,7 +280,7 @@ layac_status ly_request_read_settings(const layac_query_options *options, ly_war
     request->budget = (ly_budget){options->max_len, ly_min(options->head_max_len, INT32_MAX)};
     request->with_rows = options->rows;
     request->max_state_tokens =
-        ly_min(options->max_state_tokens ? options->max_state_tokens : SIZE_MAX, LY_STATE_TOKENS_MOST);
+        ly_min(options->max_state_tokens ? options->max_state_tokens : SIZE_MAX, LY_STATE_TOKENS_MAX);
     LY_TRY(read_token_count(root, "max_len", &request->budget.max_len));
     LY_TRY(read_token_count(root, "head_max_len", &request->budget.head_max_len));
     LY_TRY(ly_fail_in(

@@ -86,12 +86,12 @@ size_t ly_answer_pick(const ly_answer *answer) {
 }
 
 /* Here too the rounded value decides. */
-static layac_doubt doubt_of(const layac_answer *answer, const ly_vetting *vetting, bool always_abstains) {
+static layac_doubt doubt_of(const layac_answer *answer, const ly_caution *caution, bool always_abstains) {
     const double confidence = ly_round_probability(answer->confidence);
-    if (vetting->unfamiliar) {
+    if (caution->unfamiliar) {
         return LAYAC_DOUBT_UNFAMILIAR;
     }
-    if (vetting->recall) {
+    if (caution->recall) {
         return LAYAC_DOUBT_RECALL;
     }
     if (always_abstains || confidence < answer->threshold) {
@@ -104,20 +104,20 @@ static layac_doubt doubt_of(const layac_answer *answer, const ly_vetting *vettin
 }
 
 void ly_answer_judge(const ly_answer *answer, const ly_thresholds *thresholds, layac_answer *judged) {
-    const ly_vetting *vetting = &answer->vetting;
+    const ly_caution *caution = &answer->caution;
     const size_t pick = ly_answer_pick(answer);
     judged->pick = judged->kept ? judged->kept[pick] : pick;
-    judged->confidence = vetting->is_binned ? vetting->binned : answer->probabilities[ly_answer_best(answer)];
+    judged->confidence = caution->is_binned ? caution->binned : answer->probabilities[ly_answer_best(answer)];
     judged->score = answer->question->type == LY_CHOICE ? 0 : expected_level(answer);
     judged->sharpness = sharpness_of(answer);
     judged->act_probability = answer->act_probability;
-    judged->has_threshold = thresholds->enabled || vetting->has_threshold;
+    judged->has_threshold = thresholds->enabled || caution->has_threshold;
     if (thresholds->enabled) {
         judged->threshold = thresholds->of_bucket[answer->bucket];
     } else {
-        judged->threshold = vetting->has_threshold ? vetting->threshold : 0;
+        judged->threshold = caution->has_threshold ? caution->threshold : 0;
     }
-    judged->doubt = doubt_of(judged, vetting, vetting->unreachable && !thresholds->enabled);
+    judged->doubt = doubt_of(judged, caution, caution->unreachable && !thresholds->enabled);
 }
 
 bool ly_answer_abstains(const ly_answer *answer, const ly_thresholds *thresholds) {

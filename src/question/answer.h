@@ -12,7 +12,7 @@ typedef struct ly_thresholds {
 } ly_thresholds;
 
 /* What teaching or calibration found about an answer. Without either, it is {0}. */
-typedef struct ly_vetting {
+typedef struct ly_caution {
     bool has_threshold; /* It applies unless the request has one of its own. */
     bool unreachable;   /* No confidence meets the error target. */
     bool unfamiliar;    /* The text is unlike every example. */
@@ -20,14 +20,14 @@ typedef struct ly_vetting {
     bool is_binned;
     double threshold;
     double binned; /* Its "answer_confidence". */
-} ly_vetting;
+} ly_caution;
 
 typedef struct ly_answer {
     const ly_question *question;
     double *probabilities; /* One for each option, in the question's own order. */
     double act_probability;
     size_t bucket; /* Whose threshold applies: that of the question as it was asked, before any narrowing. */
-    ly_vetting vetting;
+    ly_caution caution;
 } ly_answer;
 
 /* Turns logits into probabilities. */

@@ -82,9 +82,9 @@ static layac_status create_options(reader *in, size_t count) {
     if (count == 0) {
         return refuse("is empty; give at least one %s", in->question->type == LY_SCORE ? "level" : "label");
     }
-    if (count > LY_OPTIONS_MOST) {
+    if (count > LY_OPTIONS_MAX) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "too_many",
-                          "has %zu options, and the limit is %d; split the question", count, LY_OPTIONS_MOST);
+                          "has %zu options, and the limit is %d; split the question", count, LY_OPTIONS_MAX);
     }
     in->options = ly_arena_alloc(in->arena, count, sizeof *in->options);
     in->question->options = in->options;
@@ -374,7 +374,7 @@ static const char *likely_key(ly_span key) {
 /* Upstream ignores them, and so answers a noul with "critera" as if it had none. If the question has been
  * refused, a misspelt key is the likely cause, so the refusal names it. */
 static layac_status report_unknown_keys(const reader *in, layac_status status, ly_warnings *warnings) {
-    size_t count = in->source->type == LY_JSON_OBJECT ? ly_min(in->source->count, LY_WARNINGS_MOST) : 0;
+    size_t count = in->source->type == LY_JSON_OBJECT ? ly_min(in->source->count, LY_WARNINGS_MAX) : 0;
     for (size_t i = 0; i < count; i++) {
         ly_span key = in->source->members[i].key;
         if (ly_span_is_among(key, KEYS)) {

@@ -8,7 +8,7 @@
 #include "question/tag.h"
 #include "json/build.h"
 
-enum { PROPERTIES_MOST = 1024, TAG_WORK = 1024 };
+enum { PROPERTIES_MAX = 1024, TAG_WORK = 1024 };
 
 typedef struct property {
     ly_span name;
@@ -171,13 +171,13 @@ static layac_status check_top(ly_schema_reader *reader, const ly_json *propertie
         (!ly_json_is_unset(type) && !ly_json_is_text(type, "object"))) {
         return ly_schema_refuse("give the schema of an object, with one or more \"properties\"");
     }
-    if (properties->count > PROPERTIES_MOST) {
+    if (properties->count > PROPERTIES_MAX) {
         return ly_refuse_at("properties", "too_many", "has %zu, and the limit is %d", properties->count,
-                            PROPERTIES_MOST);
+                            PROPERTIES_MAX);
     }
     LY_TRY(ly_schema_check_keywords(reader, reader->root, keywords));
     const ly_json *required = ly_json_get(reader->root, "required");
-    if (required && (required->type != LY_JSON_LIST || required->count > PROPERTIES_MOST)) {
+    if (required && (required->type != LY_JSON_LIST || required->count > PROPERTIES_MAX)) {
         return ly_schema_refuse("\"required\" must be a list of its properties");
     }
     for (size_t i = 0; required && i < required->count; i++) {

@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 
-enum { WORK_MOST = 1 << 26, KEY_WORK = 32 };
+enum { WORK_MAX = 1 << 26, KEY_WORK = 32 };
 
 static const char *const annotations[] = {
     "title",   "description", "default",     "examples", "example",    "format",   "nullable",  "$comment",
@@ -23,7 +23,7 @@ static const char *const keywords[] = {"type",      "enum",
 
 layac_status ly_schema_spend(ly_schema_reader *reader, size_t work) {
     reader->work += work;
-    if (reader->work > WORK_MOST) {
+    if (reader->work > WORK_MAX) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "too_many",
                           "the schema is too large once its references are followed; split it");
     }
@@ -143,8 +143,8 @@ layac_status ly_rules_add(ly_schema_reader *reader, const ly_json *schema, ly_ru
     if (schema->type != LY_JSON_OBJECT) {
         return ly_schema_refuse("is %s; give a schema, which is an object", ly_json_type_name(schema));
     }
-    if (rules->count == LY_RULES_MOST) {
-        return ly_schema_refuse("is recursive, or joins more than %d schemas; flatten it", LY_RULES_MOST);
+    if (rules->count == LY_RULES_MAX) {
+        return ly_schema_refuse("is recursive, or joins more than %d schemas; flatten it", LY_RULES_MAX);
     }
     const ly_json *type = ly_json_get(schema, "type");
     if (type && (has_type(type, "object") || (has_type(type, "array") && !ly_json_get(schema, "items")))) {

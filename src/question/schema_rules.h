@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "question/wording.h"
 
-enum { LY_RULES_MOST = 32 };
+enum { LY_RULES_MAX = 32 };
 
 typedef struct ly_schema_reader {
     ly_arena *arena;
@@ -26,7 +26,7 @@ layac_status ly_schema_check_keywords(ly_schema_reader *reader, const ly_json *s
 
 /* Start from {0}. */
 typedef struct ly_rules {
-    const ly_json *schemas[LY_RULES_MOST]; /* The outermost first. */
+    const ly_json *schemas[LY_RULES_MAX]; /* The outermost first. */
     size_t count;
     const ly_json *description;
     const ly_json *branches; /* A list of several schemas, of which the value must satisfy one; or NULL. */

@@ -7,9 +7,9 @@
 #include "base/distinct.h"
 #include "question/limits.h"
 
-enum { LEVELS_MOST = 10, UNION_DEPTH_MOST = 8, OFFER_WORK = 128 };
+enum { LEVELS_MAX = 10, UNION_DEPTH_MAX = 8, OFFER_WORK = 128 };
 
-#define INTEGER_MOST 9007199254740991.0 /* Beyond it, a double skips integers. */
+#define INTEGER_MAX 9007199254740991.0 /* Beyond it, a double skips integers. */
 
 static size_t count_of(const ly_buffer *offers) {
     return offers->bytes / sizeof(ly_offer);
@@ -48,8 +48,8 @@ static size_t work_of_a_check(const ly_rules *rules) {
 }
 
 static layac_status add_offer(ly_schema_reader *reader, const ly_json *value, ly_buffer *offers) {
-    if (count_of(offers) == LY_OPTIONS_MOST) {
-        return ly_schema_refuse("has more than %d values", LY_OPTIONS_MOST);
+    if (count_of(offers) == LY_OPTIONS_MAX) {
+        return ly_schema_refuse("has more than %d values", LY_OPTIONS_MAX);
     }
     ly_offer offer = {*value};
     LY_TRY(label_value(reader, value, &offer.label));
@@ -63,7 +63,7 @@ static layac_status add_offer(ly_schema_reader *reader, const ly_json *value, ly
 /* Equal values have equal keys: 1 and 1.0 do, and 1 and "1" do not. */
 static void write_key(ly_buffer *keys, const ly_json *value) {
     if (value->type == LY_JSON_DOUBLE && value->number == floor(value->number) &&
-        fabs(value->number) <= INTEGER_MOST) {
+        fabs(value->number) <= INTEGER_MAX) {
         ly_json_write_integer(keys, (int64_t)value->number);
     } else {
         ly_json_write(keys, value);
@@ -135,7 +135,7 @@ static layac_status add_branch(ly_schema_reader *reader, const ly_json *branch, 
                                ly_buffer *offers) {
     ly_rules rules = {0};
     LY_TRY(ly_rules_add(reader, branch, &rules));
-    if (!lists_values(&rules) || depth == UNION_DEPTH_MOST) {
+    if (!lists_values(&rules) || depth == UNION_DEPTH_MAX) {
         return ly_schema_refuse(
             "a union may hold one schema beside null, or else only \"const\" and \"enum\"");
     }
@@ -180,7 +180,7 @@ static double whole_step(const ly_rules *rules) {
     for (size_t i = 0; i < rules->count; i++) {
         double step = 0;
         if (ly_json_to_double(ly_json_get(rules->schemas[i], "multipleOf"), &step) && step == floor(step)) {
-            largest = fmax(largest, fmin(step, INTEGER_MOST + 1));
+            largest = fmax(largest, fmin(step, INTEGER_MAX + 1));
         }
     }
     return largest;
@@ -192,9 +192,9 @@ static layac_status add_level(ly_schema_reader *reader, const ly_rules *rules, i
     if (!ly_rules_allow(rules, &(ly_json){LY_JSON_DOUBLE, .number = (double)level})) {
         return LAYAC_OK;
     }
-    if (count_of(offers) == LEVELS_MOST) {
+    if (count_of(offers) == LEVELS_MAX) {
         return ly_schema_refuse(
-            "the range has more than %d values; narrow it, or give \"multipleOf\" or \"enum\"", LEVELS_MOST);
+            "the range has more than %d values; narrow it, or give \"multipleOf\" or \"enum\"", LEVELS_MAX);
     }
     ly_buffer digits = {0};
     ly_json value = {LY_JSON_INTEGER};
@@ -207,7 +207,7 @@ static layac_status add_range(ly_schema_reader *reader, const ly_rules *rules, l
     double least = 0;
     double most = 0;
     ly_rules_bounds(rules, &least, &most);
-    if (!(fabs(least) <= INTEGER_MOST && fabs(most) <= INTEGER_MOST)) {
+    if (!(fabs(least) <= INTEGER_MAX && fabs(most) <= INTEGER_MAX)) {
         return ly_schema_refuse("a number needs \"minimum\" and \"maximum\", of less than 2^53, or \"enum\"");
     }
     const int64_t step = (int64_t)fmax(whole_step(rules), 1);

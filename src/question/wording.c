@@ -41,11 +41,11 @@ const char *ly_likely_word(ly_span word, const char *const *known) {
 
 void ly_warn(ly_warnings *warnings, const char *format, ...) {
     size_t count = warnings->sentences.bytes / sizeof(const char *);
-    if (count > LY_WARNINGS_MOST) {
+    if (count > LY_WARNINGS_MAX) {
         return;
     }
     const char *sentence = "further warnings are left out";
-    if (count < LY_WARNINGS_MOST) {
+    if (count < LY_WARNINGS_MAX) {
         char text[SENTENCE_BYTES];
         va_list arguments;
         va_start(arguments, format);

@@ -110,7 +110,7 @@ void ly_calibration_check_keys(const ly_calibration *calibration, ly_warnings *w
     static const char *const maps[] = {"temperature_by_options", "binning_map", "min_confidence"};
     for (size_t i = 0; i < LY_COUNT(maps); i++) {
         const ly_json *map = ly_json_get(calibration->root, maps[i]);
-        for (size_t j = 0; ly_json_is(map, LY_JSON_OBJECT) && j < ly_min(map->count, LY_WARNINGS_MOST); j++) {
+        for (size_t j = 0; ly_json_is(map, LY_JSON_OBJECT) && j < ly_min(map->count, LY_WARNINGS_MAX); j++) {
             if (ly_bucket_named(map->members[j].key) == LY_BUCKETS) {
                 ly_warn(warnings,
                         "the calibration's %s[%s] was ignored; give a type and one of the sizes 2, 3-5, "
@@ -173,11 +173,11 @@ void ly_calibration_apply(const ly_calibration *calibration, const layac_model *
     const size_t bucket = answer->bucket;
     ly_answer_reweigh(
         answer, ly_model_traits_of(model)->temperatures[bucket] / calibration->temperatures[bucket], NULL);
-    ly_vetting *vetting = &answer->vetting;
-    vetting->is_binned = calibration->bins[bucket] != NULL;
-    vetting->binned =
+    ly_caution *caution = &answer->caution;
+    caution->is_binned = calibration->bins[bucket] != NULL;
+    caution->binned =
         ly_calibration_binned(calibration, bucket, answer->probabilities[ly_answer_best(answer)]);
-    vetting->has_threshold = threshold_holds(calibration, bucket, asked);
-    vetting->threshold = calibration->thresholds[bucket];
-    vetting->unreachable = vetting->has_threshold && calibration->unreachable[bucket];
+    caution->has_threshold = threshold_holds(calibration, bucket, asked);
+    caution->threshold = calibration->thresholds[bucket];
+    caution->unreachable = caution->has_threshold && calibration->unreachable[bucket];
 }

@@ -65,7 +65,7 @@ layac_status ly_classifier_answer(const ly_classifier *classifier, const ly_ques
     float *near = linear + options;
     float *model = near + options;
     float *centred = model + options;
-    ly_vetting vetting = {.has_threshold = classifier->max_error > 0,
+    ly_caution caution = {.has_threshold = classifier->max_error > 0,
                           .threshold = classifier->threshold,
                           .unreachable = classifier->unreachable};
     const ly_head *head = &classifier->head;
@@ -78,7 +78,7 @@ layac_status ly_classifier_answer(const ly_classifier *classifier, const ly_ques
         }
         const float familiarity =
             head->is_tags ? ly_head_familiarity(head, &text, 0) : ly_head_read(head, &text, linear, near);
-        vetting.unfamiliar = familiarity < classifier->least_familiarity;
+        caution.unfamiliar = familiarity < classifier->least_familiarity;
     }
     const bool asked_model = classifier->method != LY_METHOD_EMBEDDER;
     if (asked_model) {
@@ -86,7 +86,7 @@ layac_status ly_classifier_answer(const ly_classifier *classifier, const ly_ques
     }
     ly_mix_apply(&classifier->mix, (const float *const[]){linear, near, model}, options, probabilities);
     *answer = (ly_answer){asked, probabilities, asked_model ? answer->act_probability : 1,
-                          ly_question_bucket(asked), vetting};
-    answer->vetting.recall = ly_classifier_guards(classifier, probabilities, ly_answer_best(answer));
+                          ly_question_bucket(asked), caution};
+    answer->caution.recall = ly_classifier_guards(classifier, probabilities, ly_answer_best(answer));
     return LAYAC_OK;
 }

@@ -100,8 +100,8 @@ static double slope_at(const record *each, double temperature) {
 /* For the buckets from `first` up to `end`. The loss is convex, so bisection finds its least. */
 static double fit_temperature(const calibrating *self, size_t first, size_t end, size_t without) {
     enum { HALVINGS = 20 };
-    double low = LY_TEMPERATURE_LEAST;
-    double high = LY_TEMPERATURE_MOST;
+    double low = LY_TEMPERATURE_MIN;
+    double high = LY_TEMPERATURE_MAX;
     for (size_t i = 0; i < HALVINGS; i++) {
         const double middle = sqrt(low * high);
         double slope = 0;
@@ -215,7 +215,7 @@ static void fit_bucket(calibrating *self, size_t bucket, ly_buffer *out) {
     fit_bins(self, bucket, fit->temperature, ALL, fit->bins);
     fit->is_binned = count >= BINNED_RECORDS_MIN &&
                      ly_metrics_brier(self->verdicts[BINNED], count) < ly_metrics_brier(tempered, count);
-    if (fit->temperature == LY_TEMPERATURE_LEAST || fit->temperature == LY_TEMPERATURE_MOST) {
+    if (fit->temperature == LY_TEMPERATURE_MIN || fit->temperature == LY_TEMPERATURE_MAX) {
         ly_warn(&self->learner->examples.notes,
                 "%s: the temperature stopped at its limit, so it alone does not calibrate these answers; try "
                 "teaching",

@@ -72,9 +72,9 @@ static layac_status read_example(reader *in, size_t index, ly_json *state) {
 static layac_status read_states(reader *in) {
     ly_examples *out = in->out;
     const ly_json *list = out->list = ly_json_get(in->request.root, "examples");
-    if (!ly_json_is(list, LY_JSON_LIST) || list->count == 0 || list->count > LY_STATES_MOST) {
+    if (!ly_json_is(list, LY_JSON_LIST) || list->count == 0 || list->count > LY_STATES_MAX) {
         return refuse("examples: give a list of 1 to %d objects with \"state\" and \"expected\"",
-                      LY_STATES_MOST);
+                      LY_STATES_MAX);
     }
     ly_json *states = ly_arena_alloc(&out->arena, list->count, sizeof *states);
     out->hashes = ly_arena_alloc(&out->arena, list->count, sizeof *out->hashes);

@@ -7,8 +7,8 @@
 enum {
     CHARACTERS_READ = 4000, /* Of the whole, and of any one line. */
     DEPTH_READ = 6,
-    WORDS_LEAST = 4,           /* Fewer name no language. */
-    FOREIGN_LETTERS_LEAST = 10 /* A sentence's worth of another script. */
+    WORDS_MIN = 4,           /* Fewer name no language. */
+    FOREIGN_LETTERS_MIN = 10 /* A sentence's worth of another script. */
 };
 
 /* Accents per character. Up to the second, one loanword may be the cause. */
@@ -25,14 +25,14 @@ static unsigned leading_script(const ly_tally *tally) {
     }
     size_t foreign = tally->letters - tally->letters_in[LY_SCRIPT_LATIN];
     bool has_share =
-        5 * foreign >= tally->letters || (10 * foreign >= tally->letters && foreign >= FOREIGN_LETTERS_LEAST);
+        5 * foreign >= tally->letters || (10 * foreign >= tally->letters && foreign >= FOREIGN_LETTERS_MIN);
     bool leads = tally->letters_in[rival] >= tally->letters_in[LY_SCRIPT_LATIN];
     return leads || (has_share && tally->has_foreign_word) ? rival : LY_SCRIPT_LATIN;
 }
 
 /* LY_LANGUAGES if the words do not say. */
 static unsigned leading_language(const ly_tally *tally, double accent_rate) {
-    if (tally->words < WORDS_LEAST) {
+    if (tally->words < WORDS_MIN) {
         return LY_LANGUAGES;
     }
     unsigned rival = LY_LANGUAGES;
@@ -139,8 +139,8 @@ static bool overturns(line_search *search, ly_span line) {
     }
     bool is_named = language < LY_LANGUAGES && tally.languages[language].distinct >= 2;
     bool is_foreign_field = own.script == LY_SCRIPT_LATIN
-                                ? own.accent_rate >= FOREIGN_ACCENT_RATE && tally.words >= WORDS_LEAST
-                                : tally.has_foreign_word && tally.letters >= FOREIGN_LETTERS_LEAST;
+                                ? own.accent_rate >= FOREIGN_ACCENT_RATE && tally.words >= WORDS_MIN
+                                : tally.has_foreign_word && tally.letters >= FOREIGN_LETTERS_MIN;
     if (!is_named && !(search->has_fields && is_foreign_field)) {
         return false;
     }
@@ -154,7 +154,7 @@ static bool search_lines(void *user, ly_span text) {
     line_search *search = user;
     ly_span line;
     while ((search->has_fields || search->characters < CHARACTERS_READ) && ly_span_next_line(&text, &line)) {
-        if (line.bytes >= 2 * WORDS_LEAST - 1 && overturns(search, line)) {
+        if (line.bytes >= 2 * WORDS_MIN - 1 && overturns(search, line)) {
             return false;
         }
     }

@@ -8,10 +8,10 @@
 #include "text/mail_signs.h"
 
 enum {
-    SIGNATURE_LINES_MOST = 8,
-    LEGAL_PHRASES_LEAST = 2, /* In a paragraph. */
-    OWN_BYTES_LEAST = 32, /* Not counting spaces. A shorter reply may mean little without what it quotes. */
-    BASE64_BYTES_LEAST = 60
+    SIGNATURE_LINES_MAX = 8,
+    LEGAL_PHRASES_MIN = 2, /* In a paragraph. */
+    OWN_BYTES_MIN = 32,    /* Not counting spaces. A shorter reply may mean little without what it quotes. */
+    BASE64_BYTES_MIN = 60
 };
 
 typedef struct marking {
@@ -131,7 +131,7 @@ static void mark_signatures(const marking *mail) {
         next = closes && next.text.bytes == 0 ? line_at(mail, next.end) : next;
         size_t end = each.end;
         for (size_t i = 0;
-             closes && i < SIGNATURE_LINES_MOST && is_own(mail, next) && ly_mail_fits_signature(next.text);
+             closes && i < SIGNATURE_LINES_MAX && is_own(mail, next) && ly_mail_fits_signature(next.text);
              i++) {
             end = next.end;
             next = line_at(mail, end);
@@ -164,7 +164,7 @@ static void mark_notice(const marking *mail, size_t start, size_t end) {
         phrases += found;
         at += sentence.bytes;
     }
-    if (phrases < LEGAL_PHRASES_LEAST) {
+    if (phrases < LEGAL_PHRASES_MIN) {
         mark(mail, start, end, LY_MAIL_OWN);
     }
 }
@@ -189,16 +189,16 @@ static size_t count_own_bytes(const marking *mail) {
 
 static bool needs_history(const marking *mail) {
     const size_t own_bytes = count_own_bytes(mail);
-    char reply[2 * OWN_BYTES_LEAST];
+    char reply[2 * OWN_BYTES_MIN];
     size_t bytes = 0;
-    for (size_t i = 0; own_bytes < OWN_BYTES_LEAST && i < mail->text.bytes; i++) {
+    for (size_t i = 0; own_bytes < OWN_BYTES_MIN && i < mail->text.bytes; i++) {
         const char byte = mail->text.data[i];
         if (mail->parts[i] == LY_MAIL_OWN &&
             !(is_space(byte) && (bytes == 0 || is_space(reply[bytes - 1])))) {
             reply[bytes++] = byte;
         }
     }
-    bool needs = own_bytes < OWN_BYTES_LEAST && ly_mail_leans_on_history((ly_span){reply, bytes});
+    bool needs = own_bytes < OWN_BYTES_MIN && ly_mail_leans_on_history((ly_span){reply, bytes});
     for (line each = line_at(mail, 0); !is_end(each); each = line_at(mail, each.end)) {
         needs |= is_own(mail, each) && ly_mail_points_below(each.text);
     }
@@ -224,7 +224,7 @@ static bool is_encoded(const marking *mail) {
     line first = line_at(mail, 0);
     first = first.text.bytes > 0 ? first : next_filled(mail, first);
     const bool is_source = ly_mail_starts_source(first.text);
-    bool is_base64 = first.text.bytes >= BASE64_BYTES_LEAST && !ly_mail_is_rule(first.text);
+    bool is_base64 = first.text.bytes >= BASE64_BYTES_MIN && !ly_mail_is_rule(first.text);
     for (line each = first; !is_end(each) && (is_source || is_base64); each = line_at(mail, each.end)) {
         if (is_source && ly_mail_names_encoding(each.text)) {
             return true;

@@ -5,7 +5,7 @@
 
 #define PHRASES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-enum { ATTRIBUTION_BYTES_MOST = 240, SHORT_LINE_BYTES = 80, FIELD_NAME_BYTES_MAX = 24 };
+enum { ATTRIBUTION_BYTES_MAX = 240, SHORT_LINE_BYTES = 80, FIELD_NAME_BYTES_MAX = 24 };
 
 static bool is_alphabetic(char byte) {
     return (ly_ascii_lower(byte) >= 'a' && ly_ascii_lower(byte) <= 'z') || (unsigned char)byte >= 0x80;
@@ -178,7 +178,7 @@ static bool has_only_date_and_sender(ly_span line) {
 
 ly_mail_attribution ly_mail_judge_attribution(ly_span line) {
     const bool is_ruled = ends_with(line, "--");
-    if (line.bytes > ATTRIBUTION_BYTES_MOST || !(is_ruled || ends_with(line, ":") || ends_with(line, "："))) {
+    if (line.bytes > ATTRIBUTION_BYTES_MAX || !(is_ruled || ends_with(line, ":") || ends_with(line, "："))) {
         return LY_ATTRIBUTION_NONE;
     }
     line = strip(line, "- ");
@@ -245,7 +245,7 @@ bool ly_mail_starts_history(ly_span line, ly_span next_line) {
                          "wiadomość oryginalna", "Исходное сообщение", "原始邮件", "邮件原件"))) {
         return true;
     }
-    if (line.bytes > ATTRIBUTION_BYTES_MOST || !is_field(line, FROM)) {
+    if (line.bytes > ATTRIBUTION_BYTES_MAX || !is_field(line, FROM)) {
         return false;
     }
     ly_span sender = line;

@@ -3,7 +3,7 @@
 
 #include "unicode/character.h"
 
-enum { WORD_BYTES_MOST = 32, ACRONYM_LETTERS_MOST = 3 };
+enum { WORD_BYTES_MAX = 32, ACRONYM_LETTERS_MAX = 3 };
 
 static bool is_letter(uint32_t point) {
     return ly_character_of(point).kind == LY_KIND_LETTER;
@@ -58,7 +58,7 @@ static void count_known_word(ly_tally *tally, const ly_word *word, bool is_acron
 
 /* Counts the run of letters at `*at`, and steps past it. */
 static void count_word(ly_tally *tally, ly_span text, size_t *at) {
-    char lower[WORD_BYTES_MOST + 4];
+    char lower[WORD_BYTES_MAX + 4];
     size_t bytes = 0;
     size_t letters = 0;
     size_t capitals = 0;
@@ -71,13 +71,13 @@ static void count_word(ly_tally *tally, ly_span text, size_t *at) {
         uint32_t small = ly_letter_lower(point);
         capitals += small != point;
         is_accented |= ly_letter_is_accented(point);
-        bytes += bytes < WORD_BYTES_MOST ? ly_utf8_encode(small, lower + bytes) : 0;
+        bytes += bytes < WORD_BYTES_MAX ? ly_utf8_encode(small, lower + bytes) : 0;
     }
     tally->words++;
     tally->accented_words += is_accented;
     const ly_word *word = ly_word_find((ly_span){lower, bytes});
     if (word) {
-        count_known_word(tally, word, capitals == letters && letters <= ACRONYM_LETTERS_MOST);
+        count_known_word(tally, word, capitals == letters && letters <= ACRONYM_LETTERS_MAX);
     }
 }
 

@@ -34,7 +34,7 @@ static size_t lower_bound(const ly_tokenizer *tokenizer, size_t low, size_t high
 /* The longest token that starts `text`, of a range that shares its first byte; or NULL. */
 static const ly_added_token *longest(const ly_tokenizer *tokenizer, size_t low, size_t high, ly_span text) {
     const ly_added_token *found = NULL;
-    size_t most = ly_min(text.bytes, LY_ADDED_BYTES_MOST);
+    size_t most = ly_min(text.bytes, LY_ADDED_BYTES_MAX);
     high = ly_min(high, tokenizer->header->added_count);
     for (size_t depth = 1; low < high; depth++) {
         if (tokenizer->added[low].text_bytes == depth) {

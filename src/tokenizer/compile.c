@@ -9,7 +9,7 @@
 #include "tokenizer/piece.h"
 #include "tokenizer/settings.h"
 
-enum { JSON_BYTES_MOST = 1 << 30 }; /* Keeps every offset within 31 bits. */
+enum { JSON_BYTES_MAX = 1 << 30 }; /* Keeps every offset within 31 bits. */
 
 typedef struct compiler {
     ly_arena arena;
@@ -25,7 +25,7 @@ typedef struct compiler {
 /* Appends to the table of text, which may move. */
 static layac_status append_text(compiler *state, ly_span text) {
     ly_buffer_append(&state->text, text.data, text.bytes);
-    if (state->text.bytes > JSON_BYTES_MOST) {
+    if (state->text.bytes > JSON_BYTES_MAX) {
         return ly_fail(LAYAC_ERROR_MODEL, "the tokens add up to more than 1 GiB");
     }
     state->tables.text = state->text.data;
@@ -278,9 +278,9 @@ static layac_status read_added(compiler *state, const ly_json *item, size_t inde
     if (entry->token.flags & LY_ADDED_NORMALIZED) {
         LY_TRY(ly_piece_normalize(&state->header.pipeline, &matched, &state->scratch));
     }
-    if (matched.text.bytes == 0 || matched.text.bytes > LY_ADDED_BYTES_MOST) {
+    if (matched.text.bytes == 0 || matched.text.bytes > LY_ADDED_BYTES_MAX) {
         return ly_fail(LAYAC_ERROR_MODEL, "%s.content must have 1 to %d bytes, but has %zu", where,
-                       LY_ADDED_BYTES_MOST, matched.text.bytes);
+                       LY_ADDED_BYTES_MAX, matched.text.bytes);
     }
     entry->text = (ly_span){ly_arena_copy(&state->arena, matched.text), matched.text.bytes};
     if (!entry->text.data) {
@@ -373,7 +373,7 @@ static layac_status compile(compiler *state, ly_span json, ly_buffer *image) {
 }
 
 layac_status ly_tokenizer_compile(ly_span tokenizer_json, ly_buffer *image) {
-    if (tokenizer_json.bytes > JSON_BYTES_MOST) {
+    if (tokenizer_json.bytes > JSON_BYTES_MAX) {
         return ly_fail(LAYAC_ERROR_MODEL, "a tokenizer of more than 1 GiB is not supported");
     }
     compiler state = {0};

@@ -16,7 +16,7 @@ enum {
     LY_NO_ID = (1 << LY_ID_BITS) - 1, /* Also the mask of an id. Every real id is smaller. */
     LY_RANK_BITS = 64 - 2 * LY_ID_BITS,
     LY_DIRECT_POINTS = 0x800, /* Characters of one or two bytes have their ids in the header. */
-    LY_ADDED_BYTES_MOST = 256 /* Bounds the work of matching added tokens at one place. */
+    LY_ADDED_BYTES_MAX = 256  /* Bounds the work of matching added tokens at one place. */
 };
 
 /* A short string of the settings. */

@@ -161,8 +161,8 @@ static double slope_at(const ly_item *item, double temperature, double doubt) {
 /* The loss is convex, so bisection finds its least. One item's worth of doubt keeps a few items that are all
  * answered right from making every answer certain. */
 static double fit_temperature(const ly_items *items, size_t bucket, size_t count) {
-    double low = LY_TEMPERATURE_LEAST;
-    double high = LY_TEMPERATURE_MOST;
+    double low = LY_TEMPERATURE_MIN;
+    double high = LY_TEMPERATURE_MAX;
     for (size_t i = 0; i < HALVINGS; i++) {
         const double middle = sqrt(low * high);
         double slope = 0;

@@ -377,8 +377,8 @@ static layac_status read_all(reader *in, ly_span text) {
     set->budget = in->request.budget;
     LY_TRY(ly_budget_resolve(set->model, &set->budget));
     in->list = ly_json_get(root, "examples");
-    if (!ly_json_is(in->list, LY_JSON_LIST) || in->list->count == 0 || in->list->count > LY_STATES_MOST) {
-        return refuse("examples: give a list of %d to %d objects", TEXTS_MIN, LY_STATES_MOST);
+    if (!ly_json_is(in->list, LY_JSON_LIST) || in->list->count == 0 || in->list->count > LY_STATES_MAX) {
+        return refuse("examples: give a list of %d to %d objects", TEXTS_MIN, LY_STATES_MAX);
     }
     in->states = ly_arena_alloc(&set->arena, in->list->count, sizeof *in->states);
     in->starts = ly_arena_alloc(&set->arena, in->list->count + 1, sizeof *in->starts);

@@ -29,7 +29,7 @@ static void mark_read(ly_node *source, const ly_node *reader) {
 /* Joins each step to those whose outputs it reads. */
 static void connect(ly_network *network) {
     const ly_plan *plan = network->plan;
-    ly_node *writers[LY_PLAN_BUFFERS_MOST] = {0};
+    ly_node *writers[LY_PLAN_BUFFERS_MAX] = {0};
     size_t segment = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         const ly_step *step = &plan->steps[i];

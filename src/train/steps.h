@@ -56,9 +56,9 @@ struct ly_network {
     float *normed; /* A LINEAR's input after its norm, and the gradient of that. */
     float *normed_gradient;
     float *low_gradient;
-    float *gradients[LY_PLAN_BUFFERS_MOST];
-    bool has_gradient[LY_PLAN_BUFFERS_MOST]; /* A later step has written it, so an earlier one adds to it. */
-    char *work;                              /* `work_bytes` for each thread. */
+    float *gradients[LY_PLAN_BUFFERS_MAX];
+    bool has_gradient[LY_PLAN_BUFFERS_MAX]; /* A later step has written it, so an earlier one adds to it. */
+    char *work;                             /* `work_bytes` for each thread. */
     size_t work_bytes;
 };
 

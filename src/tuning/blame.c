@@ -24,8 +24,8 @@ typedef struct survey {
     ly_scratch *rounded; /* Runs the one product in int8. */
     ly_scratch *rest;    /* Carries its result to the outputs, in floats. */
     float *values;       /* Room for any buffer. */
-    float *outputs[LY_PLAN_OUTPUTS_MOST];
-    double *errors[LY_PLAN_OUTPUTS_MOST]; /* Of each step. */
+    float *outputs[LY_PLAN_OUTPUTS_MAX];
+    double *errors[LY_PLAN_OUTPUTS_MAX]; /* Of each step. */
 } survey;
 
 /* Whether the steps from `first` on need what the buffer holds. */

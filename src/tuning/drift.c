@@ -17,7 +17,7 @@ typedef struct limits {
 static const limits FOR_PROBABILITIES = {0.01, 0.08};
 static const limits FOR_VECTORS = {0.001, 0.005};
 static const double NEAR_TIE = 0.05;
-static const double FLIP_SHARE_MOST = 0.01;
+static const double FLIP_SHARE_MAX = 0.01;
 
 void ly_outcomes_end_answer(ly_outcomes *outcomes) {
     const size_t end = outcomes->values.bytes / sizeof(float);
@@ -94,7 +94,7 @@ layac_status ly_drift_measure(const ly_outcomes *exact, const ly_outcomes *round
     free(changes);
     const limits most = exact->vectors ? FOR_VECTORS : FOR_PROBABILITIES;
     drift->passed = drift->mean <= most.mean && drift->p99 <= most.p99 &&
-                    (double)drift->flips <= FLIP_SHARE_MOST * (double)count;
+                    (double)drift->flips <= FLIP_SHARE_MAX * (double)count;
     return LAYAC_OK;
 }
 

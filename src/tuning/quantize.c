@@ -18,7 +18,7 @@ typedef struct quantizing {
     ly_outcomes exact;
     ly_drift drift;
     const void **sources; /* Where each step's weight was in the checkpoint. */
-    ly_mapping files[LY_CHECKPOINT_FILES_MOST];
+    ly_mapping files[LY_CHECKPOINT_FILES_MAX];
     ly_bundle bundle;
 } quantizing;
 

@@ -8,7 +8,7 @@
 const int8_t ly_q4_levels[16] = {-64, -48, -38, -29, -22, -15, -9, -3, 3, 9, 15, 22, 29, 38, 48, 64};
 
 /* What a normal row reaches anyway when its largest value is 127. */
-static const float GROUP_NORM_MOST = 200;
+static const float GROUP_NORM_MAX = 200;
 
 static float larger(float a, float b) {
     return a > b ? a : b;
@@ -38,7 +38,7 @@ float ly_quantize_q8(const float *rotated, size_t columns, bool for_narrow_sums,
         return NAN;
     }
     float scale =
-        larger(larger(largest, 1e-30F) / 127, for_narrow_sums ? sqrtf(largest_square) / GROUP_NORM_MOST : 0);
+        larger(larger(largest, 1e-30F) / 127, for_narrow_sums ? sqrtf(largest_square) / GROUP_NORM_MAX : 0);
     float inverse = 1 / scale;
     for (size_t i = 0; i < columns; i++) {
         out[i] = (int8_t)(rotated[i] * inverse + copysignf(0.5F, rotated[i]));

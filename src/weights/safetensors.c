@@ -66,7 +66,7 @@ static layac_status read_tensor(const ly_json_member *member, ly_span data, ly_s
     if (!ly_json_is(type, LY_JSON_STRING) || strlen(type->text.data) != type->text.bytes) {
         return refuse("tensor %.200s has no valid \"dtype\"", name);
     }
-    if (!read_sizes(shape, LY_SAFETENSORS_RANK_MOST, tensor->shape)) {
+    if (!read_sizes(shape, LY_SAFETENSORS_RANK_MAX, tensor->shape)) {
         return refuse("tensor %.200s has no valid \"shape\"", name);
     }
     if (!read_sizes(offsets, 2, range) || offsets->count != 2 || range[0] > range[1]) {
@@ -129,9 +129,9 @@ static layac_status split(ly_span contents, ly_span *header, ly_span *data) {
         return refuse("the file is truncated: it has only %zu bytes", contents.bytes);
     }
     memcpy(&bytes, contents.data, sizeof bytes);
-    if (bytes > LY_SAFETENSORS_HEADER_BYTES_MOST) {
+    if (bytes > LY_SAFETENSORS_HEADER_BYTES_MAX) {
         return refuse("it is not a safetensors file, or its header is past the limit of %d bytes",
-                      LY_SAFETENSORS_HEADER_BYTES_MOST);
+                      LY_SAFETENSORS_HEADER_BYTES_MAX);
     }
     if (bytes > contents.bytes - sizeof bytes) {
         return refuse("the file is truncated within its header");

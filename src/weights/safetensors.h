@@ -6,13 +6,13 @@
 #include "weights/tensor.h"
 #include "json/json.h"
 
-enum { LY_SAFETENSORS_RANK_MOST = 8, LY_SAFETENSORS_HEADER_BYTES_MOST = 16 << 20 };
+enum { LY_SAFETENSORS_RANK_MAX = 8, LY_SAFETENSORS_HEADER_BYTES_MAX = 16 << 20 };
 
 typedef struct ly_safetensor {
     const char *name;
     const char *type; /* As the format spells it: "F16", "U8", ... */
     size_t rank;
-    size_t shape[LY_SAFETENSORS_RANK_MOST];
+    size_t shape[LY_SAFETENSORS_RANK_MAX];
     ly_span contents; /* Possibly unaligned. The writer ignores it. */
 } ly_safetensor;
 

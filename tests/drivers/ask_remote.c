@@ -10,7 +10,7 @@
 #include "layac_remote.h"
 #include "json/json.h"
 
-enum { THREADS_MOST = 16 };
+enum { THREADS_MAX = 16 };
 
 static layac_remote *remote;
 static ly_buffer input;
@@ -55,7 +55,7 @@ int main(int count, char **arguments) {
     }
     timeout_ms = strtod(arguments[2], NULL);
     cancel_after_ms = strtod(arguments[3], NULL);
-    size_t thread_count = ly_min(strtoul(arguments[4], NULL, 10), THREADS_MOST);
+    size_t thread_count = ly_min(strtoul(arguments[4], NULL, 10), THREADS_MAX);
     for (int byte = getchar(); byte != EOF; byte = getchar()) {
         ly_buffer_putc(&input, (char)byte);
     }
@@ -65,7 +65,7 @@ int main(int count, char **arguments) {
         print_failure(status);
         thread_count = 0;
     }
-    pthread_t threads[THREADS_MOST];
+    pthread_t threads[THREADS_MAX];
     for (size_t i = 0; i < thread_count; i++) {
         if (pthread_create(&threads[i], NULL, ask_all, NULL) != 0) {
             return 1;

@@ -20,7 +20,7 @@ static const char USAGE[] = "usage: check_gpu_steps FOLDER BATCH... [--floats TE
                             "In int8, the steps with TEXT in their names stay in floats.\n"
                             "A batch is the lengths of its sequences, such as 93 or 7,130,40x96.\n";
 
-enum { SETS_MAX = 3, SEQUENCES_MOST = 4096 };
+enum { SETS_MAX = 3, SEQUENCES_MAX = 4096 };
 
 /* Of a row's error, as a share of its length. */
 typedef struct limits {
@@ -61,9 +61,9 @@ typedef struct checker {
 
     ly_arena arena; /* Of what follows, for one batch. */
     ly_batch batch;
-    float *buffers[LY_PLAN_BUFFERS_MOST]; /* ref's, as the plan goes on, */
-    float *trial[LY_PLAN_BUFFERS_MOST];   /* and for one step. */
-    float *before;                        /* The step's output buffer. */
+    float *buffers[LY_PLAN_BUFFERS_MAX]; /* ref's, as the plan goes on, */
+    float *trial[LY_PLAN_BUFFERS_MAX];   /* and for one step. */
+    float *before;                       /* The step's output buffer. */
     float *input;
     float *actual;
 } checker;
@@ -82,7 +82,7 @@ static layac_status read_offsets(const char *text, size_t longest, uint32_t *off
             copies = length;
             length = strtoul(end + 1, &end, 10);
         }
-        if (length == 0 || length > longest || copies == 0 || copies > SEQUENCES_MOST - *count ||
+        if (length == 0 || length > longest || copies == 0 || copies > SEQUENCES_MAX - *count ||
             (*end != ',' && *end != '\0')) {
             return ly_fail(LAYAC_ERROR_ARGUMENT, "%s", USAGE);
         }
@@ -116,7 +116,7 @@ static void lay_out_options(test_random *random, size_t length, uint32_t *positi
 
 static layac_status make_batch(checker *self, const char *text) {
     size_t count = 0;
-    uint32_t *offsets = ly_arena_alloc(&self->arena, 2 * SEQUENCES_MOST + 1, sizeof *offsets);
+    uint32_t *offsets = ly_arena_alloc(&self->arena, 2 * SEQUENCES_MAX + 1, sizeof *offsets);
     LY_TRY(offsets ? read_offsets(text, self->plan->max_positions, offsets, &count) : ly_fail_memory());
     const size_t tokens = offsets[count];
     uint32_t *ids = ly_arena_alloc(&self->arena, 4 * tokens, sizeof *ids);

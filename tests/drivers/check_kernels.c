@@ -20,7 +20,7 @@
 #include "weights/quantize.h"
 
 enum { INPUT, OUTPUT, MIDDLE };
-enum { TOKENS_MOST = 320, SEQUENCES_MOST = 4, TYPES = 3, VOCABULARY = 11 };
+enum { TOKENS_MAX = 320, SEQUENCES_MAX = 4, TYPES = 3, VOCABULARY = 11 };
 
 static test_random source = {1};
 static ly_arena arena;
@@ -80,7 +80,7 @@ static ly_norm random_norm(size_t width) {
 typedef struct trial {
     ly_step step;
     size_t widths[2];
-    size_t lengths[SEQUENCES_MOST]; /* Ends at the first 0. */
+    size_t lengths[SEQUENCES_MAX]; /* Ends at the first 0. */
     bool parallel;
     ly_backend_options options;
     float tolerance;     /* As a share of a row's typical value. */
@@ -91,7 +91,7 @@ typedef struct trial {
 
 /* The first `sequences` of the trial's, from `first` on. Every third token is wanted. */
 static ly_batch make_batch(const trial *test, size_t first, size_t sequences) {
-    uint32_t(*lists)[TOKENS_MOST] = room(6 * sizeof *lists);
+    uint32_t(*lists)[TOKENS_MAX] = room(6 * sizeof *lists);
     ly_batch batch = {0, 0, 0, lists[0], lists[1], lists[2], lists[3]};
     for (size_t s = first; s < first + sequences && test->lengths[s]; s++) {
         for (uint32_t i = 0; i < test->lengths[s]; i++, batch.token_count++) {
@@ -125,7 +125,7 @@ static float *run_step(const ly_backend *backend, trial test, const ly_batch *ba
                                       {test.widths[OUTPUT], test.step.kind == LY_STEP_GATHER},
                                       {test.middle_width}},
                           .buffer_count = 3,
-                          .max_positions = TOKENS_MOST,
+                          .max_positions = TOKENS_MAX,
                           .parallel = test.parallel};
     void *image = backend->pack ? room(backend->image_bytes(&plan, &test.options)) : NULL;
     float *output = room(batch->token_count * test.widths[OUTPUT] * sizeof *output);
@@ -206,7 +206,7 @@ static void check_step(trial test) {
     test.options.threads = 1;
     const size_t in_width = test.widths[INPUT];
     const size_t out_width = test.widths[OUTPUT];
-    const ly_batch batch = make_batch(&test, 0, SEQUENCES_MOST);
+    const ly_batch batch = make_batch(&test, 0, SEQUENCES_MAX);
     const size_t rows = test.step.kind == LY_STEP_GATHER ? batch.wanted_count : batch.token_count;
     float *input = normal_floats(batch.token_count * in_width, 0, 1);
     for (size_t row = 0; test.outlier > 0 && row < batch.token_count; row += 5) {

@@ -18,14 +18,14 @@ static void check(const ly_json *root) {
     if (!is_accepted(ly_encoder_config_read(root, &encoder))) {
         return;
     }
-    require(encoder.layers >= 1 && encoder.layers <= LY_LAYERS_MOST && encoder.epsilon > 0);
+    require(encoder.layers >= 1 && encoder.layers <= LY_LAYERS_MAX && encoder.epsilon > 0);
     require(encoder.heads >= 1 && encoder.width % (2 * encoder.heads) == 0);
     require(encoder.full_rope_base >= 1 && encoder.sliding_rope_base >= 1);
     if (!is_accepted(ly_decision_config_read(root, &encoder, &decision))) {
         return;
     }
     require(decision.max_len >= 1 && decision.max_len <= encoder.max_positions);
-    require(decision.actions >= 1 && decision.actions <= LY_ACTIONS_MOST);
+    require(decision.actions >= 1 && decision.actions <= LY_ACTIONS_MAX);
     for (size_t bucket = 0; bucket < LY_BUCKETS; bucket++) {
         require(decision.temperatures[bucket] >= 0.5 && decision.temperatures[bucket] <= 5);
     }

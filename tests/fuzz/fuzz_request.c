@@ -8,7 +8,7 @@
 #include "support/tiny_model.h"
 #include "json/json.h"
 
-enum { STEPS_MOST = 4 }; /* A shortlist takes two, and its stability a third. */
+enum { STEPS_MAX = 4 }; /* A shortlist takes two, and its stability a third. */
 
 static bool is_text(const char *text) {
     return *text && ly_utf8_valid_prefix(text, strlen(text)) == strlen(text);
@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     }
     require(layac_context_submit(context, job) == LAYAC_OK);
     bool more = true;
-    for (int step = 0; more && step < STEPS_MOST; step++) {
+    for (int step = 0; more && step < STEPS_MAX; step++) {
         more = layac_context_step(context);
     }
     if (!more) {

@@ -29,8 +29,10 @@ static layac_status answer(server_exchange *exchange, ly_span text, ly_buffer *o
     const ly_json *body = NULL;
     LY_TRY(ly_json_parse(&exchange->arena, text, &body));
     LY_TRY(server_exchange_read(exchange, body));
-    LY_TRY(server_exchange_explain(exchange, layac_submit(exchange->query, exchange->states, exchange->state_count, &options, &exchange->job)));
-    LY_TRY(layac_job_wait(exchange->job, PATIENCE_MS) ? layac_job_status(exchange->job) : server_refuse("it is large"));
+    LY_TRY(server_exchange_explain(exchange, layac_submit(exchange->query, exchange->states,
+                                                          exchange->state_count, &options, &exchange->job)));
+    LY_TRY(layac_job_wait(exchange->job, PATIENCE_MS) ? layac_job_status(exchange->job)
+                                                      : server_refuse("it is large"));
     require(server_exchange_write(exchange, out) == LAYAC_OK);
     return LAYAC_OK;
 }
@@ -62,16 +64,17 @@ static void try_tool(const server_tool *tool, ly_span text, ly_buffer *out) {
 }
 
 static void try_decoding(server_encoding encoding, ly_span packed) {
-    enum { BYTES_MOST = 1 << 16 };
+    enum { BYTES_MAX = 1 << 16 };
     ly_buffer plain = {0};
-    layac_status status = server_decode(encoding, packed, BYTES_MOST, &plain);
-    require((status == LAYAC_OK || status == LAYAC_ERROR_REQUEST) && plain.bytes <= BYTES_MOST);
+    layac_status status = server_decode(encoding, packed, BYTES_MAX, &plain);
+    require((status == LAYAC_OK || status == LAYAC_ERROR_REQUEST) && plain.bytes <= BYTES_MAX);
     ly_buffer_free(&plain);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     if (!version) {
-        require(server_version_load(settings, &version) == LAYAC_OK && server_catalog_make(NULL, &catalog) == LAYAC_OK);
+        require(server_version_load(settings, &version) == LAYAC_OK &&
+                server_catalog_make(NULL, &catalog) == LAYAC_OK);
     }
     const char *end = bytes > 0 ? memchr(data, '\n', bytes) : NULL;
     if (!end) {

@@ -115,7 +115,7 @@ def test_norms_take_values_of_30000(small, tmp_path, monkeypatch):
     report = coreml.export(model, tmp_path / "safe.mlpackage", lengths=[64], requests=FEW)
     assert report["passed"] and report["max_change"] < 0.002 and report["rows_in_package"] == 8
 
-    monkeypatch.setattr("layac.coreml._graph.NORMED_MOST", 30000)
+    monkeypatch.setattr("layac.coreml._graph.NORMED_MAX", 30000)
     assert not coreml.export(model, tmp_path / "plain.mlpackage", lengths=[64], requests=FEW)["passed"]
 
 

@@ -95,7 +95,7 @@ def test_calls_leave_no_objects_behind(agent):
         gc.collect()
         sys._clear_type_cache()  # It holds on to the names of attributes, up to 4,096 of them.
         counts.append(sys.getallocatedblocks())
-    assert counts[2] - counts[1] < 40
+    assert counts[2] - counts[1] < 20
 
 
 def test_it_imports_nothing_heavy(tiny):

@@ -26,7 +26,7 @@ static const ly_batch BATCH = {.sequence_count = 2,
 /* The loss by the reference, with `other` in the place of `replaced`. */
 static double reference_loss(const ly_plan *plan, const ly_step *replaced, const ly_step *other) {
     ly_arena arena = {0};
-    float *buffers[LY_PLAN_BUFFERS_MOST] = {0};
+    float *buffers[LY_PLAN_BUFFERS_MAX] = {0};
     for (size_t i = 0; i < plan->buffer_count; i++) {
         buffers[i] = ly_arena_alloc(&arena, TOKENS * plan->buffers[i].width, sizeof(float));
     }

@@ -9,13 +9,13 @@
 
 #include "base/pool.h"
 
-enum { TASKS_MOST = 67, THREADS_MOST = 9 };
+enum { TASKS_MAX = 67, THREADS_MAX = 9 };
 
 /* The counts are plain, so that ThreadSanitizer sees it if the pool fails to order the writes. */
 typedef struct tally {
     size_t threads;
-    int runs[TASKS_MOST];
-    atomic_int busy[THREADS_MOST];
+    int runs[TASKS_MAX];
+    atomic_int busy[THREADS_MAX];
     atomic_int faults;
 } tally;
 
@@ -32,10 +32,10 @@ static void count_task(void *user, size_t task, size_t thread) {
 /* Returns NULL if each task of many loops ran once, with a thread number of its own. */
 static void *run_loops(void *failure) {
     for (size_t loop = 0; loop < 300; loop++) {
-        tally counts = {1 + loop % THREADS_MOST};
-        const size_t tasks = loop % TASKS_MOST;
+        tally counts = {1 + loop % THREADS_MAX};
+        const size_t tasks = loop % TASKS_MAX;
         ly_pool_run(counts.threads, tasks, count_task, &counts);
-        for (size_t task = 0; task < TASKS_MOST; task++) {
+        for (size_t task = 0; task < TASKS_MAX; task++) {
             if (counts.faults || counts.runs[task] != (task < tasks)) {
                 return failure;
             }

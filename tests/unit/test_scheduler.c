@@ -8,7 +8,7 @@
 #include "support/tiny_model.h"
 #include "support/unit.h"
 
-enum { JOBS = 5, ROW_TOKENS_MOST = 32 /* Of the requests below. */ };
+enum { JOBS = 5, ROW_TOKENS_MAX = 32 /* Of the requests below. */ };
 
 static layac_model *shared_model;
 
@@ -81,7 +81,7 @@ static void expect_answer_and_free(layac_job *job, layac_model *model, size_t fi
 
 static void test_waiting_jobs_share_a_batch(void **state) {
     (void)state;
-    layac_context *context = create_context((size_t)JOBS * ROW_TOKENS_MOST);
+    layac_context *context = create_context((size_t)JOBS * ROW_TOKENS_MAX);
     layac_job *jobs[JOBS];
     for (size_t i = 0; i < JOBS; i++) {
         jobs[i] = submit(context, shared_model, i, 1);
@@ -103,7 +103,7 @@ static void test_a_small_job_does_not_wait_for_large_ones(void **state) {
     layac_model *other_model = test_tiny_open("int8", 1);
     layac_model *models[] = {shared_model, other_model};
     for (size_t i = 0; i < 2; i++) {
-        layac_context *context = create_context((size_t)2 * ROW_TOKENS_MOST);
+        layac_context *context = create_context((size_t)2 * ROW_TOKENS_MAX);
         layac_job *large[] = {submit(context, shared_model, 0, 500), submit(context, shared_model, 0, 500)};
         assert_true(layac_context_step(context));
         layac_job *small = submit(context, models[i], 7, 1);
@@ -125,7 +125,7 @@ static void test_a_blocking_call_overlaps_batches_and_leaves_no_row_unfed(void *
     (void)state;
     layac_model *model = test_tiny_open("f32", 1);
     ly_backend_facts *facts = (ly_backend_facts *)&ly_model_traits_of(model)->facts;
-    facts->batch_tokens = (size_t)2 * ROW_TOKENS_MOST;
+    facts->batch_tokens = (size_t)2 * ROW_TOKENS_MAX;
     facts->overlaps = true;
     layac_context *context = create_context(0);
     for (size_t states = 1; states < 14; states += 2) {
@@ -153,7 +153,7 @@ static void *cancel(void *job) {
 
 static void test_cancelling_from_another_thread_ends_only_that_job(void **state) {
     (void)state;
-    layac_context *context = create_context((size_t)2 * ROW_TOKENS_MOST);
+    layac_context *context = create_context((size_t)2 * ROW_TOKENS_MAX);
     layac_job *doomed = submit(context, shared_model, 0, 20000);
     layac_job *spared = submit(context, shared_model, 0, 3);
     pthread_t thread;
@@ -215,7 +215,7 @@ static void test_things_may_be_freed_in_any_order(void **state) {
 static void test_jobs_may_come_and_go_between_any_steps(void **state) {
     (void)state;
     test_random random = {3};
-    layac_context *context = create_context((size_t)3 * ROW_TOKENS_MOST);
+    layac_context *context = create_context((size_t)3 * ROW_TOKENS_MAX);
     layac_job *jobs[JOBS] = {0};
     size_t answered = 0;
     for (size_t round = 0; round < 80; round++) {

@@ -66,7 +66,7 @@ static void test_option_vectors_are_computed_once_and_kept_within_bounds(void **
     assert_int_equal(count_first_rows(0), 1);
 
     layac_job *warm = create_job(0);
-    for (int list = 1; list <= LY_OPTION_LISTS_MOST; list++) {
+    for (int list = 1; list <= LY_OPTION_LISTS_MAX; list++) {
         layac_job_free(create_job(-list));
     }
     assert_int_equal(count_first_rows(0), OPTION_ROWS + 1);

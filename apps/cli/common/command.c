@@ -12,7 +12,7 @@
 
 void cli_guess_offer(cli_guess *guess, const char *candidate) {
     ly_span name = ly_span_of(candidate);
-    if (guess->word.bytes > LY_SLIPS_BYTES_MOST || name.bytes > LY_SLIPS_BYTES_MOST) {
+    if (guess->word.bytes > LY_SLIPS_BYTES_MAX || name.bytes > LY_SLIPS_BYTES_MAX) {
         return;
     }
     bool is_start = guess->word.bytes >= 4 && strncmp(candidate, guess->word.data, guess->word.bytes) == 0;
@@ -141,7 +141,7 @@ static layac_status take_flag(parser *parse, const char *argument) {
         *(bool *)member = true;
         return equals ? ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes no value", flag->name) : LAYAC_OK;
     }
-    const char *values[CLI_MOST_VALUES] = {equals ? equals + 1 : "", ""};
+    const char *values[CLI_VALUES_MAX] = {equals ? equals + 1 : "", ""};
     size_t wanted = strchr(flag->values, ' ') ? 2 : 1;
     for (size_t i = equals ? 1 : 0; i < wanted; i++) {
         char *unused = NULL;

@@ -26,7 +26,7 @@ typedef enum cli_flag_kind {
     CLI_CALL    /* Calls `take`. The only kind that may be repeated. */
 } cli_flag_kind;
 
-enum { CLI_MOST_VALUES = 2, CLI_MOST_GROUPS = 6 };
+enum { CLI_VALUES_MAX = 2, CLI_GROUPS_MAX = 6 };
 
 typedef struct cli_flag {
     const char *name;   /* "--model". NULL ends a table. */
@@ -65,7 +65,7 @@ typedef struct cli_command {
     struct {
         const cli_group *group; /* NULL ends the list. */
         size_t offset;          /* Of the group's settings, in the command's. */
-    } groups[CLI_MOST_GROUPS + 1];
+    } groups[CLI_GROUPS_MAX + 1];
     cli_exit (*run)(void *settings, cli_operands operands);
 } cli_command;
 

@@ -47,7 +47,7 @@ layac_status cli_input_line(cli_input *input, bool wait, cli_line_kind *kind, ly
         const char *newline = memchr(text.data + input->scanned, '\n', text.bytes - input->scanned);
         size_t end = newline ? (size_t)(newline - text.data) : text.bytes;
         *line = (ly_span){text.data + input->start, end - input->start};
-        bool too_long = !input->skipping && line->bytes > CLI_INPUT_MOST_BYTES;
+        bool too_long = !input->skipping && line->bytes > CLI_INPUT_BYTES_MAX;
         bool whole = !input->skipping && (newline || (input->ended && line->bytes > 0));
         input->scanned = end + (newline != NULL);
         if (too_long || whole || input->skipping) {
@@ -114,9 +114,9 @@ layac_status cli_input_read_all(const char *path, ly_buffer *text) {
     layac_status status = cli_input_open(path, &input);
     while (status == LAYAC_OK && !input.ended) {
         status = fill(&input);
-        if (status == LAYAC_OK && input.text.bytes > CLI_INPUT_MOST_BYTES) {
+        if (status == LAYAC_OK && input.text.bytes > CLI_INPUT_BYTES_MAX) {
             status = ly_fail(LAYAC_ERROR_REQUEST, "%s is longer than the limit of %d MiB", input.name,
-                             CLI_INPUT_MOST_MIB);
+                             CLI_INPUT_MIB_MAX);
         }
     }
     if (status == LAYAC_OK) {

@@ -7,7 +7,7 @@
 #include "json/json.h"
 
 /* The most that is held of one text or one line. */
-enum { CLI_INPUT_MOST_MIB = 64, CLI_INPUT_MOST_BYTES = CLI_INPUT_MOST_MIB << 20 };
+enum { CLI_INPUT_MIB_MAX = 64, CLI_INPUT_BYTES_MAX = CLI_INPUT_MIB_MAX << 20 };
 
 typedef struct cli_input {
     const char *name; /* For messages. */

@@ -10,7 +10,7 @@ typedef struct loader {
     cli_eval *eval;
     const layac_table_facts *facts;
     cli_gold_rows rows;
-    size_t slice_columns[CLI_EVAL_SLICES_MOST];
+    size_t slice_columns[CLI_EVAL_SLICES_MAX];
     bool has_texts;      /* --text was given. */
     const char *request; /* For a row that brings no questions. */
     ly_arena row_arena;
@@ -28,7 +28,7 @@ static layac_status keep(cli_eval *eval, const ly_buffer *text, const char **kep
 static layac_status open_table(loader *in, cli_operands operands) {
     cli_eval *eval = in->eval;
     LY_TRY(cli_golds_pair(&eval->golds, eval->questions.all));
-    const char *wanted[CLI_GOLDS_MOST + CLI_EVAL_SLICES_MOST + 1] = {NULL};
+    const char *wanted[CLI_GOLDS_MAX + CLI_EVAL_SLICES_MAX + 1] = {NULL};
     for (size_t i = 0; i < eval->golds.count; i++) {
         wanted[i] = eval->golds.names[i];
     }

@@ -15,7 +15,7 @@ enum { SKIPPED_SAID = 5 };
 
 static layac_status take_slice(void *settings, const char *const *values) {
     cli_eval *eval = settings;
-    return cli_flag_add_name("--slice", values[0], eval->slices, &eval->slice_count, CLI_EVAL_SLICES_MOST);
+    return cli_flag_add_name("--slice", values[0], eval->slices, &eval->slice_count, CLI_EVAL_SLICES_MAX);
 }
 
 static const cli_flag flags[] = {

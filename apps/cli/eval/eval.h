@@ -9,7 +9,7 @@
 #include "layac_eval.h"
 #include "layac_remote.h"
 
-enum { CLI_EVAL_SLICES_MOST = 16 };
+enum { CLI_EVAL_SLICES_MAX = 16 };
 
 typedef struct cli_eval_case {
     layac_state state;
@@ -18,7 +18,7 @@ typedef struct cli_eval_case {
 
 typedef struct cli_eval {
     cli_golds golds;
-    const char *slices[CLI_EVAL_SLICES_MOST];
+    const char *slices[CLI_EVAL_SLICES_MAX];
     size_t slice_count;
     const char *report;
     bool json;

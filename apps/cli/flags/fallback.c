@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "cli/common/terminal.h"
 
-enum { SECONDS_MOST = 86400 };
+enum { SECONDS_MAX = 86400 };
 
 static const cli_flag flags[] = {
     {"--fallback", "URL",
@@ -30,9 +30,9 @@ const cli_group cli_fallback_group = {"Fallback", flags, release};
 layac_status cli_seconds_read(const char *flag, const char *text, double *ms) {
     char *end = NULL;
     *ms = text ? strtod(text, &end) * 1e3 : 0;
-    if (text && (*end || !(*ms > 0 && *ms <= SECONDS_MOST * 1e3))) {
+    if (text && (*end || !(*ms > 0 && *ms <= SECONDS_MAX * 1e3))) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "%s takes seconds, above 0 and up to %d, such as 0.5", flag,
-                       SECONDS_MOST);
+                       SECONDS_MAX);
     }
     return LAYAC_OK;
 }

@@ -10,7 +10,7 @@
 
 static layac_status take_gold(void *settings, const char *const *values) {
     cli_golds *golds = settings;
-    return cli_flag_add_name("--gold", values[0], golds->names, &golds->count, CLI_GOLDS_MOST);
+    return cli_flag_add_name("--gold", values[0], golds->names, &golds->count, CLI_GOLDS_MAX);
 }
 
 static const cli_flag flags[] = {

@@ -4,18 +4,18 @@
 
 #include "cli/flags/rows.h"
 
-enum { CLI_GOLDS_MOST = 64 };
+enum { CLI_GOLDS_MAX = 64 };
 
 typedef struct cli_golds {
-    const char *names[CLI_GOLDS_MOST + 1]; /* As given. Pairing leaves the columns' names. NULL ends them. */
+    const char *names[CLI_GOLDS_MAX + 1]; /* As given. Pairing leaves the columns' names. NULL ends them. */
     size_t count;
     const char *first_level;
     const char *separator;
 
-    ly_span ids[CLI_GOLDS_MOST];        /* Set by cli_golds_pair. */
-    size_t columns[CLI_GOLDS_MOST];     /* Set by cli_golds_find. */
-    bool counts_from_1[CLI_GOLDS_MOST]; /* Set by cli_golds_settle, as is the next. */
-    bool is_split[CLI_GOLDS_MOST];
+    ly_span ids[CLI_GOLDS_MAX];        /* Set by cli_golds_pair. */
+    size_t columns[CLI_GOLDS_MAX];     /* Set by cli_golds_find. */
+    bool counts_from_1[CLI_GOLDS_MAX]; /* Set by cli_golds_settle, as is the next. */
+    bool is_split[CLI_GOLDS_MAX];
 } cli_golds;
 
 extern const cli_group cli_golds_group;

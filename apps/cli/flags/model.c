@@ -15,8 +15,8 @@ static layac_status take_model(void *user, const char *const *values) {
             return LAYAC_OK;
         }
     }
-    if (settings->value_count == CLI_MODELS_MOST) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--model may be given %d times at most", CLI_MODELS_MOST);
+    if (settings->value_count == CLI_MODELS_MAX) {
+        return ly_fail(LAYAC_ERROR_ARGUMENT, "--model may be given %d times at most", CLI_MODELS_MAX);
     }
     settings->values[settings->value_count++] = values[0];
     settings->name = settings->values[0];

@@ -5,11 +5,11 @@
 #include "cli/common/command.h"
 #include "layac_setup.h"
 
-enum { CLI_MODELS_MOST = 32 };
+enum { CLI_MODELS_MAX = 32 };
 
 typedef struct cli_model {
-    const char *name;                    /* The first --model. */
-    const char *values[CLI_MODELS_MOST]; /* Each --model: MODEL, NAME=MODEL or "auto". */
+    const char *name;                   /* The first --model. */
+    const char *values[CLI_MODELS_MAX]; /* Each --model: MODEL, NAME=MODEL or "auto". */
     size_t value_count;
     const char *device;
     const char *precision;

@@ -10,11 +10,11 @@
 #include "cli/common/input.h"
 #include "cli/common/terminal.h"
 
-enum { OTHERS_MOST = 32 };
+enum { OTHERS_MAX = 32 };
 
 static layac_status take_text(void *settings, const char *const *values) {
     cli_rows *rows = settings;
-    return cli_flag_add_name("--text", values[0], rows->texts, &rows->text_count, CLI_TEXTS_MOST);
+    return cli_flag_add_name("--text", values[0], rows->texts, &rows->text_count, CLI_TEXTS_MAX);
 }
 
 static const cli_flag flags[] = {
@@ -116,7 +116,7 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
     if (operands.count == 0 && isatty(STDIN_FILENO)) {
         return ly_fail(LAYAC_ERROR_ARGUMENT, "name a CSV, TSV or JSON Lines file, or pipe one in");
     }
-    const char *wanted[CLI_TEXTS_MOST + OTHERS_MOST];
+    const char *wanted[CLI_TEXTS_MAX + OTHERS_MAX];
     layac_table_options options = {sizeof options,
                                    rows->format,
                                    rows->encoding,
@@ -128,7 +128,7 @@ layac_status cli_rows_open(cli_rows *rows, cli_operands operands, const char *co
     for (size_t i = 0; i < rows->text_count; i++) {
         wanted[options.column_count++] = rows->texts[i];
     }
-    for (size_t i = 0; others && others[i] && i < OTHERS_MOST; i++) {
+    for (size_t i = 0; others && others[i] && i < OTHERS_MAX; i++) {
         wanted[options.column_count++] = others[i];
     }
     if (rows->header) {

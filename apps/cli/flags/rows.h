@@ -12,10 +12,10 @@
 #include "cli/flags/questions.h"
 #include "layac_table.h"
 
-enum { CLI_TEXTS_MOST = 32 };
+enum { CLI_TEXTS_MAX = 32 };
 
 typedef struct cli_rows {
-    const char *texts[CLI_TEXTS_MOST]; /* From --text. Opening fills in the default. */
+    const char *texts[CLI_TEXTS_MAX]; /* From --text. Opening fills in the default. */
     size_t text_count;
     const char *format;
     const char *encoding;
@@ -26,7 +26,7 @@ typedef struct cli_rows {
     /* Set by cli_rows_open, and released with the group. */
     const char *path; /* "-" for standard input. */
     layac_table *table;
-    size_t columns[CLI_TEXTS_MOST]; /* Of the texts. */
+    size_t columns[CLI_TEXTS_MAX]; /* Of the texts. */
 } cli_rows;
 
 extern const cli_group cli_rows_group;

@@ -63,7 +63,7 @@ static layac_status submit(stream *flow, cli_line_kind kind, ly_span line, slot 
     flow->trailing_blanks = kind == CLI_LINE && ly_span_is_blank(line) ? flow->trailing_blanks + 1 : 0;
     if (kind == CLI_LINE_TOO_LONG) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "body_too_large",
-                          "the line is longer than the limit of %d MiB", CLI_INPUT_MOST_MIB);
+                          "the line is longer than the limit of %d MiB", CLI_INPUT_MIB_MAX);
     }
     if (flow->trailing_blanks > 0) {
         return ly_fail_as(LAYAC_ERROR_REQUEST, "invalid_json", "the line is blank");

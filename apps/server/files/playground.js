@@ -2,7 +2,7 @@
 "use strict";
 
 const ENDPOINT = new URL("v1/systemone", location.href).href;
-const BARS_MOST = 12;
+const BARS_MAX = 12;
 const HINTS = {
   choice: "An option a line, as label or label: description",
   score: "A level a line, lowest first",
@@ -88,7 +88,7 @@ function barOf([label, probability], isBest) {
 function cardOf(id, answer) {
   const options = optionsOf(answer);
   const best = options.reduce((a, b) => (b[1] > a[1] ? b : a));
-  const shown = answer.type === "choice" ? options.slice(0, BARS_MOST) : options;
+  const shown = answer.type === "choice" ? options.slice(0, BARS_MAX) : options;
   const card = element("article", "card", element("h3", "", `${id}: ${best[0]}`),
     ...shown.map((option) => barOf(option, option === best)));
   const note = (className, text) => card.append(element("p", className, text));

@@ -240,7 +240,7 @@ static ly_json retype(ly_builder *out, ly_json value, const char *schema) {
 /* Clients add arguments of their own. But one that is nearly a long name of ours was meant to be that. */
 static layac_status ignore(const server_tool *tool, ly_span key, ly_buffer *ignored) {
     enum { LONG_NAME_BYTES = 7, SLIPS_MAX = 2 };
-    for (size_t i = 0; i < LY_COUNT(arguments) && key.bytes <= LY_SLIPS_BYTES_MOST; i++) {
+    for (size_t i = 0; i < LY_COUNT(arguments) && key.bytes <= LY_SLIPS_BYTES_MAX; i++) {
         ly_span name = ly_span_of(arguments[i].name);
         if (name.bytes >= LONG_NAME_BYTES && takes(tool, name) && ly_count_slips(key, name) <= SLIPS_MAX) {
             return server_refuse("%s has no argument \"%s\"; did you mean %s?", tool->name, key.data,

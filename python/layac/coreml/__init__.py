@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["export"]
 
 LENGTHS = (64, 128, 256, 512)
-LENGTH_MOST = 8192
+LENGTH_MAX = 8192
 BITS = (8, 6, 4)
 
 
@@ -92,8 +92,8 @@ def export(
         raise errors.ArgumentError(f"{package} exists: remove it, or choose another name")
     if bits not in (None, *BITS):
         raise errors.ArgumentError(f"bits is {bits!r}; give 8, 6 or 4, or None for fp16")
-    if not sizes or not all(type(size) is int and 2 <= size <= LENGTH_MOST for size in sizes):
-        raise errors.ArgumentError(f"lengths is {sizes!r}; give numbers of tokens from 2 to {LENGTH_MOST}")
+    if not sizes or not all(type(size) is int and 2 <= size <= LENGTH_MAX for size in sizes):
+        raise errors.ArgumentError(f"lengths is {sizes!r}; give numbers of tokens from 2 to {LENGTH_MAX}")
     lines = encode_lines(requests)
     _need_coremltools()
     from ..backend import _plan_of_engine

@@ -22,7 +22,7 @@ UNSEEN = np.float16(-30000)  # Finite, so that a row of padding is no NaN.
 
 # A norm first divides a row down to this size. The squares of 4,000 such values have a sum that fits fp16,
 # and a row that was divided still has a variance far above epsilon. So the result stays the same.
-NORMED_MOST = 4
+NORMED_MAX = 4
 EMBEDDING_BITS = 8
 
 
@@ -144,7 +144,7 @@ class Pass:
 
     def _normalize(self, step: Step, x: Var) -> Var:
         largest = mb.reduce_max(x=mb.abs(x=x), axes=[1], keep_dims=True)
-        excess = mb.maximum(x=mb.mul(x=largest, y=np.float16(1 / NORMED_MOST)), y=np.float16(1))
+        excess = mb.maximum(x=mb.mul(x=largest, y=np.float16(1 / NORMED_MAX)), y=np.float16(1))
         return mb.layer_norm(
             x=mb.real_div(x=x, y=excess),
             axes=[1],

@@ -10,7 +10,7 @@
 
 static size_t thread_count(const ly_backend_options *options) {
     return ly_min((size_t)(options->threads > 0 ? options->threads : ly_processor_get()->cores),
-                  LY_POOL_THREADS_MOST);
+                  LY_POOL_THREADS_MAX);
 }
 
 static layac_status probe(const ly_backend_options *options, ly_backend_facts *facts) {

@@ -255,9 +255,9 @@ static size_t choose_band_rows(const product *work) {
     const size_t threads = work->scratch->program->threads;
     const size_t in_cache =
         ly_processor_get()->cache_bytes / 2 / work->tile_bytes * work->step->layout.gemm->tile_rows;
-    size_t bands = ly_ceil_div(work->rows, ly_min(ly_max(in_cache, LY_BAND_ROWS_LEAST), LY_TASK_ROWS_MOST));
+    size_t bands = ly_ceil_div(work->rows, ly_min(ly_max(in_cache, LY_BAND_ROWS_MIN), LY_TASK_ROWS_MAX));
     const size_t shared = ly_round_up(bands, threads);
-    if (shared <= 2 * bands && work->rows / shared >= LY_BAND_ROWS_LEAST) {
+    if (shared <= 2 * bands && work->rows / shared >= LY_BAND_ROWS_MIN) {
         bands = shared;
     }
     return ly_round_up(ly_ceil_div(work->rows, bands), 2);

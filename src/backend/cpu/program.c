@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "weights/rotation.h"
 
-enum { INTEGER_COLUMNS_MOST = 1 << 16 }; /* 128 * 127 times this still fits in an int32. */
+enum { INTEGER_COLUMNS_MAX = 1 << 16 }; /* 128 * 127 times this still fits in an int32. */
 
 static layac_status bind_rotation(ly_program *program, ly_cpu_step *step) {
     size_t block = ly_rotation_block(step->step->weight.columns);
@@ -33,9 +33,9 @@ static layac_status bind_rope(ly_program *program, ly_cpu_step *step) {
             return LAYAC_OK;
         }
     }
-    if (program->rope_table_count == LY_ROPE_TABLES_MOST) {
+    if (program->rope_table_count == LY_ROPE_TABLES_MAX) {
         return ly_fail(LAYAC_ERROR_MODEL, "%s: the CPU supports %d RoPE bases in a model", step->step->name,
-                       LY_ROPE_TABLES_MOST);
+                       LY_ROPE_TABLES_MAX);
     }
     program->rope_tables[program->rope_table_count++] = step->step;
     return LAYAC_OK;
@@ -53,7 +53,7 @@ static layac_status bind_linear(ly_program *program, ly_cpu_step *step) {
         ly_max(program->packed_row_bytes, layout->chunks * layout->gemm->input_chunk_bytes);
     program->panel_bytes = ly_max(program->panel_bytes, layout->panel_bytes);
     if (ly_dtype_is_quantized(layout->stored)) {
-        if (step->step->weight.columns > INTEGER_COLUMNS_MOST) {
+        if (step->step->weight.columns > INTEGER_COLUMNS_MAX) {
             return ly_fail(LAYAC_ERROR_MODEL, "%s is too wide for integer products: use the precision f32",
                            step->step->name);
         }

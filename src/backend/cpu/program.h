@@ -8,9 +8,9 @@
 #include "base/buffer.h"
 
 enum {
-    LY_TASK_ROWS_MOST = 288, /* A task of a matrix product is at most this many rows, by one block. */
-    LY_BAND_ROWS_LEAST = 96, /* With fewer, the weights would be fetched and widened too often. */
-    LY_ROPE_TABLES_MOST = 4
+    LY_TASK_ROWS_MAX = 288, /* A task of a matrix product is at most this many rows, by one block. */
+    LY_BAND_ROWS_MIN = 96,  /* With fewer, the weights would be fetched and widened too often. */
+    LY_ROPE_TABLES_MAX = 4
 };
 
 /* How a buffer is laid out is up to the step that wrote it last. */
@@ -48,7 +48,7 @@ struct ly_program {
     ly_kernels kernels;
     size_t threads;
     ly_cpu_step *steps;
-    const ly_step *rope_tables[LY_ROPE_TABLES_MOST]; /* A step of each base and head width. */
+    const ly_step *rope_tables[LY_ROPE_TABLES_MAX]; /* A step of each base and head width. */
     size_t rope_table_count;
     ly_arena arena;
 
@@ -62,7 +62,7 @@ struct ly_program {
 /* One thread's own memory. */
 typedef struct ly_cpu_work {
     float *row;
-    float *sums; /* [LY_TASK_ROWS_MOST][LY_BLOCK_COLUMNS] */
+    float *sums; /* [LY_TASK_ROWS_MAX][LY_BLOCK_COLUMNS] */
     char *panel;
     void *attention;
 } ly_cpu_work;
@@ -76,7 +76,7 @@ struct ly_scratch {
     size_t token_capacity;
     size_t wanted_capacity;
 
-    ly_rows buffers[LY_PLAN_BUFFERS_MOST];
+    ly_rows buffers[LY_PLAN_BUFFERS_MAX];
     char *packed_input;
     ly_row_scale *row_scales;
     uint32_t *positions;    /* Of each token. */
@@ -84,7 +84,7 @@ struct ly_scratch {
     uint32_t *part_offsets; /* [sequences + 1]: how many of one head's attention tasks precede each. */
     ly_cpu_work *work;
 
-    ly_buffer angles[LY_ROPE_TABLES_MOST]; /* [position][cosines, sines], as far as batches have needed. */
+    ly_buffer angles[LY_ROPE_TABLES_MAX]; /* [position][cosines, sines], as far as batches have needed. */
 };
 
 static inline const float *ly_image_floats(const ly_program *program, size_t offset) {

@@ -46,7 +46,7 @@ static size_t carve_all(ly_scratch *scratch) {
     for (size_t thread = 0; thread < program->threads; thread++) {
         ly_cpu_work work;
         work.row = carve(&from, program->row_floats, sizeof(float));
-        work.sums = carve(&from, LY_TASK_ROWS_MOST, LY_BLOCK_COLUMNS * sizeof(float));
+        work.sums = carve(&from, LY_TASK_ROWS_MAX, LY_BLOCK_COLUMNS * sizeof(float));
         work.panel = carve(&from, program->panel_bytes, 1);
         work.attention = carve(&from, program->attention_bytes, 1);
         if (scratch->work) {
@@ -64,7 +64,7 @@ static size_t carve_all(ly_scratch *scratch) {
         ly_scratch_lay_out(scratch, (int)i, LY_FLOAT_ROWS);
     }
     /* Each band ends in a whole tile. */
-    const size_t spare_rows = (tokens / LY_BAND_ROWS_LEAST + 1) * LY_TILE_ROWS_MAX;
+    const size_t spare_rows = (tokens / LY_BAND_ROWS_MIN + 1) * LY_TILE_ROWS_MAX;
     scratch->packed_input = carve(&from, tokens + spare_rows, program->packed_row_bytes);
     return from.used;
 }
@@ -133,7 +133,7 @@ layac_status ly_cpu_scratch_create(const ly_program *program, ly_scratch **scrat
 
 void ly_cpu_scratch_free(ly_scratch *scratch) {
     if (scratch) {
-        for (size_t table = 0; table < LY_ROPE_TABLES_MOST; table++) {
+        for (size_t table = 0; table < LY_ROPE_TABLES_MAX; table++) {
             ly_buffer_free(&scratch->angles[table]);
         }
         ly_pages_free(scratch->memory, scratch->memory_bytes);

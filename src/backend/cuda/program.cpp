@@ -11,7 +11,7 @@
 namespace {
 
 /* Below this many multiplications in a layer, rounding the inputs takes longer than integers save. */
-constexpr double INTEGERS_WORK_LEAST = 8e9;
+constexpr double INTEGERS_WORK_MIN = 8e9;
 
 void find_precise_buffers(const ly_plan &plan, bool *precise, bool *summed) {
     for (size_t i = 0; i < plan.output_count; i++) {
@@ -36,9 +36,9 @@ layac_status check_step(const ly_plan &plan, const ly_step &step, const bool *pr
         return report(LAYAC_ERROR_DEVICE, nullptr, "the CUDA kernels take heads of 32 or 64, and %s has %zu",
                       step.name, step.head_width);
     }
-    if (plan.buffers[step.output].width > ROW_WIDTH_MOST) {
+    if (plan.buffers[step.output].width > ROW_WIDTH_MAX) {
         return report(LAYAC_ERROR_DEVICE, nullptr, "the CUDA kernels take rows of up to %d, and %s has %zu",
-                      ROW_WIDTH_MOST, step.name, plan.buffers[step.output].width);
+                      ROW_WIDTH_MAX, step.name, plan.buffers[step.output].width);
     }
     const bool writes_only_halves = has_heads || (linear && step.epilogue == LY_EPILOGUE_GEGLU);
     const bool adds_normed = linear && step.epilogue == LY_EPILOGUE_ADD && step.norm.weight.data != nullptr;
@@ -64,12 +64,12 @@ void find_widths(ly_program *program) {
             program->inner_width = (int)plan.buffers[step->output].width;
         }
     }
-    program->tokens_most = ARRAY_VALUES_MOST / widest;
+    program->tokens_most = ARRAY_VALUES_MAX / widest;
 }
 
 int find_halves_tokens(const ly_program &program) {
     const double layer_weights = program.width * (4.0 * program.width + 3.0 * program.inner_width);
-    const auto small = (int)std::min(INTEGERS_WORK_LEAST / layer_weights, 1e9);
+    const auto small = (int)std::min(INTEGERS_WORK_MIN / layer_weights, 1e9);
     int tokens = INT_MAX;
     for (size_t i = 0; i < program.plan->step_count; i++) {
         const Operands &operands = program.operands[i];

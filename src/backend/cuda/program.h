@@ -18,13 +18,13 @@ struct Operands {
 struct ly_program {
     const ly_plan *plan;
     Device device;
-    int width;                          /* Of the encoder, */
-    int inner_width;                    /* and of its feed-forward part. */
-    size_t tokens_most;                 /* In a batch. */
-    bool precise[LY_PLAN_BUFFERS_MOST]; /* The buffers that keep f32. */
-    bool summed[LY_PLAN_BUFFERS_MOST];  /* Those that products add to. */
-    int halves_tokens;                  /* Batches of up to this many use no integers. */
-    Operands *operands;                 /* One for each step. */
+    int width;                         /* Of the encoder, */
+    int inner_width;                   /* and of its feed-forward part. */
+    size_t tokens_most;                /* In a batch. */
+    bool precise[LY_PLAN_BUFFERS_MAX]; /* The buffers that keep f32. */
+    bool summed[LY_PLAN_BUFFERS_MAX];  /* Those that products add to. */
+    int halves_tokens;                 /* Batches of up to this many use no integers. */
+    Operands *operands;                /* One for each step. */
     char *memory;
 };
 

@@ -28,8 +28,8 @@ static void queue_linear(const Pass &pass, Queue &queue, size_t index) {
     const Tiling tiling = choose_tiling(linear, integers ? nullptr : pass.measured, device.processors);
     if (tiling.rows > 0) {
         linear_latency(queue, linear, tiling);
-    } else if (integers && linear.input.blocks >= ALTERNATING_BLOCKS_LEAST &&
-               linear.input.blocks <= ALTERNATING_BLOCKS_MOST) {
+    } else if (integers && linear.input.blocks >= ALTERNATING_BLOCKS_MIN &&
+               linear.input.blocks <= ALTERNATING_BLOCKS_MAX) {
         linear_alternating(queue, linear, device.processors);
     } else {
         linear_throughput(queue, linear, tiling.features, device.processors);

@@ -60,7 +60,7 @@ Tiling latency_tiling(const Linear &linear, int processors) {
                 for (const int stages : {3, 4, 6, 8}) {
                     Tiling tiling = {round_up(divide_up(linear.rows, down), ROW_MULTIPLE),
                                      groups * GROUP_COLUMNS, splits, std::min(stages, blocks)};
-                    if (fit_weight_stages(&tiling, linear.input.blocks, SHARED_BYTES_MOST / 2 - 1024) &&
+                    if (fit_weight_stages(&tiling, linear.input.blocks, SHARED_BYTES_MAX / 2 - 1024) &&
                         estimate_latency(linear, tiling, processors) < least) {
                         least = estimate_latency(linear, tiling, processors);
                         best = tiling;
@@ -81,7 +81,7 @@ Tiling throughput_tiling(const Linear &linear, int processors) {
     const auto cost = [&](int features) {
         return divide_up(throughput_tiles(linear, features), processors) * (features + 48);
     };
-    int best = THROUGHPUT_FEATURES_MOST;
+    int best = THROUGHPUT_FEATURES_MAX;
     for (int features = best; features >= throughput_features_least(linear.layer.ending);
          features -= BLOCK_COLUMNS) {
         best = cost(features) < cost(best) ? features : best;

@@ -49,14 +49,14 @@ void describe(const ly_batch &batch, const Description &description);
 struct Workspace {
     Extent capacity;
     char *device_memory;
-    Buffer buffers[LY_PLAN_BUFFERS_MOST];
+    Buffer buffers[LY_PLAN_BUFFERS_MAX];
     __half *integers; /* These two are room for the input of any product of integers. */
     float *row_scales;
     char *description;
 
     char *host_memory; /* Pinned: kernels read and write it in place, which is quicker than a copy. */
     char *host_description;
-    float *outputs[LY_PLAN_OUTPUTS_MOST];
+    float *outputs[LY_PLAN_OUTPUTS_MAX];
 };
 
 /* Makes room for an extent. If the workspace must grow, its contents are lost, and on failure it is empty. */

@@ -7,8 +7,8 @@
 
 namespace {
 
-constexpr size_t TOKENS_STEP = 16, WANTED_LEAST = 8;
-constexpr size_t GROUP_TOKENS_MOST = 8192;
+constexpr size_t TOKENS_STEP = 16, WANTED_MIN = 8;
+constexpr size_t GROUP_TOKENS_MAX = 8192;
 
 /* A group costs hundreds of kernel launches, which are taken to be worth this many padded tokens. */
 constexpr size_t PADDING_WORTH_A_GROUP = 128;
@@ -58,10 +58,10 @@ std::vector<Group> groups_of(const ly_batch &batch) {
     for (const Member &member : members) {
         const size_t own = round_up(member.tokens, TOKENS_STEP);
         if (groups.empty() || avoidable + tokens - own > PADDING_WORTH_A_GROUP ||
-            (groups.back().members.size() + 1) * tokens > GROUP_TOKENS_MOST) {
+            (groups.back().members.size() + 1) * tokens > GROUP_TOKENS_MAX) {
             tokens = own;
             avoidable = 0;
-            groups.push_back({{0, int(tokens), int(WANTED_LEAST)}, {}});
+            groups.push_back({{0, int(tokens), int(WANTED_MIN)}, {}});
         }
         avoidable += tokens - own;
         Group &group = groups.back();

@@ -11,7 +11,7 @@
 namespace {
 
 /* MLX keeps freed buffers for reuse, by default up to all of the memory. Batches of many sizes fill that. */
-constexpr size_t CACHE_BYTES_MOST = 512 << 20;
+constexpr size_t CACHE_BYTES_MAX = 512 << 20;
 constexpr size_t BATCH_TOKENS = 4096;
 
 struct Scratch {
@@ -84,7 +84,7 @@ layac_status probe(const ly_backend_options *, ly_backend_facts *facts) {
 layac_status load(const ly_plan *plan, const ly_backend_options *options, const void *,
                   ly_program **program) {
     return attempt([=] {
-        mx::set_cache_limit(std::min(mx::set_cache_limit(CACHE_BYTES_MOST), CACHE_BYTES_MOST));
+        mx::set_cache_limit(std::min(mx::set_cache_limit(CACHE_BYTES_MAX), CACHE_BYTES_MAX));
         if (!has_gpu()) { /* There MLX fuses operations by running the system's C++ compiler. */
             mx::set_compile_mode(mx::CompileMode::no_fuse);
         }

@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr size_t GRAPHS_MOST = 64;
+constexpr size_t GRAPHS_MAX = 64;
 
 /* Attention takes this many queries at a time. That bounds masks and scores, and lets a window skip keys. */
 constexpr int QUERIES_AT_ONCE = 512;
@@ -176,7 +176,7 @@ const Program::Graph &Program::graph_for(Size size) {
         graphs.splice(graphs.begin(), graphs, found);
         return found->second;
     }
-    if (graphs.size() == GRAPHS_MOST) {
+    if (graphs.size() == GRAPHS_MAX) {
         graphs.pop_back();
     }
     const Graph trace = [this](const std::vector<mx::array> &inputs) {

@@ -8,7 +8,7 @@
 #include "backend/mlx/layout.h"
 
 /* Those of one group, each [sequences, tokens or wanted, width]. */
-using Buffers = std::array<Maybe, LY_PLAN_BUFFERS_MOST>;
+using Buffers = std::array<Maybe, LY_PLAN_BUFFERS_MAX>;
 
 class Program {
   public:

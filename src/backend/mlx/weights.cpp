@@ -12,7 +12,7 @@ extern "C" {
 
 namespace {
 
-constexpr int GROUP_LEAST = 32, GROUP_MOST = 128; /* The sizes of group that MLX has kernels for. */
+constexpr int GROUP_MIN = 32, GROUP_MAX = 128; /* The sizes of group that MLX has kernels for. */
 constexpr int BYTE_OF_ZERO = 128;
 
 template <typename T> mx::array copy_of(const std::vector<T> &values, mx::Shape shape, mx::Dtype type) {
@@ -73,7 +73,7 @@ Matrix::Matrix(const ly_step &step, ly_precision precision)
     : type(precision == LY_PRECISION_F32 || step.keep_float ? mx::float32 : mx::float16) {
     const ly_tensor &tensor = step.weight;
     const bool integers = precision == LY_PRECISION_INT8 || precision == LY_PRECISION_INT4;
-    if (!integers || step.keep_float || tensor.columns % GROUP_LEAST != 0) {
+    if (!integers || step.keep_float || tensor.columns % GROUP_MIN != 0) {
         values = evaluated(mx::astype(*floats_of(tensor), type));
         return;
     }
@@ -108,7 +108,7 @@ void Matrix::keep_integers(const ly_tensor &tensor, bool four_bits) {
     } else {
         values = copy_of(bytes, {rows, columns / 4}, mx::uint32);
     }
-    int group = GROUP_MOST;
+    int group = GROUP_MAX;
     while (columns % group != 0) {
         group /= 2;
     }

@@ -8,12 +8,12 @@
 #include "base/file.h"
 #include "base/module.h"
 
-enum { NAME_BYTES_MOST = 31 };
+enum { NAME_BYTES_MAX = 31 };
 
 /* Entries are never changed or removed, so readers need no lock. The newest of a name is found first. */
 typedef struct entry {
     const struct entry *older;
-    char name[NAME_BYTES_MOST + 1];
+    char name[NAME_BYTES_MAX + 1];
     layac_kernel kernel; /* One of these two is set. */
     layac_backend backend;
 } entry;
@@ -25,11 +25,11 @@ static _Thread_local ly_buffer *loading;
 
 static layac_status add(entry made, const char *name) {
     const size_t bytes = name ? strlen(name) : 0;
-    if (bytes == 0 || bytes > NAME_BYTES_MOST ||
+    if (bytes == 0 || bytes > NAME_BYTES_MAX ||
         strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") < bytes) {
         return ly_fail(LAYAC_ERROR_ARGUMENT,
                        "a kernel or back end needs a name of 1 to %d letters, digits, _ or -",
-                       NAME_BYTES_MOST);
+                       NAME_BYTES_MAX);
     }
     entry *added = malloc(sizeof *added);
     if (!added) {

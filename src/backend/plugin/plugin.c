@@ -29,8 +29,8 @@ typedef struct wrapper_scratch {
     const wrapper *program;
     ly_scratch *inner;
     ly_buffer positions;
-    ly_buffer indices;                      /* The offsets and wanted tokens of a part of a batch. */
-    ly_buffer values[LY_PLAN_OUTPUTS_MOST]; /* A kernel's input and output, or a device's outputs. */
+    ly_buffer indices;                     /* The offsets and wanted tokens of a part of a batch. */
+    ly_buffer values[LY_PLAN_OUTPUTS_MAX]; /* A kernel's input and output, or a device's outputs. */
 } wrapper_scratch;
 
 /* Empties the buffer and gives it room, or returns NULL. */
@@ -194,7 +194,7 @@ static bool fits_device(const wrapper *program, const ly_batch *batch, size_t se
 static layac_status run_device(wrapper_scratch *scratch, const ly_batch *batch) {
     const wrapper *program = scratch->program;
     const ly_plan *plan = program->plan;
-    float *outputs[LY_PLAN_OUTPUTS_MOST] = {NULL};
+    float *outputs[LY_PLAN_OUTPUTS_MAX] = {NULL};
     for (size_t i = 0; i < plan->output_count; i++) {
         outputs[i] = refill(&scratch->values[i], ly_plan_buffer_bytes(plan, plan->outputs[i], batch));
         if (!outputs[i]) {

@@ -9,8 +9,8 @@
 
 typedef struct ref_scratch {
     const ly_plan *plan;
-    float *buffers[LY_PLAN_BUFFERS_MOST];
-    size_t capacity_bytes[LY_PLAN_BUFFERS_MOST];
+    float *buffers[LY_PLAN_BUFFERS_MAX];
+    size_t capacity_bytes[LY_PLAN_BUFFERS_MAX];
 } ref_scratch;
 
 static layac_status probe(const ly_backend_options *options, ly_backend_facts *facts) {
@@ -49,7 +49,7 @@ static layac_status scratch_create(const ly_program *program, ly_scratch **handl
 
 static void scratch_free(ly_scratch *handle) {
     ref_scratch *scratch = (ref_scratch *)handle;
-    for (size_t i = 0; scratch && i < LY_PLAN_BUFFERS_MOST; i++) {
+    for (size_t i = 0; scratch && i < LY_PLAN_BUFFERS_MAX; i++) {
         free(scratch->buffers[i]);
     }
     free(scratch);

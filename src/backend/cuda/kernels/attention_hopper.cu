@@ -262,7 +262,7 @@ void attention_hopper(Queue queue, const Attention &step, Placement placement) {
     const int stages = heads > 1 || keys > TILE_KEYS ? 2 : 1;
     const Division division = {heads, warpgroups, stages, placement.early, queue.backward, many};
     const size_t shared_bytes =
-        placement.alone ? SHARED_BYTES_MOST / 2 + 1024 : division.stages_at(warpgroups);
+        placement.alone ? SHARED_BYTES_MAX / 2 + 1024 : division.stages_at(warpgroups);
     launch(queue, {dim3(step.heads / heads * step.tile_count), warpgroups * WARPGROUP_THREADS, shared_bytes},
            warpgroups == 2 ? hopper_attention_kernel<2> : hopper_attention_kernel<1>, step, division);
 }

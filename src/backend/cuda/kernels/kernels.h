@@ -13,9 +13,9 @@ enum {
     ROW_MULTIPLE = 8,                    /* Kernels compute whole eights of rows. Spare rows hold anything. */
     SLACK_BYTES = 512 * BLOCK_ROW_BYTES, /* A tile may read this far past the last plane. */
     QUERY_TILE_ROWS = 64,
-    SHARED_BYTES_MOST = 227 * 1024, /* Of a block on sm_90. The portable kernels stay within 48 KB. */
-    ROW_WIDTH_MOST = 8192,          /* Of a buffer: the row kernels give each thread eight columns. */
-    ARRAY_VALUES_MOST = 1 << 30     /* Of a buffer: kernels index it in 32 bits. */
+    SHARED_BYTES_MAX = 227 * 1024, /* Of a block on sm_90. The portable kernels stay within 48 KB. */
+    ROW_WIDTH_MAX = 8192,          /* Of a buffer: the row kernels give each thread eight columns. */
+    ARRAY_VALUES_MAX = 1 << 30     /* Of a buffer: kernels index it in 32 bits. */
 };
 
 __host__ __device__ constexpr int divide_up(int value, int divisor) {
@@ -111,16 +111,16 @@ constexpr int latency_groups_most(Ending ending, int splits, bool integers) {
     return integers && splits == 2 ? 0 : most[ending][splits - 1];
 }
 
-enum { THROUGHPUT_ROWS = 128, THROUGHPUT_FEATURES_MOST = 256 };
+enum { THROUGHPUT_ROWS = 128, THROUGHPUT_FEATURES_MAX = 256 };
 
 /* The throughput kernel's tiles have this many features, or more in steps of BLOCK_COLUMNS. Only a sum into
  * the residual has so few features that narrower tiles fill the GPU better. */
 constexpr int throughput_features_least(Ending ending) {
-    return ending == END_ADD ? 128 : THROUGHPUT_FEATURES_MOST;
+    return ending == END_ADD ? 128 : THROUGHPUT_FEATURES_MAX;
 }
 
 /* The alternating kernel takes integers, in rows of this many blocks. */
-enum { ALTERNATING_BLOCKS_LEAST = 6, ALTERNATING_BLOCKS_MOST = 8, ALTERNATING_FEATURES = 128 };
+enum { ALTERNATING_BLOCKS_MIN = 6, ALTERNATING_BLOCKS_MAX = 8, ALTERNATING_FEATURES = 128 };
 
 size_t latency_shared_bytes(const Tiling &tiling, int blocks);
 void linear_latency(Queue queue, const Linear &linear, const Tiling &tiling);            /* sm_90. */
@@ -132,12 +132,12 @@ void linear_portable(Queue queue, const Linear &linear);
 
 enum {
     CHUNK_COLUMNS = 256, /* What a warp rotates at once. */
-    CHUNKS_MOST = 16,
+    CHUNKS_MAX = 16,
     INTEGER_BLOCK_COLUMNS = BLOCK_ROW_BYTES
 };
 
 constexpr bool can_round(int width) {
-    return width % 8 == 0 && width >= CHUNK_COLUMNS && width < 2 * CHUNKS_MOST * CHUNK_COLUMNS;
+    return width % 8 == 0 && width >= CHUNK_COLUMNS && width < 2 * CHUNKS_MAX * CHUNK_COLUMNS;
 }
 
 /* What turns a product's input into integers. A row is normed, if the step has a norm; each column takes its

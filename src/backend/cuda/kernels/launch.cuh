@@ -33,7 +33,7 @@ void launch(Queue queue, const Grid &grid, void (*kernel)(Parameters...), const 
         attribute.val.clusterDim = {grid.cluster, 1, 1};
     }
     if (grid.shared_bytes > 48 * 1024) {
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES_MOST);
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES_MAX);
     }
     cudaLaunchKernelEx(&config, kernel, arguments...);
 }

@@ -9,7 +9,7 @@
 
 namespace {
 
-enum { WARPS_MOST = 8, ROUND_BLOCKS = 4, PART_BYTES = WARP_LANES * sizeof(Piece) };
+enum { WARPS_MAX = 8, ROUND_BLOCKS = 4, PART_BYTES = WARP_LANES * sizeof(Piece) };
 
 /* Offsets in shared memory, which starts with the ring of rows. No barrier is used twice. */
 struct Floorplan {
@@ -29,7 +29,7 @@ Floorplan floorplan_of(const Tiling &tiling, int blocks) {
     /* A warpgroup multiplies 64 rows, however few the tile has. */
     plan.received = max(plan.inbox + (tiling.splits - 1) * parts * PART_BYTES,
                         plan.weights + WARPGROUP_ROWS * BLOCK_ROW_BYTES);
-    plan.full = plan.received + (WARPS_MOST + 1) * BARRIER_BYTES;
+    plan.full = plan.received + (WARPS_MAX + 1) * BARRIER_BYTES;
     plan.used = plan.full + round_up(divide_up(blocks, tiling.splits), ROUND_BLOCKS) * BARRIER_BYTES;
     plan.end = 2 * plan.used - plan.full;
     return plan;
@@ -230,7 +230,7 @@ __device__ void consume(const Share &share, int warp) {
 
 /* One or two warpgroups multiply, and a last warp copies. */
 template <Ending ENDING, typename Sum, int GROUPS, int SPLITS>
-__global__ void __launch_bounds__((WARPS_MOST + 1) * WARP_LANES)
+__global__ void __launch_bounds__((WARPS_MAX + 1) * WARP_LANES)
     latency_kernel(const __grid_constant__ Linear linear, const __grid_constant__ Tiling tiling,
                    const __grid_constant__ Floorplan plan) {
     if (tiling.early) {

@@ -14,7 +14,7 @@ enum {
     CLUSTER = 2,
     STAGES = 4,
     ROW_BYTES = THROUGHPUT_ROWS * BLOCK_ROW_BYTES,
-    WEIGHT_BYTES = THROUGHPUT_FEATURES_MOST * BLOCK_ROW_BYTES,
+    WEIGHT_BYTES = THROUGHPUT_FEATURES_MAX * BLOCK_ROW_BYTES,
     STAGE_BYTES = ROW_BYTES + WEIGHT_BYTES,
     OUTBOX_BYTES = 16 * BLOCK_ROW_BYTES, /* A warp has two. */
     BARRIERS_AT = STAGES * STAGE_BYTES + WARPS * 2 * OUTBOX_BYTES,
@@ -69,7 +69,7 @@ template <int FEATURES> struct Tile {
 };
 
 /* How many groups of the residual wait in registers during the product. Without rests, all do. */
-template <typename Sum> constexpr int EARLY_GROUPS_MOST = std::is_same_v<Sum, int> ? 8 : 4;
+template <typename Sum> constexpr int EARLY_GROUPS_MAX = std::is_same_v<Sum, int> ? 8 : 4;
 
 __device__ void prefetch_residual(const Buffer &output, int row, int group) {
     const int column = group * GROUP_COLUMNS;
@@ -101,7 +101,7 @@ __device__ void produce(const Linear &linear, Stages stages, Tile<FEATURES> tile
             copy_in_to_both(stages.weights(cursor.stage) + my_first * BLOCK_ROW_BYTES, weights, MY_BYTES,
                             full);
             const int group = GROUPS - left + (INTEGERS ? 2 * STAGES : 0);
-            if (ENDING == END_ADD && group >= (INTEGERS ? 0 : EARLY_GROUPS_MOST<Sum>)&&group < GROUPS) {
+            if (ENDING == END_ADD && group >= (INTEGERS ? 0 : EARLY_GROUPS_MAX<Sum>)&&group < GROUPS) {
                 prefetch_residual(linear.output, row, feature / GROUP_COLUMNS + group);
             }
             rows += linear.input.capacity * BLOCK_COLUMNS;
@@ -179,7 +179,7 @@ template <Ending ENDING, typename Sum> struct Consumer {
     __device__ void compute(int row, int feature, Positions<2> &positions, int next_row) {
         enum { BLOCK_GROUPS = ENDING == END_GEGLU ? 4 : 2 };
         constexpr bool INTEGERS = std::is_same_v<Sum, int>;
-        constexpr int EARLY_GROUPS = GROUPS < EARLY_GROUPS_MOST<Sum> ? GROUPS : EARLY_GROUPS_MOST<Sum>;
+        constexpr int EARLY_GROUPS = GROUPS < EARLY_GROUPS_MAX<Sum> ? GROUPS : EARLY_GROUPS_MAX<Sum>;
         Sum sums[GROUPS * 16];
         int stage = start_block<true>(sums);
         Epilogue<ENDING, Sum, GROUPS> epilogue(linear, row, linear.rows, feature);
@@ -217,7 +217,7 @@ template <Ending ENDING, typename Sum> struct Consumer {
             tile.advance();
             const int next_row = tile.row() + warp * 16;
             if (ENDING == END_GEGLU && linear.layer.features - feature <= FEATURES / 2) {
-                compute<THROUGHPUT_FEATURES_MOST / GROUP_COLUMNS / 2>(row, feature, positions, next_row);
+                compute<THROUGHPUT_FEATURES_MAX / GROUP_COLUMNS / 2>(row, feature, positions, next_row);
             } else {
                 compute<FEATURES / GROUP_COLUMNS>(row, feature, positions, next_row);
             }
@@ -263,7 +263,7 @@ using Kernel = void (*)(Linear, bool);
 
 template <Ending ENDING, typename Sum, int FEATURES = throughput_features_least(ENDING)>
 Kernel kernel_of(int features) {
-    if constexpr (FEATURES == THROUGHPUT_FEATURES_MOST) {
+    if constexpr (FEATURES == THROUGHPUT_FEATURES_MAX) {
         return throughput_kernel<ENDING, Sum, FEATURES>;
     } else {
         return features == FEATURES ? throughput_kernel<ENDING, Sum, FEATURES>

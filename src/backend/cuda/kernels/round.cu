@@ -283,7 +283,7 @@ template <int CHUNKS> struct Rounder {
 };
 
 constexpr int warps_of(int chunks) {
-    return chunks < CHUNKS_MOST ? 8 : 4;
+    return chunks < CHUNKS_MAX ? 8 : 4;
 }
 
 /* As many as registers allow. */
@@ -340,7 +340,7 @@ __global__ void __launch_bounds__(WARPS *WARP_LANES, BLOCKS)
 
 using Kernel = void (*)(Buffer, Rounding, Linear, bool, bool);
 
-template <int CHUNKS = CHUNKS_MOST> Kernel kernel_of(int width) {
+template <int CHUNKS = CHUNKS_MAX> Kernel kernel_of(int width) {
     if constexpr (CHUNKS > 1) {
         if (width < CHUNKS * CHUNK_COLUMNS) {
             return kernel_of<CHUNKS / 2>(width);
@@ -357,10 +357,10 @@ void round_rows(Queue queue, const Buffer &input, bool spent, const Rounding &ro
     const int warps = warps_of(chunks);
     const int needed_bytes = ((2 + 2 * warps) * input.width + rounding.block) * sizeof(__half);
     const int resident =
-        min(resident_blocks(chunks), SHARED_BYTES_MOST / (needed_bytes + BLOCK_RESERVED_BYTES));
+        min(resident_blocks(chunks), SHARED_BYTES_MAX / (needed_bytes + BLOCK_RESERVED_BYTES));
     const int blocks = min(linear.rows / warps, resident * processors);
     /* Blocks would crowd onto the processors that the kernel before leaves first, if those had room. */
-    const int fair_bytes = SHARED_BYTES_MOST / (max(divide_up(blocks, processors), 2) + 1);
+    const int fair_bytes = SHARED_BYTES_MAX / (max(divide_up(blocks, processors), 2) + 1);
     const size_t shared_bytes = max(needed_bytes, fair_bytes);
     launch(queue, {dim3(blocks), warps * WARP_LANES, shared_bytes}, kernel_of(input.width), input, rounding,
            linear, queue.backward, spent);

@@ -7,7 +7,7 @@ enum { INT8_VECTORS = 2 };
 #include "backend/cpu/kernels/generic/narrow.h"
 #include "backend/cpu/kernels/generic/quantize.h"
 
-enum { MULTIPLE_MOST = 64 };
+enum { MULTIPLE_MAX = 64 };
 
 INLINE char *group_at(char *out, size_t group, size_t stride) {
     return out + group / CHUNK_GROUPS * stride + group % CHUNK_GROUPS * GROUP_BYTES;
@@ -57,7 +57,7 @@ static ly_row_scale pack_int8(const float *row, size_t chunks, float weight_norm
         largest = vf_max(largest, range);
     }
     /* A whole row's sum must fit in 32 bits, even if a multiple is rounded up by one. */
-    const size_t steps = ly_min(MULTIPLE_MOST, INT32_MAX / (chunks * LY_CHUNK_BYTES * 127 * 128) - 1);
+    const size_t steps = ly_min(MULTIPLE_MAX, INT32_MAX / (chunks * LY_CHUNK_BYTES * 127 * 128) - 1);
     const float scale = scale_for(vf_largest(largest), vf_sum(witness)) / (float)steps;
     const float inverse_scale = 1 / scale;
     for (size_t group = 0; group < chunks * CHUNK_GROUPS; group++) {

@@ -18,7 +18,7 @@
 INLINE size_t spin(size_t rounds, size_t count, size_t products, accumulate_fn accumulate) {
     vi weights = vi_all(0x3C113C07); /* Small and normal as f32 and as bf16. */
     vi inputs = vi_all(0x3C053C13);
-    vi sums[TILE_ROWS_MOST * TILE_VECTORS_MOST];
+    vi sums[TILE_ROWS_MAX * TILE_VECTORS_MAX];
     UNROLL
     for (size_t i = 0; i < count; i++) {
         sums[i] = vi_all((int32_t)i << 23);

@@ -5,7 +5,7 @@
 
 #include "backend/cpu/fetch.h"
 
-enum { TILE_ROWS_MOST = 12, TILE_VECTORS_MOST = 4, CHUNK_WORDS = LY_CHUNK_BYTES / 4 };
+enum { TILE_ROWS_MAX = 12, TILE_VECTORS_MAX = 4, CHUNK_WORDS = LY_CHUNK_BYTES / 4 };
 
 typedef vi (*accumulate_fn)(vi sums, vi weights, vi inputs);
 
@@ -24,7 +24,7 @@ INLINE char *sums_at(const ly_tile *tile, size_t row, size_t vector) {
 
 INLINE void multiply_rows(const ly_tile *tile, size_t rows, size_t tile_rows, size_t vectors,
                           accumulate_fn accumulate) {
-    vi sums[TILE_ROWS_MOST][TILE_VECTORS_MOST];
+    vi sums[TILE_ROWS_MAX][TILE_VECTORS_MAX];
     UNROLL
     for (size_t row = 0; row < rows; row++) {
         UNROLL
@@ -38,7 +38,7 @@ INLINE void multiply_rows(const ly_tile *tile, size_t rows, size_t tile_rows, si
         fetch_upcoming(tile, chunk);
         INNER_LOOP
         for (size_t word = 0; word < CHUNK_WORDS; word++, panel += vectors * VECTOR_BYTES) {
-            vi weights[TILE_VECTORS_MOST];
+            vi weights[TILE_VECTORS_MAX];
             UNROLL
             for (size_t v = 0; v < vectors; v++) {
                 weights[v] = vi_load(panel + v * VECTOR_BYTES);
