@@ -88,7 +88,7 @@ check-newcomer:
 
 check-docs: tests $(VENV)/installed ## Run the manual's examples, or only those of PAGE; REFRESH=1 rewrites their output
 	@tools/setup.sh docs
-	REFRESH=$(REFRESH) LAYAC_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_manual.py -m manual \
+	REFRESH=$(REFRESH) LAYAC_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q tests/python/project/test_manual.py -m manual \
 	    $(if $(PAGE),-k '$(PAGE)')
 
 # One build serves the sanitizer's tests and the fuzzers.
@@ -104,7 +104,7 @@ check-tsan: $(VENV)/installed
 	@tools/setup.sh build test clang
 	@$(call cmake,$(BUILD)/tsan,$(tsan_flags) -DLAYAC_BUILD_TESTS=ON,thread_tests layac make_checkpoint fall_back)
 	$(call ctest,$(BUILD)/tsan) --label-regex threads
-	$(call pytest,$(BUILD)/tsan) -m 'not slow' $(addprefix tests/python/test_,serve_load.py fallback.py mcp.py)
+	$(call pytest,$(BUILD)/tsan) -m 'not slow' $(addprefix tests/python/server/test_,serve_load.py fallback.py mcp.py)
 
 check-clang:
 	@tools/setup.sh build test clang

@@ -1,4 +1,4 @@
-/* A taught file, in memory. docs/teach.md describes the format. */
+/* A taught file, in memory. taught.c reads and writes its format. */
 #ifndef LY_TAUGHT_TAUGHT_H
 #define LY_TAUGHT_TAUGHT_H
 

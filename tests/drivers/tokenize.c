@@ -1,4 +1,4 @@
-/* Runs a tokenizer for tests/python/test_tokenizer.py.
+/* Runs a tokenizer for tests/python/models/test_tokenizer.py.
  *
  *     tokenize TOKENIZER_JSON encode|decode|describe < records > records
  *

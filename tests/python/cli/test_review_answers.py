@@ -65,7 +65,7 @@ def test_a_refusal_offers_an_index_only_where_one_is_read(layac, speck, tmp_path
 
 
 def test_serve_and_label_list_the_same_doubts(layac, serve, speck, tmp_path):
-    texts = [f"ticket {i} about {'money ' * (i % 5)}" .strip() for i in range(30)]
+    texts = [f"ticket {i} about {'money ' * (i % 5)}".strip() for i in range(30)]
     questions = {"team": {"type": "choice", "instructions": "Which?", "criteria": ["a", "bb", "ccc"]}}
     (tmp_path / "asked.json").write_text(json.dumps(questions))
     table = save_csv(tmp_path / "texts.csv", [{"text": text} for text in texts])

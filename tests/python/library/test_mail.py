@@ -4,13 +4,13 @@ import json
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from conftest import DATA
 from engine import as_lines
 
-FILES = Path(__file__).parent.parent / "data" / "mail"
+FILES = DATA / "mail"
 REPLY = "That fixed it, the export works again now."
 OLD = "I want a refund right now. Give me my money back."
 SAM = "Sam Roe <sam@example.com>"

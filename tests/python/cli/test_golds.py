@@ -1,13 +1,13 @@
 """Gold cells as people save them mean the same to eval, teach and calibrate."""
 
 import json
-from pathlib import Path
 
 import pytest
 
+from conftest import DATA
 from tables import save_csv
 
-FILES = Path(__file__).parent.parent / "data" / "golds"
+FILES = DATA / "golds"
 URGENT = ("--text", "body", "--gold", "g", "--score", "Urgent?", "low,medium,high")
 
 
