@@ -28,9 +28,10 @@ static double model_ms;
         model_ms += ly_clock_ms() - start_ms;                                                                \
     }
 
-METER(ly_cpu_run_linear, (ly_scratch *scratch, const ly_cpu_step *step), (scratch, step))
-METER(ly_cpu_run_rows, (ly_scratch *scratch, const ly_cpu_step *step), (scratch, step))
-METER(ly_cpu_run_attention, (ly_scratch *scratch, const ly_cpu_step *step, bool only_wanted), (scratch, step, only_wanted))
+METER(ly_cpu_run_linear, (ly_scratch * scratch, const ly_cpu_step *step), (scratch, step))
+METER(ly_cpu_run_rows, (ly_scratch * scratch, const ly_cpu_step *step), (scratch, step))
+METER(ly_cpu_run_attention, (ly_scratch * scratch, const ly_cpu_step *step, bool only_wanted),
+      (scratch, step, only_wanted))
 
 typedef struct session {
     layac_engine *engine;
@@ -64,7 +65,8 @@ static layac_status embed(session *self) {
     LY_TRY(ly_json_parse(&self->arena, self->line, &request));
     const ly_json *states = ly_json_get(request, "states");
     const char **texts = ly_arena_alloc(&self->arena, states->count, sizeof *texts);
-    float *vectors = ly_arena_alloc(&self->arena, states->count, layac_embed_width(self->embedder) * sizeof(float));
+    float *vectors =
+        ly_arena_alloc(&self->arena, states->count, layac_embed_width(self->embedder) * sizeof(float));
     if (!texts || !vectors) {
         return ly_fail_memory();
     }
@@ -75,9 +77,10 @@ static layac_status embed(session *self) {
 }
 
 static layac_status teach(session *self) {
-    const layac_teach_options options = {.size = sizeof options, .registry = layac_engine_registry(self->engine)};
-    return layac_teach(self->context, layac_engine_model(self->engine), self->line.data, self->line.bytes, &options,
-                       &self->taught, &self->output);
+    const layac_teach_options options = {.size = sizeof options,
+                                         .registry = layac_engine_registry(self->engine)};
+    return layac_teach(self->context, layac_engine_model(self->engine), self->line.data, self->line.bytes,
+                       &options, &self->taught, &self->output);
 }
 
 static layac_status record_case(session *self, size_t index, const ly_json *example) {

@@ -46,7 +46,7 @@ LAYAC_API layac_status layac_fallback_info(layac_fallback *fallback, char **json
 
 typedef struct layac_fallback_call {
     size_t size;
-    const char *local;   /* For layac_fallback_answer: the local response. With NULL, every question is sent. */
+    const char *local; /* For layac_fallback_answer: the local response. With NULL, every question is sent. */
     const char *failure; /* The code of a try for this request that failed. Every answer is then marked. */
     double waited_ms;    /* The part of the timeout that has passed already. */
     bool (*cancelled)(void *user); /* As in layac_remote_call. */

@@ -37,11 +37,12 @@ typedef struct layac_ranked {
     size_t tokens_dropped; /* At the document's end, which the embedder did not read. */
 } layac_ranked;
 
-/* Fills `ranked` with all `count` documents, the best first. Equal ones keep their order. The embedder is that
- * for English if the query and the documents are in English. `document_bytes` may be NULL if they end with NUL. */
+/* Fills `ranked` with all `count` documents, the best first. Equal ones keep their order. The embedder is
+ * that for English if the query and the documents are in English. `document_bytes` may be NULL if they end
+ * with NUL. */
 LAYAC_API layac_status layac_rank(layac_engine *engine, const char *query, const char *const *documents,
-                                  const size_t *document_bytes, size_t count, const layac_rank_options *options,
-                                  layac_ranked *ranked);
+                                  const size_t *document_bytes, size_t count,
+                                  const layac_rank_options *options, layac_ranked *ranked);
 
 #ifdef __cplusplus
 }

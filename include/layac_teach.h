@@ -35,8 +35,8 @@ extern "C" {
 /* Reads the whole file, and gives one reference. A damaged one fails with LAYAC_ERROR_MODEL. */
 LAYAC_API layac_status layac_taught_open(const char *path, layac_taught **taught);
 
-/* Gives one reference to the questions of both, for answering. Their ids must differ, and they must agree on the
- * embedder, the model, the state key and the cleaning of mail. */
+/* Gives one reference to the questions of both, for answering. Their ids must differ, and they must agree on
+ * the embedder, the model, the state key and the cleaning of mail. */
 LAYAC_API layac_status layac_taught_join(layac_taught *first, layac_taught *second, layac_taught **joined);
 
 LAYAC_API layac_taught *layac_taught_retain(layac_taught *taught);

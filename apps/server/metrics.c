@@ -127,7 +127,8 @@ static void write_histogram(ly_buffer *out, server_histogram histogram) {
 
 void server_metrics_write(ly_buffer *out) {
     pthread_mutex_lock(&lock);
-    server_metrics_write_heading(out, "layac_requests_total", "counter", "Requests. 499 means that the client left.");
+    server_metrics_write_heading(out, "layac_requests_total", "counter",
+                                 "Requests. 499 means that the client left.");
     for (const request_series *each = requests; each < requests + REQUEST_SERIES_MAX && each->route; each++) {
         ly_buffer_printf(out, "layac_requests_total{route=\"%s\",status=\"%u\"} %" PRIu64 "\n", each->route,
                          each->status, each->count);

@@ -21,12 +21,12 @@ typedef struct server_settings {
     bool loads_on_demand; /* A request may make an embedder load. */
     int models_max;       /* A load of more decision models fails; 0 for any number. */
     int batch_tokens;
-    double min_confidence; /* For a request that has none; 0 for no threshold. */
-    int token_budget;      /* The largest max_len and head_max_len; 0 for the usual. */
-    int tournament_group;  /* If not 0, more options than this meet in groups of this size. */
+    double min_confidence;     /* For a request that has none; 0 for no threshold. */
+    int token_budget;          /* The largest max_len and head_max_len; 0 for the usual. */
+    int tournament_group;      /* If not 0, more options than this meet in groups of this size. */
     const char *default_model; /* For a request that has no "default_model"; or NULL. */
     bool detects_task;         /* Likewise for "auto_task_detection". */
-    bool strict;           /* Leave out of a response whatever Jev does not send. */
+    bool strict;               /* Leave out of a response whatever Jev does not send. */
 
     /* Only for HTTP. */
     const char *host;

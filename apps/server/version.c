@@ -68,8 +68,7 @@ static layac_status take_taught(server_version *version, layac_taught *taught) {
     layac_registry *registry = layac_engine_registry(version->engine);
     bool has_match = version->model_count == 0;
     for (size_t i = 0; i < version->model_count; i++) {
-        has_match |=
-            layac_taught_check(taught, registry, version->models[i].model) == LAYAC_OK;
+        has_match |= layac_taught_check(taught, registry, version->models[i].model) == LAYAC_OK;
     }
     LY_TRY(has_match ? layac_drift_create(taught, DRIFT_ANSWERS, &version->drift) : LAYAC_ERROR_MODEL);
     char *info = NULL;

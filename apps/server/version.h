@@ -30,7 +30,7 @@ typedef struct server_version {
     layac_drift *drift;    /* Of the taught file's answers, or NULL. */
     server_model embedder; /* The first that is loaded; or zeroed. */
     bool has_embedders;    /* Loaded or not. */
-    const char *names; /* "auto" and the models', with commas. */
+    const char *names;     /* "auto" and the models', with commas. */
 } server_version;
 
 /* Loads all models, and has each answer a request. Gives one reference. */

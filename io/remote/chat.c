@@ -147,7 +147,8 @@ static layac_status read_content(ly_exchange *exchange, ly_span content) {
     }
     /* The bare option is a clear answer to a lone question. */
     const bool quoted = status == LAYAC_OK && answers->type == LY_JSON_STRING;
-    return ly_exchange_choose(exchange, exchange->asked, quoted ? answers : &(ly_json){.type = LY_JSON_STRING, .text = content});
+    return ly_exchange_choose(exchange, exchange->asked,
+                              quoted ? answers : &(ly_json){.type = LY_JSON_STRING, .text = content});
 }
 
 layac_status ly_chat_read(ly_exchange *exchange, const ly_json *reply) {

@@ -5,7 +5,8 @@
 
 layac_status ly_exchange_prepare(ly_span request, layac_taught *taught, layac_job **job) {
     const layac_query_options options = {.size = sizeof options, .taught = taught};
-    const layac_ask_options unanswered = {.size = sizeof unanswered, .fail_together = true, .skip_model = true};
+    const layac_ask_options unanswered = {
+        .size = sizeof unanswered, .fail_together = true, .skip_model = true};
     layac_engine *engine = NULL;
     layac_query *query = NULL;
     const layac_state *states = NULL;
@@ -34,8 +35,9 @@ layac_status ly_exchange_start(ly_exchange *exchange, const layac_job *job, size
     }
     for (size_t i = 0; i < layac_query_count(query); i++) {
         if (!wants || wants(layac_result_answer(result, i))) {
-            exchange->asked[exchange->count++] = (ly_asked){
-                .question = layac_query_question(query, i), .index = i, .reply = {.size = sizeof(layac_amendment)}};
+            exchange->asked[exchange->count++] = (ly_asked){.question = layac_query_question(query, i),
+                                                            .index = i,
+                                                            .reply = {.size = sizeof(layac_amendment)}};
         }
     }
     return LAYAC_OK;

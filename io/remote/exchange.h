@@ -36,7 +36,8 @@ layac_status ly_exchange_finish(ly_exchange *exchange, layac_job *job, size_t st
 /* Picks the option whose key is the value's text, or else the only one that differs from it in case. */
 layac_status ly_exchange_choose(ly_exchange *exchange, ly_asked *asked, const ly_json *value);
 
-/* A job that has prepared the states of a JSON request, and that nobody has answered. `taught` may be NULL. */
+/* A job that has prepared the states of a JSON request, and that nobody has answered. `taught` may be NULL.
+ */
 layac_status ly_exchange_prepare(ly_span request, layac_taught *taught, layac_job **job);
 
 /* ---- The protocols. `model` may be NULL. ---- */

@@ -44,7 +44,8 @@ static bool read_probabilities(const layac_question *question, const ly_json *an
     }
     double sum = 0;
     for (size_t i = 0; i < question->option_count; i++) {
-        const ly_json *value = ly_json_find(ly_json_get(answer, "probabilities"), question->options[i].key, i);
+        const ly_json *value =
+            ly_json_find(ly_json_get(answer, "probabilities"), question->options[i].key, i);
         if (value && !ly_json_to_fraction(value, &probabilities[i])) {
             return false;
         }
@@ -58,16 +59,19 @@ layac_status ly_jev_read(ly_exchange *exchange, const ly_json *reply) {
     for (size_t i = 0; i < exchange->count; i++) {
         ly_asked *asked = &exchange->asked[i];
         const ly_json *answer = ly_json_find(ly_json_get(reply, "answers"), asked->question->id, i);
-        double *probabilities = ly_arena_alloc(&exchange->arena, asked->question->option_count, sizeof *probabilities);
+        double *probabilities =
+            ly_arena_alloc(&exchange->arena, asked->question->option_count, sizeof *probabilities);
         if (!probabilities) {
             return ly_fail_memory();
         }
         if (!read_probabilities(asked->question, answer, probabilities)) {
-            return ly_fail_reply("question %zu has no probabilities of its options that sum to 1", asked->index + 1);
+            return ly_fail_reply("question %zu has no probabilities of its options that sum to 1",
+                                 asked->index + 1);
         }
         asked->reply.probabilities = probabilities;
         asked->reply.abstained = ly_json_is_text(ly_json_get(answer, "abstention"), "abstained") ||
-                                 ly_json_get_bool(answer, "low_confidence") || ly_json_get_bool(answer, "needs_review");
+                                 ly_json_get_bool(answer, "low_confidence") ||
+                                 ly_json_get_bool(answer, "needs_review");
         if (!ly_json_is_unset(ly_json_get(answer, "choice"))) {
             LY_TRY(ly_exchange_choose(exchange, asked, ly_json_get(answer, "choice")));
         }

@@ -1,4 +1,5 @@
-/* Answers a request on each line of standard input, with rows, as upstream does. It needs only liblayac, so it cross-compiles.
+/* Answers a request on each line of standard input, with rows, as upstream does. It needs only liblayac, so
+ * it cross-compiles.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,8 @@ int main(int argc, char **argv) {
         return 2;
     }
     const layac_model_options options = {sizeof options, "cpu", argv[2], .threads = 1};
-    const layac_job_options with_rows = {sizeof with_rows, .rows = true, .long_input = "truncate", .many_options = "fit"};
+    const layac_job_options with_rows = {sizeof with_rows, .rows = true, .long_input = "truncate",
+                                         .many_options = "fit"};
     layac_model *model = NULL;
     layac_context *context = NULL;
     char *text = NULL;

@@ -17,7 +17,8 @@ static layac_status join_file(cli_taught *taught, const char *path) {
 static layac_status read_file(cli_taught *taught) {
     char *info = NULL;
     if (taught->path_count > 1 && !taught->may_join) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "--taught is given twice; only serve, mcp and hook take several");
+        return ly_fail(LAYAC_ERROR_ARGUMENT,
+                       "--taught is given twice; only serve, mcp and hook take several");
     }
     LY_TRY(layac_taught_open(taught->path, &taught->file));
     for (size_t i = 1; i < taught->path_count; i++) {

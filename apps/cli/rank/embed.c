@@ -39,7 +39,9 @@ static layac_status read_chunk(const cli_rows *rows, chunk *part) {
         ly_span text = {0};
         part->rows[part->row_count++] = row;
         bytes += row->bytes;
-        LY_TRY(row->blank ? LAYAC_OK : cli_ranked_read(rows, row, &part->arena, &text, &part->problems[part->row_count - 1]));
+        LY_TRY(row->blank
+                   ? LAYAC_OK
+                   : cli_ranked_read(rows, row, &part->arena, &text, &part->problems[part->row_count - 1]));
         if (text.data) {
             part->texts[part->text_count] = text.data;
             part->text_bytes[part->text_count++] = text.bytes;
@@ -65,7 +67,8 @@ static layac_status embed_chunk(embed_settings *settings, chunk *part) {
         }
         status = ly_buffer_status(&vector);
         if (status == LAYAC_OK) {
-            status = cli_ranked_write(&settings->output, part->rows[i], ly_buffer_span(&vector), part->problems[i], dropped);
+            status = cli_ranked_write(&settings->output, part->rows[i], ly_buffer_span(&vector),
+                                      part->problems[i], dropped);
         }
         ly_buffer_free(&vector);
     }
@@ -76,7 +79,8 @@ static layac_status embed(embed_settings *settings, cli_operands operands) {
     cli_model *model = &settings->model;
     model->kind = LAYAC_HUB_EMBEDDER;
     if (!model->name) { /* Vectors of two embedders cannot be compared, so no text picks its own. */
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "name the embedder: --model granite-english, or granite-multilingual");
+        return ly_fail(LAYAC_ERROR_ARGUMENT,
+                       "name the embedder: --model granite-english, or granite-multilingual");
     }
     LY_TRY(cli_rows_open(&settings->rows, operands, NULL));
     LY_TRY(cli_model_open(model, false));
@@ -110,11 +114,13 @@ const cli_command cli_embed_command = {
     .name = "embed",
     .summary = "Add a sentence vector to each row of a table",
     .usage = "[FILE] --text COLUMN --model EMBEDDER [FLAGS]",
-    .description = "Writes the rows to standard output, each with an \"embedding\" of length 1 and a \"status\". "
-                   "The embedder is granite-english, granite-multilingual, a folder or org/repo.",
+    .description =
+        "Writes the rows to standard output, each with an \"embedding\" of length 1 and a \"status\". "
+        "The embedder is granite-english, granite-multilingual, a folder or org/repo.",
     .examples = "layac embed tickets.csv --text body --model granite-english > vectors.csv",
     .most_operands = 1,
     .settings_bytes = sizeof(embed_settings),
-    .groups = {{&cli_rows_group, offsetof(embed_settings, rows)}, {&cli_model_group, offsetof(embed_settings, model)}},
+    .groups = {{&cli_rows_group, offsetof(embed_settings, rows)},
+               {&cli_model_group, offsetof(embed_settings, model)}},
     .run = run,
 };

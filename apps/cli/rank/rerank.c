@@ -32,9 +32,11 @@ static const cli_flag flags[] = {
     {"--top", "N", "Write only the best N rows", CLI_COUNT, offsetof(rerank_settings, top)},
     {"--noul", "QUESTION", "Reorder the best rows by the decision model's answer to this yes-or-no question",
      CLI_TEXT, offsetof(rerank_settings, question)},
-    {"--refine", "N", "How many rows the question is asked of. Default: 10", CLI_COUNT, offsetof(rerank_settings, refine)},
-    {"--embedder", "MODEL", "granite-english, granite-multilingual, a folder or org/repo. Default: by the texts' language",
-     CLI_TEXT, offsetof(rerank_settings, pipeline.embedder)},
+    {"--refine", "N", "How many rows the question is asked of. Default: 10", CLI_COUNT,
+     offsetof(rerank_settings, refine)},
+    {"--embedder", "MODEL",
+     "granite-english, granite-multilingual, a folder or org/repo. Default: by the texts' language", CLI_TEXT,
+     offsetof(rerank_settings, pipeline.embedder)},
     {NULL},
 };
 
@@ -64,14 +66,16 @@ static layac_status read_candidates(rerank_settings *settings) {
 }
 
 /* Rows with no text come last. */
-static layac_status write_rows(rerank_settings *settings, const layac_ranked *ranked, const size_t *places, size_t count) {
+static layac_status write_rows(rerank_settings *settings, const layac_ranked *ranked, const size_t *places,
+                               size_t count) {
     const candidate *all = candidates_of(settings);
     LY_TRY(cli_ranked_begin(&settings->output, &settings->rows, "relevance_score"));
     for (size_t i = 0; i < (settings->top ? ly_min(count, (size_t)settings->top) : count); i++) {
         const ly_json number = {.type = LY_JSON_DOUBLE, .number = ly_json_round(ranked[i].score, 6)};
         const ly_span score = ly_json_as_text(&settings->arena, &number);
         LY_TRY(score.data ? LAYAC_OK : ly_fail_memory());
-        LY_TRY(cli_ranked_write(&settings->output, all[places[ranked[i].index]].row, score, NULL, ranked[i].tokens_dropped));
+        LY_TRY(cli_ranked_write(&settings->output, all[places[ranked[i].index]].row, score, NULL,
+                                ranked[i].tokens_dropped));
     }
     for (size_t i = 0; i < settings->count; i++) {
         if (all[i].row->problem || (all[i].problem && !settings->top)) {
@@ -104,7 +108,8 @@ static layac_status rank(rerank_settings *settings) {
                                         .refine_count = (size_t)settings->refine,
                                         .progress = cli_progress_report,
                                         .progress_user = &progress};
-    LY_TRY(layac_rank(settings->pipeline.engine, settings->query, texts, text_bytes, count, &options, ranked));
+    LY_TRY(
+        layac_rank(settings->pipeline.engine, settings->query, texts, text_bytes, count, &options, ranked));
     cli_status_line("");
     return write_rows(settings, ranked, places, count);
 }
@@ -141,8 +146,9 @@ const cli_command cli_rerank_command = {
     .name = "rerank",
     .summary = "Sort the rows of a table by how well they match a query",
     .usage = "[FILE] --text COLUMN --query TEXT [FLAGS]",
-    .description = "Writes the rows to standard output, the best first, each with a \"relevance_score\" from 0 "
-                   "to 1 and a \"status\". A sentence embedder ranks them, and a question may reorder the best.",
+    .description =
+        "Writes the rows to standard output, the best first, each with a \"relevance_score\" from 0 "
+        "to 1 and a \"status\". A sentence embedder ranks them, and a question may reorder the best.",
     .examples = "layac rerank tickets.csv --text body --query \"charged twice\" --top 5\n"
                 "layac rerank tickets.csv --text body --query \"charged twice\" --noul \"Is it urgent?\"",
     .most_operands = 1,

@@ -7,7 +7,8 @@
 static layac_status serve(cli_served *served, cli_taught *taught) {
     server_settings server = {.loads_on_demand = true};
     if (ly_variable("LAYA_BASE_URL", NULL)) {
-        return ly_fail(LAYAC_ERROR_ARGUMENT, "this server runs the models itself, and calls no other; unset LAYA_BASE_URL");
+        return ly_fail(LAYAC_ERROR_ARGUMENT,
+                       "this server runs the models itself, and calls no other; unset LAYA_BASE_URL");
     }
     LY_TRY(cli_served_read(served, &server));
     *taught = served->pipeline.taught;
@@ -27,9 +28,9 @@ const cli_command cli_mcp_command = {
     .name = "mcp",
     .summary = "Serve the Model Context Protocol on standard input and output",
     .usage = "[FLAGS]",
-    .description =
-        "Gives an agent the ten tools of laya's MCP server, such as laya_predict and laya_decide, and one for each taught question. Name "
-        "this command in the agent's settings. It ends when its input does.",
+    .description = "Gives an agent the ten tools of laya's MCP server, such as laya_predict and laya_decide, "
+                   "and one for each taught question. Name "
+                   "this command in the agent's settings. It ends when its input does.",
     .examples = "layac mcp --model starter",
     .settings_bytes = sizeof(cli_served),
     .groups = {{&cli_pipeline_group, offsetof(cli_served, pipeline)},

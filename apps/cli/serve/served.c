@@ -32,7 +32,8 @@ static layac_status open_with(cli_served *served, cli_pipeline *pipeline, layac_
         layac_registry_drop(registry, LAYAC_MODEL_DECISION, NULL);
     }
     layac_model *embedder = NULL;
-    LY_TRY(pipeline->embedder ? layac_registry_get(registry, LAYAC_MODEL_EMBEDDER, NULL, &embedder) : LAYAC_OK);
+    LY_TRY(pipeline->embedder ? layac_registry_get(registry, LAYAC_MODEL_EMBEDDER, NULL, &embedder)
+                              : LAYAC_OK);
     layac_model_release(embedder); /* The registry keeps it. */
     return LAYAC_OK;
 }

@@ -10,8 +10,8 @@ typedef struct cli_served {
     cli_model model;
 } cli_served;
 
-/* Sets how the server opens it, and reads the variables that laya's two servers share. `served` must outlive the
- * settings. */
+/* Sets how the server opens it, and reads the variables that laya's two servers share. `served` must outlive
+ * the settings. */
 layac_status cli_served_read(cli_served *served, server_settings *settings);
 
 #endif
