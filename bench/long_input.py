@@ -34,7 +34,11 @@ class Task:
 def read(path: Path, sample: int | None) -> tuple[list[str], list[str]]:
     with path.open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    rows = random.Random(0).sample(rows, sample) if sample else rows
+    if sample:  # With as many of each label.
+        random.Random(0).shuffle(rows)
+        labels = sorted({row["label"] for row in rows})
+        kinds = [[row for row in rows if row["label"] == label] for label in labels]
+        rows = [row for kind in kinds for row in kind[: sample // len(labels)]]
     return [row["text"] for row in rows], [row["label"] for row in rows]
 
 

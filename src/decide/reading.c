@@ -121,7 +121,7 @@ static layac_status keep_passages(const ly_task *task, layac_answer *answer, ly_
     details->passage = passage;
     details->passages = passages;
     details->passage_count = count;
-    answer->windows = task->windows;
+    answer->windows = ly_task_count_windows(task);
     answer->passage = passage->text;
     answer->passage_start = passage->part_count == 1 ? passage->parts->start : passage->start;
     answer->passage_end = passage->part_count == 1 ? passage->parts->end : passage->end;
@@ -226,7 +226,7 @@ layac_status ly_reading_conclude(ly_reading *reading) {
         const ly_task *task = &reading->tasks[i];
         result->input_tokens += task->input_tokens;
         result->embedder_tokens += task->embedder_tokens;
-        result->windows = ly_max(result->windows, task->windows);
+        result->windows = ly_max(result->windows, ly_task_count_windows(task));
         result->state_tokens_dropped =
             ly_max(result->state_tokens_dropped, task->best ? task->best->dropped : 0);
         status = conclude_question(reading, i, &scratch);

@@ -26,10 +26,14 @@ size_t ly_task_count_rows(const ly_task *task) {
     const ly_question_plan *plan = task->plan;
     size_t passes = plan->method != LY_NO_ROW; /* Taught questions share the embedder's rows. */
     if (task->reads != LY_IN_ONE_PASS) {
-        passes = task->reads == LY_BY_SCAN ? ly_scan_count(task->scan) : task->whole.count + 1;
+        passes = task->reads == LY_BY_SCAN ? ly_scan_count(task->scan) : task->whole.passes + 1;
     }
     const bool has_groups = plan->method == LY_BY_TOURNAMENT && !plan->prefix.first_twin;
     return passes * (has_groups ? ly_ceil_div(plan->question->option_count, plan->slots) : 1);
+}
+
+size_t ly_task_count_windows(const ly_task *task) {
+    return task->reads == LY_AS_A_WHOLE ? task->whole.count : task->windows;
 }
 
 bool ly_task_has_more(const ly_task *task) {
@@ -37,7 +41,7 @@ bool ly_task_has_more(const ly_task *task) {
     case LY_BY_SCAN:
         return !task->scan.has_ended;
     case LY_AS_A_WHOLE:
-        return task->windows < task->whole.count;
+        return task->windows < task->whole.passes;
     default:
         return task->stage == LY_STAGE_ANSWER && !task->best;
     }

@@ -31,6 +31,9 @@ layac_status ly_task_open(ly_task *task, const ly_question_plan *plan, ly_docume
 /* The least rows that a task that has just been opened will take. */
 size_t ly_task_count_rows(const ly_task *task);
 
+/* Once it is done: in how many windows it read the state, or 0. */
+size_t ly_task_count_windows(const ly_task *task);
+
 /* Passes start one at a time, so that only those with rows out take memory. */
 bool ly_task_has_more(const ly_task *task);
 layac_status ly_task_start_pass(ly_task *task);

@@ -15,6 +15,9 @@ enum {
 
 static const char SEPARATOR[] = " ... ";
 
+/* A noul is also asked of this, to tell windows that speak against it from those that say nothing of it. */
+static const char NEUTRAL[] = "The table stands by the window, and the door is green.";
+
 /* Windows for the last row: the one of most merit, the earliest, or the one of median merit. */
 typedef enum wish { BEST, OPENING, TYPICAL } wish;
 
@@ -60,6 +63,7 @@ layac_status ly_whole_start(ly_whole *whole, const ly_question_plan *plan, ly_do
     ly_windows_cut(document,
                    ly_min(ly_max(WINDOW_MIN, WINDOW_PER_QUESTION * question), room / 2 - JOINT_TOKENS), &cut);
     whole->count = cut.bytes / sizeof(ly_window);
+    whole->passes = whole->count + (plan->question->type == LY_NOUL);
     whole->windows = ly_arena_alloc(&whole->arena, whole->count, sizeof *whole->windows);
     whole->voters =
         (ly_whole_window **)ly_arena_alloc(&whole->arena, whole->count, sizeof(ly_whole_window *));
@@ -78,6 +82,9 @@ layac_status ly_whole_start(ly_whole *whole, const ly_question_plan *plan, ly_do
  * for, it keeps the tokens that it had within the state. */
 layac_status ly_whole_next(const ly_whole *whole, ly_pass *pass) {
     bool fits = false;
+    if (pass->window == whole->count) { /* If even this does not fit, the empty state serves. */
+        return ly_pass_set_text(pass, ly_span_of(NEUTRAL), &fits);
+    }
     pass->range = whole->windows[pass->window].range;
     pass->screening = whole->plan->vectors != NULL;
     pass->body = ly_document_body_of(whole->document, pass->range);
@@ -86,6 +93,10 @@ layac_status ly_whole_next(const ly_whole *whole, ly_pass *pass) {
 
 /* People say early what they write about, so for a choice or a score the n-th window weighs 1/n. */
 void ly_whole_weigh(ly_whole *whole, const ly_pass *pass) {
+    if (pass->window == whole->count) {
+        whole->neutral = pass->answer.probabilities[1];
+        return;
+    }
     ly_whole_window *window = &whole->windows[pass->window];
     if (window->rank == 0 || pass->screening) {
         window->merit = pass->relevance;
@@ -195,17 +206,36 @@ layac_status ly_whole_gather(ly_whole *whole, ly_pass *pass) {
 
 /* ---- The answer ---- */
 
-/* A noul is yes if the windows say so on average, or if the last row does by more than chance explains: its
- * odds are divided among the best window and as many others as would say yes if all were like the typical
- * one. Any other answer is the mean of the last row's and the windows', so it is sure only where they agree.
+static double odds_of(double probability) {
+    const double kept_finite = fmin(fmax(probability, 1e-9), 1 - 1e-9);
+    return kept_finite / (1 - kept_finite);
+}
+
+/* The odds that the state holds a yes somewhere. They are divided among the best window and as many others as
+ * would say yes if all were like the typical one.
+ *
+ * Some models lose a request among the other passages of the last row. So the best window also counts alone,
+ * if it is far ahead of the second, and the rest do not speak against it, as insults do against one thanks.
  */
+static double odds_of_a_find(const ly_whole *whole, double last_row) {
+    const size_t count = whole->voter_count;
+    const double typical = whole->voters[count / 2]->merit;
+    const double chance = 1 + (double)(count - 1) * typical;
+    const double together = odds_of(last_row) / fmin(chance, CHANCE_MAX);
+    if (count < 2 || 2 * odds_of(typical) < odds_of(whole->neutral)) {
+        return together;
+    }
+    const double rival = CHANCE_MAX * odds_of(whole->voters[1]->merit);
+    return fmax(together, odds_of(whole->voters[0]->merit) / fmax(chance, rival));
+}
+
+/* A noul is yes if the windows say so on average, or if a yes is found. Any other answer is the mean of the
+ * last row's and the windows', so it is sure only where they agree. */
 void ly_whole_conclude(const ly_whole *whole, ly_answer *answer) {
     double *probabilities = answer->probabilities;
     if (answer->question->type == LY_NOUL) {
-        const double typical = whole->voters[whole->voter_count / 2]->merit;
-        const double chance = fmin(1 + (double)(whole->voter_count - 1) * typical, CHANCE_MAX);
-        const double found = probabilities[1] / (probabilities[1] + chance * probabilities[0]);
-        probabilities[1] = fmax(found, whole->pooled[1] / whole->pooled_weight);
+        const double found = odds_of_a_find(whole, probabilities[1]);
+        probabilities[1] = fmax(found / (1 + found), whole->pooled[1] / whole->pooled_weight);
         probabilities[0] = 1 - probabilities[1];
         return;
     }

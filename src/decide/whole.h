@@ -18,8 +18,11 @@ typedef struct ly_whole {
     ly_arena arena;
     struct ly_whole_window *windows;
     size_t count;
-    struct ly_whole_window *
-        *voters; /* Those that may decide: from the opening on, and in the end by merit. */
+    size_t passes;  /* One for each window. A noul has one more, about a neutral text, */
+    double neutral; /* and this is its yes. */
+
+    /* The windows that may decide: from the opening on, and in the end by merit. */
+    struct ly_whole_window **voters;
     size_t voter_count;
 
     /* The windows' probabilities, weighted and summed. NULL for a narrowed choice, whose windows differ in
