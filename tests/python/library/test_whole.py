@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from conftest import DATA
+from conftest import DATA, ROOT
 from engine import CHOICE, EXACT, NOUL, REFUSED, send
 
 CASES = DATA / "long"
@@ -117,3 +117,14 @@ def test_no_stray_part_decides_for_the_starter(layac, starter):
     right = sum(answer(each)["choice"] == it["team"] for each, it in zip(routed, tickets, strict=True))
     assert right / len(tickets) >= 0.5
     assert sum(answer(each)["answer_confidence"] for each in routed) <= right + 0.1 * len(tickets)
+
+
+@pytest.mark.slow
+def test_a_window_that_stands_out_is_not_drowned_in_the_last_row(layac, starter):
+    """Read among the licence's paragraphs, and discounted for chance, this request gets 0.6."""
+    paragraphs = (ROOT / "LICENSE").read_text()[:4000].split("\n\n")
+    paragraphs.insert(5, "The item never came, so please reverse the payment.")
+    refund = {"type": "noul", "instructions": "Does someone ask for a refund?"}
+    [response] = send(layac, starter, about("\n\n".join(paragraphs), refund)).responses
+    assert paragraphs[5] in answer(response)["passage"]["text"]
+    assert answer(response)["noul"] > 0.7
