@@ -193,6 +193,8 @@ static layac_status conclude_question(const ly_reading *reading, size_t index, l
     ly_answer answer = {0};
     if (reading->tasks[index].best) {
         LY_TRY(take_model_answer(&reading->tasks[index], &reading->result->answers[index], &answer));
+    } else if (!classifier) {
+        return ly_fail(LAYAC_ERROR_MODEL, "neither a model nor a taught file answers this question");
     }
     if (classifier) {
         LY_TRY(ly_classifier_answer(classifier, question, reading->vector.values, &reading->result->state,

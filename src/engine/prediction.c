@@ -419,7 +419,7 @@ layac_status ly_prediction_create(layac_query *query, const layac_state *states,
     if (!self) {
         return ly_fail_memory();
     }
-    const bool are_own = states && states == query->states;
+    const bool are_own = states == query->states;
     *self = (ly_prediction){
         .query = layac_query_retain(query),
         .count = count,

@@ -345,7 +345,7 @@ static void test_a_short_job_passes_a_long_row_and_changes_nothing_of_it(void **
     }
     assert_ptr_equal(layac_context_next(context), jobs[2]);
     assert_string_equal(response_of(jobs[0]), response_of(jobs[1]));
-    for (size_t i = 0; i < LY_COUNT(jobs); i++) {
+    for (size_t i = 0; i < 3; i++) {
         layac_job_free(jobs[i]);
     }
     layac_context_free(context);
