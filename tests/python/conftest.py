@@ -25,6 +25,10 @@ pytest_plugins = ["serving"]
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests/data"
 BUILD = ROOT / os.environ.get("LAYAC_BUILD", "build")
+_settings = BUILD / "CMakeCache.txt"
+SANITIZED = _settings.exists() and "LAYAC_SANITIZE:STRING=\n" not in _settings.read_text()
+# These import the Python extension, which a build with a sanitizer does not have.
+collect_ignore = ["backends/test_check_mac.py", "backends/test_coreml.py"] if SANITIZED else []
 # The starter's encoder. Its tokenizer.json is byte for byte that of the English Laya checkpoint.
 STARTER_ENCODER = "ibm-granite/granite-embedding-small-english-r2"
 STARTER_REVISION = "2ab6fa8ea2d674564defd37171ae19079b864b33"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ROOT, Program
+from conftest import ROOT, SANITIZED, Program
 
 EXACT = {"device": "cpu", "precision": "f32", "threads": 1}
 
@@ -14,10 +14,8 @@ EXACT = {"device": "cpu", "precision": "f32", "threads": 1}
 _draw = random.Random(0)
 TWO_KINDS = ["".join(_draw.choices(letters, k=9)) for _ in range(12) for letters in ("abcdef", "uvwxyz")]
 
-_cache = BUILD / "CMakeCache.txt"
 in_process = pytest.mark.skipif(
-    _cache.exists() and "LAYAC_SANITIZE:STRING=\n" not in _cache.read_text(),
-    reason="Python cannot load a library that was built with a sanitizer",
+    SANITIZED, reason="Python cannot load a library that was built with a sanitizer"
 )
 
 
