@@ -71,9 +71,10 @@ def tasks(args: argparse.Namespace) -> Iterator[Task]:
         yield planted_task("in 10,000", [text[:LONG_CHARACTERS] for text in joined], plants)
 
 
-def measure(task: Task, method: str, flags: list[str]) -> str:
+def measure(task: Task, method: str, max_len: int, flags: list[str]) -> str:
     requests = [
-        {"state": text, "questions": {"q": task.question}, "long_input": method} for text in task.texts
+        {"state": text, "questions": {"q": task.question}, "long_input": method, "max_len": max_len}
+        for text in task.texts
     ]
     responses, _ = ask(requests, flags)
     answers = [response["answers"]["q"] for response in responses]
@@ -111,11 +112,12 @@ def main() -> None:
     parser.add_argument("--methods", default="whole,truncate,scan")
     parser.add_argument("--sample", type=int)
     parser.add_argument("--long", type=int, default=0)
+    parser.add_argument("--max-len", type=int, default=512, help="the same for every model")
     args, flags = parser.parse_known_args()
     csv.field_size_limit(10**8)
     for task in tasks(args):
         for method in args.methods.split(","):
-            print(measure(task, method, flags), flush=True)
+            print(measure(task, method, args.max_len, flags), flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from functools import partial
 
 import layac
 from compare_answers import Json, compare, read_recording
-from conformance import RECORDINGS, ROOT, read_requests
+from conformance import RECORDINGS, ROOT, UPSTREAMS_KEYWORDS, read_requests
 from layac import _native
 
 CHECKED = {"cpu": ("f32", "int8"), "mlx": ("f32", "f16"), "coreml": ("auto",)}
@@ -32,7 +32,10 @@ def conforms(device: str, precision: str, every: int) -> bool:
     agent = layac.load("starter", device=device, precision=precision)
     requests = read_requests(RECORDINGS / "requests.jsonl")
     cases = [case for case in read_recording(RECORDINGS / "starter.jsonl") if "response" in case][::every]
-    lines = [json.dumps(agent.predict(**json.loads(requests[case["id"]]))).encode() for case in cases]
+    lines = [
+        json.dumps(agent.predict(**UPSTREAMS_KEYWORDS | json.loads(requests[case["id"]]))).encode()
+        for case in cases
+    ]
     comparison = compare(cases, lines, "exact" if precision == "f32" else "fast", with_rows=False)
     print(f"  starter, {precision}: {comparison.report().splitlines()[-1]}", flush=True)
     return comparison.passed

@@ -22,6 +22,7 @@ from pathlib import Path
 from compare_answers import Comparison, Json, compare, read_recording, split_lines
 
 AS_UPSTREAM = ("--long-input", "truncate", "--many-options", "fit")
+UPSTREAMS_KEYWORDS = {"long_input": "truncate", "many_options": "fit"}  # The same, for the Python package.
 ROOT = Path(__file__).resolve().parent.parent
 RECORDINGS = ROOT / "tests/data/conformance"
 CONFIG = "rl_agent_config.json"

@@ -11,7 +11,7 @@ import pytest
 
 import layac as laya
 from compare_answers import compare, read_recording
-from conformance import RECORDINGS, read_requests
+from conformance import RECORDINGS, UPSTREAMS_KEYWORDS, read_requests
 from conftest import DATA
 from engine import CHOICE, NOUL, read_tensors, write_tensors
 from layac import coreml, errors
@@ -77,7 +77,10 @@ def test_recording(recorded_model, calls, tmp_path, recording, lengths, function
     coreml.export(recorded_model, tmp_path / "m.mlpackage", lengths=lengths, measure=False)
     agent = load(recorded_model, f"coreml:{tmp_path / 'm.mlpackage'}")
     cases = [case for case in read_recording(RECORDINGS / f"{recording}.jsonl") if case["id"] in SAMPLE]
-    lines = [json.dumps(agent.predict(**json.loads(REQUESTS[case["id"]]))).encode() for case in cases]
+    lines = [
+        json.dumps(agent.predict(**UPSTREAMS_KEYWORDS | json.loads(REQUESTS[case["id"]]))).encode()
+        for case in cases
+    ]
     comparison = compare(cases, lines, "fast", with_rows=False)
     assert comparison.passed, comparison.report()
     assert sorted(calls) == [f"tokens_{length}" for length in functions]
@@ -92,7 +95,7 @@ def test_a_package_keeps_to_the_starter_that_it_was_exported_from(calls, tmp_pat
 
 
 def test_the_device_exports_once_and_never_cuts_a_row(calls, small, tmp_path, monkeypatch):
-    monkeypatch.setattr("layac.coreml._runtime.LENGTHS", (48, 64))
+    monkeypatch.setattr("layac.coreml.LENGTHS", (48, 64))
     agent, exact = load(small, cache_dir=tmp_path), load(small, "cpu")
     assert agent.device == "coreml"
     assert logits(agent) == pytest.approx(logits(exact), abs=0.01)
