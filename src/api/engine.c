@@ -98,6 +98,14 @@ layac_status ly_engine_runner(layac_engine *engine, ly_runner **runner) {
 
 /* ---- Asking ---- */
 
+static layac_status free_on_failure(layac_status status, layac_job **job) {
+    if (status != LAYAC_OK) {
+        ly_job_free(*job);
+        *job = NULL;
+    }
+    return status;
+}
+
 /* Tokenizes the job's first batch on the caller's thread, and frees the job if that ends it with a failure.
  */
 static layac_status begin(layac_query *query, const layac_state *states, size_t count,
@@ -112,12 +120,7 @@ static layac_status begin(layac_query *query, const layac_state *states, size_t 
     if (first) {
         ly_job_prepare(*job, ly_model_traits_of(first->model)->facts.batch_tokens);
     }
-    const layac_status status = ly_job_has_ended(*job) ? ly_job_outcome(*job) : LAYAC_OK;
-    if (status != LAYAC_OK) {
-        ly_job_free(*job);
-        *job = NULL;
-    }
-    return status;
+    return free_on_failure(ly_job_has_ended(*job) ? ly_job_outcome(*job) : LAYAC_OK, job);
 }
 
 layac_status layac_ask(layac_query *query, const layac_state *states, size_t count,
@@ -134,12 +137,7 @@ layac_status layac_ask(layac_query *query, const layac_state *states, size_t cou
         ly_runner_run(runner, *job,
                       &(ly_runner_progress){settings.progress, settings.user, "Answering", count});
     }
-    const layac_status status = ly_job_outcome(*job);
-    if (status != LAYAC_OK) {
-        ly_job_free(*job);
-        *job = NULL;
-    }
-    return status;
+    return free_on_failure(ly_job_outcome(*job), job);
 }
 
 layac_status layac_submit(layac_query *query, const layac_state *states, size_t count,
@@ -153,10 +151,5 @@ layac_status layac_submit(layac_query *query, const layac_state *states, size_t 
     LY_TRY(ly_options_read(options, &settings, sizeof settings));
     LY_TRY(begin(query, states, count, &settings, &runner, job));
     (*job)->on_done = settings.on_done;
-    const layac_status status = ly_runner_submit(runner, *job);
-    if (status != LAYAC_OK) {
-        ly_job_free(*job);
-        *job = NULL;
-    }
-    return status;
+    return free_on_failure(ly_runner_submit(runner, *job), job);
 }
